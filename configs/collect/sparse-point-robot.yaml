@@ -1,0 +1,1 @@
+family: sparse-point-robot

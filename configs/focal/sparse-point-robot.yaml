@@ -1,0 +1,35 @@
+model:
+  class_path: lit_metarl.methods.FOCAL
+  init_args:
+    encoder:
+      class_path: lit_metarl.nn.AttentionEncoder
+      init_args: {latent_size: 8, hidden_sizes: [64, 64], initialisation: fan_in}
+    encoder_learning_rate: 2e-3
+    encoder_updates: 500
+    sparse_context: true
+    learner:
+      class_path: lit_metarl.learners.BRAC
+      init_args:
+        hidden_sizes: [64, 64]
+        initialisation: fan_in
+        learning_rate: 5e-3
+        decay_updates: 12000
+        discount: 0.8
+        reward_scale: 1
+        temperature: 0.01
+        target_rate: 0.05
+        output_penalty: 1e-5
+data:
+  class_path: lit_metarl.data.OfflineDataModule
+  init_args:
+    data_dir: data/sparse-point-robot
+    family: sparse-point-robot
+    task_list: focal
+    task_count: 100
+    steps: last
+    rows_per_task: 32
+trainer:
+  max_steps: 12000
+evaluation:
+  interval: 2000
+  episodes: 20

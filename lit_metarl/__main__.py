@@ -1,0 +1,3 @@
+from lit_metarl.cli import main
+
+main()

@@ -1,0 +1,10 @@
+"""Evaluation, checkpoints, latent dumps, pictures and logs."""
+
+from lit_metarl.callbacks.checkpoints import Checkpoints
+from lit_metarl.callbacks.evaluation import Evaluation
+from lit_metarl.callbacks.latents import Latents
+from lit_metarl.callbacks.plots import Plots
+from lit_metarl.callbacks.standard import standard_callbacks
+from lit_metarl.runtime.runs import resume_point
+
+__all__ = ["Checkpoints", "Evaluation", "Latents", "Plots", "resume_point", "standard_callbacks"]

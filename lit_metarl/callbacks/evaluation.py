@@ -1,0 +1,231 @@
+"""Scores a method during `fit`, `validate` and `test`."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from tensordict import TensorDict
+
+from lit_metarl.callbacks.base import Periodic, evaluating, find, parts, record, starts_afresh
+from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
+from lit_metarl.callbacks.run_folder import RunFolder, run_folder
+from lit_metarl.callbacks.scores import score, summarise
+from lit_metarl.data.offline import OfflineDataModule
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.registry import make_family
+from lit_metarl.envs.splits import SPLITS
+from lit_metarl.runtime.checkpoint import library_versions
+from lit_metarl.runtime.distributed import gather_objects, own_share
+from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
+from lit_metarl.runtime.files import write_arrays, write_text
+from lit_metarl.runtime.runs import LAST
+
+
+@dataclass
+class Result:
+    step: int
+    #: Means over tasks. `_std` is the spread between tasks.
+    metrics: dict[str, float] = field(default_factory=dict)
+    #: Per task: its index, split, parameters and metrics. `_std` is the spread between repeats.
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+    #: Per protocol: the (tasks, T) scored episode of each task's first trial.
+    episodes: dict[str, TensorDict] = field(default_factory=dict)
+
+
+class Evaluation(Periodic):
+    """Held-out losses, and returns by rollout where there is a simulator.
+
+    All tasks run as one batch, divided among the devices. Every evaluation meets the same starts and
+    contexts, which follow the data's `task_seed`, and none of them changes the training.
+
+    Args:
+        interval: Updates between evaluations. There is also one before the first and after the last.
+        protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online).
+        splits: Those scored during `fit`.
+        tasks: Score only this many of each split, or only these indices.
+        repeats: Trials per task.
+        episodes: Episodes per trial. The last one gives `return`.
+        prior_episodes: Episodes that act on the prior, before adapting.
+        context_rows: Logged rows that the offline context gains per episode. By default the horizon.
+        greedy: Take the mean action. Otherwise sample.
+        family: Score the same tasks in another environment than the data's.
+        save_trajectories: Write every transition to `trajectories/`.
+    """
+
+    section = "evaluation"
+
+    def __init__(
+        self,
+        *,
+        interval: int | None = 1000,
+        protocols: Sequence[ProtocolName] = ("offline", "online"),
+        splits: Sequence[Literal["train", "val", "test"]] = ("train", "val", "test"),
+        tasks: int | list[int] | None = None,
+        repeats: int = 10,
+        episodes: int = 3,
+        prior_episodes: int = 0,
+        context_rows: int | None = None,
+        greedy: bool = True,
+        family: TaskFamily | str | None = None,
+        save_trajectories: bool = False,
+    ) -> None:
+        super().__init__(interval)
+        for protocol in protocols:
+            require_choice("evaluation.protocols", protocol, PROTOCOLS)
+        for split in splits:
+            require_choice("evaluation.splits", split, SPLITS)
+        require_range(1, repeats=repeats, episodes=episodes, context_rows=context_rows)
+        require_range(1, tasks=tasks if isinstance(tasks, int) else None)
+        require_range(0, episodes, prior_episodes=prior_episodes)
+        self.protocols, self.splits, self.tasks = list(dict.fromkeys(protocols)), splits, tasks
+        self.repeats, self.episodes, self.prior_episodes = repeats, episodes, prior_episodes
+        self.context_rows, self.greedy, self.save_trajectories = context_rows, greedy, save_trajectories
+        self.family = None if family is None else make_family(family)
+        self.latest: Result | None = None
+        self._chosen_by: str | None = None
+
+    def chosen_tasks(self, data: OfflineDataModule, splits: Sequence[str]) -> dict[str, list[int]]:
+        """The task indices to score, for each of the splits that has any."""
+        chosen = {split: data.split[split] for split in splits}
+        for split, tasks in chosen.items():
+            if isinstance(self.tasks, int) and self.tasks < len(tasks):
+                # Spread out, because neighbours in a task list are often alike.
+                chosen[split] = [tasks[index * len(tasks) // self.tasks] for index in range(self.tasks)]
+            elif isinstance(self.tasks, Sequence):
+                chosen[split] = [task for task in tasks if task in self.tasks]
+        return {split: tasks for split, tasks in chosen.items() if tasks}
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        data = parts(trainer)[1]
+        splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
+        known = [task for tasks in data.split.values() for task in tasks]
+        if isinstance(self.tasks, Sequence) and (unknown := sorted(set(self.tasks) - set(known))):
+            raise InputError(
+                f"evaluation.tasks names {listing(unknown)}, which no split holds. Leave them out."
+            )
+        if not self.chosen_tasks(data, splits):
+            raise InputError(
+                f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits."
+            )
+        if self.family is not None and _sizes(self.family) != _sizes(data.family):
+            raise InputError(
+                f"evaluation.family {self.family.name} cannot run this data's tasks. Set data.family too, "
+                "to a family with the same observation, action and task sizes."
+            )
+        if self.family is not None and data.spec.sparse and not self.family.sparse:
+            raise InputError(
+                f"evaluation.family {self.family.name} has no sparse reward. Choose one that has."
+            )
+
+    # Scoring
+
+    def evaluate(self, trainer: Trainer, splits: Sequence[str]) -> Result:
+        method, data = parts(trainer)
+        chosen = self.chosen_tasks(data, splits)
+        result = Result(method.updates)
+        result.tasks = [{"task": task, "split": split} for split, tasks in chosen.items() for task in tasks]
+        with evaluating(method):
+            family = self.family or data.family
+            if family is not None and data.tasks is not None:
+                for entry in result.tasks:
+                    entry["parameters"] = data.tasks[entry["task"]].tolist()
+                for protocol in self.protocols:
+                    self._roll_out(trainer, family, protocol, result)
+            for split in chosen:
+                result.metrics |= method.losses_on(split, data.held_out_batch(split))
+        # Rank 0's figures stand for all, since devices may round differently and must not disagree.
+        result.metrics = gather_objects(result.metrics)[0]
+        self.latest = result
+        return result
+
+    def _roll_out(self, trainer: Trainer, family: TaskFamily, protocol: ProtocolName, result: Result) -> None:
+        indices = torch.tensor([entry["task"] for entry in result.tasks])
+        own, shares = indices[own_share(len(indices))], []
+        if len(own):  # There may be fewer tasks than ranks.
+            settings = (self.repeats, self.episodes, self.prior_episodes, self.context_rows or family.horizon)
+            trials = Trials(*parts(trainer), family, own, *settings, self.greedy)
+            episodes = trials.run(protocol)
+            scores = score(family, trials.tasks, episodes)
+            episodes = episodes.unflatten(0, (len(own), self.repeats))
+            shares.append(
+                (scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone())
+            )
+        all_scores, all_episodes = zip(
+            *(share for shares in gather_objects(shares) for share in shares), strict=True
+        )
+        scores = {
+            name: torch.cat([part[name] for part in all_scores]).view(-1, self.repeats)
+            for name in all_scores[0]
+        }
+        episodes = TensorDict.cat(all_episodes)  # (tasks, repeats, episodes, T)
+        result.episodes[protocol] = episodes[:, 0, -1]
+
+        for row, entry in enumerate(result.tasks):
+            summary = summarise({name: values[row] for name, values in scores.items()})
+            entry |= {f"{protocol}/{name}": value for name, value in summary.items()}
+        for split in dict.fromkeys(entry["split"] for entry in result.tasks):
+            rows = torch.tensor([entry["split"] == split for entry in result.tasks])
+            summary = summarise({name: values[rows].mean(dim=1) for name, values in scores.items()})
+            result.metrics |= {f"{protocol}/{split}/{name}": value for name, value in summary.items()}
+            if self.save_trajectories and trainer.is_global_zero:
+                path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
+                write_arrays(path, {"task": indices[rows], **episodes[rows].to_dict()})
+
+    # During fit
+
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.interval is not None and starts_afresh(trainer):
+            self.run(trainer)
+
+    def run(self, trainer: Trainer) -> None:
+        started = time.perf_counter()
+        metrics = self.evaluate(trainer, self.splits).metrics
+        record(trainer, metrics | {"time/evaluation": round(time.perf_counter() - started, 4)})
+
+    # validate and test
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        is_last = Path(str(trainer.ckpt_path)).name == LAST.name
+        self._chosen_by = "last update" if is_last else checkpoint.get("best_by", "its step")
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn == "validate":
+            self._report(trainer, "val", "validate.json")
+
+    def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._report(trainer, "test", "test.json")
+
+    def _report(self, trainer: Trainer, split: str, name: str) -> None:
+        method = parts(trainer)[0]
+        if trainer.ckpt_path is None and method.updates == 0:
+            raise InputError(
+                "No checkpoint was loaded, so untrained weights would be scored. Give ckpt_path."
+            )
+        result = self.evaluate(trainer, [split])
+        method.log_dict(
+            {key: value for key, value in result.metrics.items() if not key.startswith("loss/")},
+            sync_dist=True,
+        )
+        if trainer.is_global_zero and find(trainer, RunFolder):
+            loaded = trainer.ckpt_path is not None
+            report = {
+                "metrics": result.metrics,
+                "tasks": result.tasks,
+                "checkpoint": str(trainer.ckpt_path) if loaded else None,
+                "step": result.step,
+                "chosen_by": self._chosen_by if loaded else "last update",
+                "evaluation": self.config(),
+                "versions": library_versions(),
+            }
+            write_text(run_folder(trainer) / name, json.dumps(report, indent=1) + "\n")
+
+
+def _sizes(family: TaskFamily | None) -> tuple[int, int, int] | None:
+    return family and (family.observation_size, family.action_size, family.task_size)

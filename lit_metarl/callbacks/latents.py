@@ -1,0 +1,57 @@
+"""Dumps where the encoder puts each task."""
+
+import numpy as np
+import torch
+from pytorch_lightning import Trainer
+
+from lit_metarl.callbacks.base import Periodic, evaluating, parts
+from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.runtime.errors import require_range
+from lit_metarl.runtime.files import write_arrays
+from lit_metarl.runtime.random import Stream
+
+
+def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
+    """Per task: its index, split and any parameters, and its latent's mean and variance over logged contexts."""
+    method, data = parts(trainer)
+    splits = {task: split for split, tasks in data.split.items() for task in tasks}
+    tasks = torch.tensor(sorted(splits))
+    rows, draws = (
+        Stream(data.task_seed, "latent rows"),
+        Stream(data.task_seed, "latents", device=method.device),
+    )
+    everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
+    samples = []
+    with evaluating(method):
+        for _ in range(contexts):
+            belief = method.condition(
+                method.to_own_device(data.sampler.sample(tasks, data.context_size, rows))
+            )
+            samples.append(method.begin_episode(belief, everywhere, draws)["latent"].cpu())
+    variance, mean = torch.var_mean(torch.stack(samples), dim=0, correction=0)
+    dump = {"task": tasks.numpy(), "mean": mean.numpy(), "variance": variance.numpy()}
+    dump["split"] = np.array([splits[task] for task in tasks.tolist()])
+    if data.tasks is not None:
+        dump["parameters"] = data.tasks[tasks].numpy()
+    return dump
+
+
+class Latents(Periodic):
+    """Writes `latents/step-<n>.npz`, with `task`, `split`, `mean`, `variance` and any `parameters`.
+
+    Args:
+        interval: Updates between dumps. There is also one after the last.
+        contexts: Contexts per task that the mean and variance are taken over.
+    """
+
+    section = "latents"
+
+    def __init__(self, *, interval: int | None = 10_000, contexts: int = 8) -> None:
+        super().__init__(interval)
+        require_range(1, contexts=contexts)
+        self.contexts = contexts
+
+    def run(self, trainer: Trainer) -> None:
+        if trainer.is_global_zero:
+            path = run_folder(trainer) / "latents" / f"step-{trainer.global_step}.npz"
+            write_arrays(path, encode_tasks(trainer, self.contexts))

@@ -1,0 +1,115 @@
+"""Gives a run its folder, and keeps other runs out of it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import BaseFileLock, FileLock, Timeout
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from lit_metarl.callbacks.base import find, parts
+from lit_metarl.methods.record import run_config
+from lit_metarl.runtime import runs
+from lit_metarl.runtime.checkpoint import library_versions
+from lit_metarl.runtime.distributed import decided_by_rank_zero
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.files import copy_file, write_text
+from lit_metarl.runtime.settings import InConfig
+
+_HEADER = "# A lit_metarl run, made with "
+
+
+def run_folder(trainer: Trainer) -> Path:
+    callback = find(trainer, RunFolder)
+    if callback is None or callback.path is None:
+        raise InputError("This callback writes to a run folder. Pass it through `standard_callbacks`.")
+    return callback.path
+
+
+class RunFolder(InConfig, Callback):
+    """Chooses the folder once all input has been checked, so that a mistake leaves nothing behind.
+
+    A run continues in its own folder from `last.ckpt`. Otherwise it gets the trainer's `default_root_dir`,
+    or without one a new numbered folder under `runs/`.
+    """
+
+    section = "trainer"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.path: Path | None = None
+        self._lock: BaseFileLock | None = None
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.path = decided_by_rank_zero(lambda: self._claim(trainer))
+
+    def _claim(self, trainer: Trainer) -> Path:
+        asked, source = _asked_for(trainer), runs.run_of(trainer.ckpt_path)
+        finished = trainer.ckpt_path is not None and parts(trainer)[0].updates >= trainer.max_steps
+        if finished:
+            return source or Path(trainer.default_root_dir)
+        if asked not in (None, source):
+            assert asked is not None
+            _require_free(asked)
+            folder = asked
+        elif source is not None and Path(str(trainer.ckpt_path)).name == runs.LAST.name:
+            folder = source
+        else:
+            folder = runs.new_run_folder()
+
+        folder.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(folder / ".lock", timeout=2)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{folder}: another process is training here. Stop it, or use another folder."
+            ) from None
+        versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
+        config = yaml.safe_dump(run_config(trainer), sort_keys=False, allow_unicode=True)
+        write_text(folder / runs.CONFIG, f"{_HEADER}{versions}\n{config}")
+        if source not in (None, folder) and source is not None and (source / runs.METRICS).exists():
+            copy_file(source / runs.METRICS, folder / runs.METRICS)
+        return folder
+
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.path = decided_by_rank_zero(lambda: self._for_results(trainer))
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn == "validate":
+            self.on_test_start(trainer, module)
+
+    def _for_results(self, trainer: Trainer) -> Path:
+        asked, source = _asked_for(trainer), runs.run_of(trainer.ckpt_path) or self.path
+        if trainer.ckpt_path is not None and asked not in (None, source) and runs.resume_point(str(asked)):
+            raise InputError(f"{asked}: holds another run than {trainer.ckpt_path}. Write to another folder.")
+        return asked or source or runs.new_run_folder()
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    on_exception = teardown
+
+
+def _asked_for(trainer: Trainer) -> Path | None:
+    # Lightning puts the absolute working directory in place of a folder that was not given.
+    root = Path(trainer.default_root_dir)
+    return None if root == Path.cwd() else root.resolve()
+
+
+def _require_free(folder: Path) -> None:
+    """Only a run that died before its first checkpoint, and so has nothing to lose, may be replaced."""
+    if runs.resume_point(folder):
+        raise InputError(
+            f"{folder}: already holds a run. Continue it with ckpt_path {folder / runs.LAST}, or use another folder."
+        )
+    config = folder / runs.CONFIG
+    ours = config.exists() and config.read_bytes().startswith(_HEADER.encode())
+    at_risk = [
+        *(folder / runs.CHECKPOINTS).glob("*.ckpt"),
+        *([] if ours else [config, folder / runs.METRICS]),
+    ]
+    for path in filter(Path.exists, at_risk):
+        raise InputError(f"{path}: a new run would overwrite this. Move it, or use another folder.")

@@ -1,0 +1,75 @@
+"""The Lightning logger behind a run's `metrics.csv` and `tensorboard/`."""
+
+import csv
+import io
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.loggers import Logger
+from torch.utils.tensorboard import SummaryWriter
+
+from lit_metarl.report.metrics import read_rows
+from lit_metarl.runtime.files import write_text
+from lit_metarl.runtime.runs import METRICS
+
+
+class RunLogger(Logger):
+    """One CSV row per logged update. Unlike Lightning's loggers, it forgets what a kill left ahead.
+
+    Args:
+        first_step: Rows from this update on are dropped, as they are about to be logged again.
+        stamp: Gives the columns that every row has.
+    """
+
+    name = "lit_metarl"
+    version = ""
+
+    def __init__(self, folder: Path, first_step: int, stamp: Callable[[], Mapping[str, float]]) -> None:
+        super().__init__()
+        self._path, self._stamp = folder / METRICS, stamp
+        self._columns = ["step", *stamp()]
+        self._pending: dict[str, Any] = {}
+        self._rewrite([row for row in self._written() if int(row["step"]) < first_step])
+        # TensorBoard reads event files in the order of their names, and drops steps from `purge_step` on.
+        self._board = SummaryWriter(
+            str(folder / "tensorboard"), purge_step=first_step, filename_suffix=f".{time.time_ns()}"
+        )
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if self._pending.get("step", step) != step:
+            self.write_row()
+        self._pending |= {**metrics, **self._stamp(), "step": step}
+        for name, value in metrics.items():
+            self._board.add_scalar(name, value, step)
+
+    def write_row(self) -> None:
+        row, self._pending = self._pending, {}
+        if row.keys() - set(self._columns):
+            self._rewrite([*self._written(), row])
+        elif row:
+            with self._path.open("a", newline="", encoding="utf-8") as file:
+                csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)
+
+    def _written(self) -> list[dict[str, str]]:
+        return read_rows(self._path) if self._path.exists() else []
+
+    def _rewrite(self, rows: list[dict[str, Any]]) -> None:
+        self._columns = list(dict.fromkeys([*self._columns, *(name for row in rows for name in row)]))
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_text(self._path, text.getvalue())
+
+    def save(self) -> None:
+        self.write_row()
+        self._board.flush()
+
+    def finalize(self, status: str) -> None:
+        self.write_row()
+        self._board.close()
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The run's `config.yaml` has them."""

@@ -1,0 +1,103 @@
+"""Finding and reading config files, as people really write them."""
+
+import argparse
+import json
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lit_metarl.runtime.errors import InputError, suggest
+
+MAX_CONFIG_BYTES = 2**20
+_EXPONENT = r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+"
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-3 and 6e5 as the numbers they are, and refuses a key given twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float:
+    number = loader.construct_yaml_float(node)
+    # A count may be written 6e5. Settings that take a float accept an int too.
+    return int(number) if number.is_integer() and "e" in node.value.lower() else number
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{_EXPONENT}$"), list("-+.0123456789"))
+_Loader.add_constructor("tag:yaml.org,2002:float", _number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # A folder named by date.
+
+
+def load_yaml(text: str | bytes) -> Any:
+    return yaml.load(text, _Loader)
+
+
+def shipped_names() -> list[str]:
+    return sorted(f"{path.parent.name}/{path.stem}" for path in SHIPPED.glob("*/*.yaml"))
+
+
+def read_config(name: str) -> dict[str, Any]:
+    """A config by path or by shipped name."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        shipped = name.removesuffix(".yaml")
+        if shipped not in shipped_names():
+            raise InputError(
+                f"{name}: neither a config file nor a shipped config. {suggest(shipped, shipped_names())}"
+            )
+        path = SHIPPED / f"{shipped}.yaml"
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(
+            f"{name}: past the limit of {MAX_CONFIG_BYTES // 2**20} MiB for a config. Is it one?"
+        )
+    try:
+        config = load_yaml(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line}: not valid YAML: {error.problem}. Correct it.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{name}: not readable as text. Save it as UTF-8.") from None
+    if not isinstance(config, dict | None):
+        raise InputError(
+            f"{name}: a config must be `key: value` lines. See a run's config.yaml for an example."
+        )
+    return config or {}
+
+
+def take_configs(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """The configs that the arguments name, in order, and the other arguments."""
+    parser = argparse.ArgumentParser("lit-metarl", add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", action="append", default=[])
+    known, flags = parser.parse_known_args(arguments)
+    return [read_config(name) for name in known.config], flags
+
+
+def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> list[str]:
+    """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
+    layers = [
+        f"--config={json.dumps(config, ensure_ascii=False, default=str)}" for config in configs if config
+    ]
+    return [*layers, *(_spell_numbers(before, flag) for before, flag in pairwise(["", *flags]))]
+
+
+def _spell_numbers(before: str, flag: str) -> str:
+    """Let a count be 6e5 in a flag as it can in a config. A path stays as typed."""
+    key, equals, value = flag.partition("=") if flag.startswith("--") else (before, "", flag)
+    if key.endswith(("_dir", "_path", "--out")) or not re.fullmatch(rf"{_EXPONENT}|\[[-+.,\s\deE]*\]", value):
+        return flag
+    return (key + equals if equals else "") + re.sub(
+        _EXPONENT, lambda number: str(load_yaml(number[0])), value
+    )

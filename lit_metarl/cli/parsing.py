@@ -1,0 +1,60 @@
+"""Boils jsonargparse's errors, which list every type that it tried, down to a key, a cause and a remedy."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser
+
+from lit_metarl.runtime.errors import InputError, suggest
+
+#: Without abbreviations, a new option can never make an old command ambiguous.
+STRICT: dict[str, Any] = {"exit_on_error": False, "allow_abbrev": False}
+
+_UNKNOWN = re.compile(r"(?:Option|does not accept option) '(.+?)'|unrecognized arguments: --([^\s=]+)")
+_NOISE = (
+    "Parser key",
+    "Does not validate",
+    "Subtypes:",
+    "Errors:",
+    "Given value",
+    "Problem with",
+    "Expected a path",
+)
+
+
+@contextmanager
+def plain_errors(parser: ArgumentParser) -> Iterator[None]:
+    try:
+        yield
+    except ArgumentError as error:
+        raise InputError(_condense(str(error), parser)) from None
+    except ValueError as error:
+        # What a constructor refuses comes wrapped once for each part that it is nested in.
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, InputError):
+            cause = cause.__cause__ or cause.__context__
+        raise (cause or error) from None
+
+
+def _condense(message: str, parser: ArgumentParser) -> str:
+    path = re.findall(r'Parser key "(.+?)"', message)
+    if unknown := _UNKNOWN.search(message):
+        key = ".".join([*path, unknown[1] or unknown[2]])
+        if classes := re.findall(r"class_path '(.+?)'", message):
+            known = [
+                ".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters
+            ]
+        else:
+            known = [action.dest for action in parser._actions if "help" not in action.dest]
+        return f"There is no key {key!r}. {suggest(key, known)}"
+
+    lines = (line.strip().removeprefix("- ") for line in message.splitlines())
+    causes = [line for line in lines if line and not line.startswith(_NOISE) and "NoneType'>" not in line]
+    cause = re.sub(r"<class '(?:\w+\.)*(\w+)'>|typing\.", r"\1", "; ".join(dict.fromkeys(causes)))
+    if given := re.search(r"Given value: (?:NestedArg\(.*val=)?(.*?)\)?$", message, re.MULTILINE):
+        cause += "" if "Got value" in cause else f" (given {given[1][:80]})"
+    return f"{'.'.join(path)}{': ' if path else ''}{cause.rstrip('.')}. See --help for what is accepted."

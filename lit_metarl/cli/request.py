@@ -1,0 +1,74 @@
+"""What `fit`, `validate` or `test` was asked to do, as far as it can be told without torch."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lit_metarl.cli.configs import take_configs
+from lit_metarl.data.folders import task_folders
+from lit_metarl.runtime import runs
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.settings import flatten
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str
+    configs: list[dict[str, Any]]
+    flags: list[str]
+    #: The checkpoint that the user named. Its config lies under all that they give.
+    named: Path | None = None
+    #: The last checkpoint of the run that `fit` finds in its folder, unless that is the named one.
+    found: Path | None = None
+
+
+def read_request(command: str, arguments: list[str]) -> Request:
+    configs, flags = take_configs(arguments)
+    if any(flag == "-h" or flag.partition("=")[0].endswith(("--help", ".help")) for flag in flags):
+        return Request(command, configs, flags)
+
+    given: dict[str, Any] = {}
+    for config in configs:
+        given |= flatten(config)
+    parser = argparse.ArgumentParser(f"lit-metarl {command}", add_help=False, allow_abbrev=False)
+    parser.add_argument("--ckpt_path")
+    parser.add_argument("--trainer.default_root_dir")
+    parser.add_argument("--data.data_dir", "--data.init_args.data_dir")
+    known, other_flags = parser.parse_known_args(flags)
+    given |= {key: value for key, value in vars(known).items() if value is not None}
+    folder = given.get("trainer.default_root_dir")
+
+    named = _checkpoint(given.get("ckpt_path"), folder)
+    if named is None and command != "fit":
+        raise InputError(f"{command} needs trained weights. Give --ckpt_path RUN/{runs.BEST}.")
+    if named is None and not configs and not other_flags:
+        raise InputError(
+            "fit needs a method. Give --config, such as focal/sparse-point-robot, or --ckpt_path."
+        )
+    # An unknown flag may be a misspelt data_dir, and the parser has the better message for that.
+    data_is_settled = vars(known)["data.data_dir"] or not any(
+        flag.startswith(("--data", "--print")) for flag in flags
+    )
+    if data_is_settled and given.get("data.data_dir") is not None:
+        task_folders(Path(str(given["data.data_dir"])).expanduser())
+
+    found = runs.resume_point(str(folder)) if command == "fit" and folder else None
+    return Request(
+        command, configs, flags, named, None if runs.run_of(found) == runs.run_of(named) else found
+    )
+
+
+def _checkpoint(name: object, folder: object) -> Path | None:
+    if name in (None, "null"):
+        return None
+    path = Path(str(name)).expanduser()
+    if name in ("last", "best"):
+        if not folder:
+            raise InputError(
+                f"--ckpt_path {name} needs a run. Give its folder as --trainer.default_root_dir."
+            )
+        path = Path(str(folder)).expanduser() / (runs.LAST if name == "last" else runs.BEST)
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint. Give a file from a run's checkpoints folder.")
+    return path.absolute()

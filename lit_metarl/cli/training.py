@@ -1,0 +1,147 @@
+"""`fit`, `validate` and `test`, through LightningCLI."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, standard_callbacks
+from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.cli import COMMANDS
+from lit_metarl.cli.configs import as_arguments, load_yaml
+from lit_metarl.cli.parsing import STRICT, plain_errors
+from lit_metarl.cli.request import Request
+from lit_metarl.methods.base import Method
+from lit_metarl.runtime import runs
+from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.settings import describe, flatten
+
+_CALLBACKS = (Evaluation, Checkpoints, Latents, Plots)
+_TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+# These may differ when the same command continues a run, since the data's content is checked instead.
+_PLACES = ("data.data_dir", "data.cache_dir")
+
+
+def run(request: Request) -> None:
+    # Lightning's notes on hardware, seeds and cloud services would bury ours.
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", message="LightningCLI's args parameter|.*LeafSpec")
+    _CLI(request)
+
+
+def _stored_config(checkpoint: Path) -> dict[str, Any]:
+    return read_checkpoint(checkpoint)[RECORD]["config"]
+
+
+class _CLI(LightningCLI):
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        configs = request.configs
+        if request.named is not None:
+            stored = _stored_config(request.named)
+            if request.command != "fit":  # Scoring must work away from the devices and loggers that trained.
+                stored["trainer"] = {"precision": stored["trainer"].get("precision")}
+            configs = [stored, *configs]
+        command = {"description": COMMANDS[request.command], **STRICT}
+        super().__init__(
+            Method,
+            LightningDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            seed_everything_default=0,
+            trainer_defaults=_TRAINER_DEFAULTS,
+            parser_kwargs={"prog": "lit-metarl", **STRICT, request.command: command},
+            args=[request.command, *as_arguments(configs, request.flags)],
+        )
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the one that was asked for, since each takes a while to set up."""
+        return {
+            self.request.command: super().subcommands()[self.request.command] | {"verbose", "weights_only"}
+        }
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for callback in _CALLBACKS:
+            parser.add_class_arguments(callback, callback.section)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        with plain_errors(self._parser(self.request.command)):
+            super().parse_arguments(parser, args)
+
+    def instantiate_classes(self) -> None:
+        with plain_errors(self._parser(self.request.command)):
+            super().instantiate_classes()
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would now let the checkpoint's settings beat the user's."""
+
+    def instantiate_trainer(self, **_: Any) -> Trainer:
+        built = self.config_init[self.request.command]
+        settings = dict(vars(built.trainer))
+        callbacks = standard_callbacks(
+            **{callback.section: built[callback.section] for callback in _CALLBACKS},
+            progress_bar=settings["enable_progress_bar"] is not False,
+        )
+        callbacks[0].settings = self._given_trainer_settings()  # type: ignore[attr-defined]
+        own = settings["callbacks"] or []
+        settings["callbacks"] = callbacks + (own if isinstance(own, list) else [own])
+        if settings["default_root_dir"] and Path(settings["default_root_dir"]) == Path.cwd():
+            settings["default_root_dir"] = "."  # Told apart from Lightning's default.
+        try:
+            return Trainer(**settings)
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise InputError(f"trainer: {error}") from None
+
+    def _given_trainer_settings(self) -> dict[str, Any]:
+        """Those that differ from the defaults, to be saved with the run. Where it lies is not one of them."""
+        parser, config = self._parser(self.request.command), self.config[self.request.command]
+        settings = load_yaml(parser.dump(config, skip_validation=True))["trainer"]
+        defaults = parser.get_defaults().trainer
+        return {
+            key: value
+            for key, value in settings.items()
+            if value != defaults[key] and key != "default_root_dir"
+        }
+
+    def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        found = self.request.found
+        if found is not None:
+            _require_same_settings(found, {"model": describe(model), "data": describe(datamodule)})
+        self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or self.request.named)
+        if self.trainer.is_global_zero:
+            print(f"The run is finished at update {model.updates}. It is in {run_folder(self.trainer)}")
+
+    def validate(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        self._score("validate", model, datamodule)
+
+    def test(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+        self._score("test", model, datamodule)
+
+    def _score(self, command: str, model: Method, datamodule: LightningDataModule) -> None:
+        score = getattr(self.trainer, command)
+        (metrics,) = score(model, datamodule=datamodule, ckpt_path=self.request.named, verbose=False)
+        if self.trainer.is_global_zero:
+            for name, value in metrics.items():
+                if "/episode_" not in name and "/trial_" not in name:
+                    print(f"{name:<32}{value:>12.4f}")
+            print(f"All results are in {run_folder(self.trainer) / command}.json")
+
+
+def _require_same_settings(last: Path, settings: dict[str, Any]) -> None:
+    """A command that differs from the one that started a folder's run most likely means a new run."""
+    stored = flatten(_stored_config(last))
+    for key, value in flatten(settings).items():
+        if stored.get(key, value) != value and key not in _PLACES:
+            raise InputError(
+                f"{runs.run_of(last)}: holds another run, whose {key} is {stored[key]} and not {value}. "
+                f"Use another folder, or give --ckpt_path {last} to continue that run with the change."
+            )

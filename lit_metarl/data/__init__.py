@@ -1,0 +1,11 @@
+"""DataModules, and the readers, writers and cache behind them."""
+
+from typing import TYPE_CHECKING
+
+from lit_metarl.runtime.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from lit_metarl.data.offline import OfflineDataModule
+
+__all__ = ["OfflineDataModule"]
+__getattr__ = lazy_exports(__name__, OfflineDataModule="offline")

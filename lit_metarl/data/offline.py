@@ -1,0 +1,242 @@
+"""The DataModule for offline methods: batches from goal_idx folders."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pytorch_lightning import LightningDataModule
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Spec
+from lit_metarl.data.cache import Table, default_cache_dir, open_table
+from lit_metarl.data.folders import MAX_TASKS, Actions, Selection, require_folders, task_folders
+from lit_metarl.data.loaders import OneBatch, Updates
+from lit_metarl.data.manifest import read_manifest, read_observation_scale
+from lit_metarl.data.sampler import Sampler
+from lit_metarl.data.tasks import check_shape, check_tasks, manifest_family, task_parameters
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.registry import make_family
+from lit_metarl.envs.splits import split_tasks
+from lit_metarl.runtime.distributed import own_share, world_size
+from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import Configurable
+
+_ROWS_CHECKED_PER_TASK = 256
+
+
+class OfflineDataModule(Configurable, LightningDataModule):
+    """Streams batches from goal_idx folders, through a memory-mapped cache.
+
+    A batch has M slots, each holding one task's index (`task`), a `context` of (M, context_size)
+    transitions, and (M, rows_per_task) further `transitions` drawn independently of it. A method that asks
+    for `extra_batches` also gets `extra`, of (M, extra_batches, rows_per_task).
+
+    Args:
+        data_dir: The folder that holds goal_idx0, goal_idx1, ...
+        family: The simulator to score in, by name or class. By default the manifest's, if there is one.
+        task_list: Whose list of tasks the folders follow: focal, csro or gentle. Needed without a manifest.
+        task_count: The length of that list. A manifest's own count takes its place.
+        train_tasks: A count, a fraction or a list of task indices. By default all that are left.
+        val_tasks: Likewise. They choose the best checkpoint.
+        test_tasks: Likewise. They steer nothing.
+        shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
+        task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
+        steps: Behaviour checkpoints to read: 4800, [2200, 4800], 2200..4800, last or all.
+        files_per_task: Of each checkpoint, read the files numbered below this.
+        test_steps: Replaces `steps` for the test tasks.
+        test_files_per_task: Replaces `files_per_task` for the test tasks.
+        actions: Read the files of sampled actions, of mean actions, or both.
+        episode_limit: The collector's time limit. Only shorter episodes end in a terminal state.
+            By default the manifest's, or else the longest episode.
+        observation_size: Where the columns of flat files part, if that cannot be worked out.
+        tasks_per_batch: M, over all devices together.
+        rows_per_task: Transitions per slot for the policy and critics.
+        context_size: Transitions per slot for the encoder.
+        distinct_tasks: Fill the slots without replacement.
+        cache_dir: Where the cache lives. By default $LIT_METARL_CACHE, or else the user's cache folder.
+    """
+
+    #: Environment steps taken for training.
+    env_steps = 0
+
+    def __init__(
+        self,
+        data_dir: str | Path,
+        *,
+        family: TaskFamily | str | None = None,
+        task_list: str | None = None,
+        task_count: int | None = None,
+        train_tasks: int | float | list[int] | None = None,
+        val_tasks: int | float | list[int] = 0.1,
+        test_tasks: int | float | list[int] = 0.2,
+        shuffle_tasks: bool = True,
+        task_seed: int = 0,
+        steps: int | list[int] | str = "all",
+        files_per_task: int | Literal["all"] = "all",
+        test_steps: int | list[int] | str | None = None,
+        test_files_per_task: int | Literal["all"] | None = None,
+        actions: Actions = "sampled",
+        episode_limit: int | None = None,
+        observation_size: int | None = None,
+        tasks_per_batch: int = 16,
+        rows_per_task: int = 256,
+        context_size: int = 256,
+        distinct_tasks: bool = False,
+        cache_dir: str | Path | None = None,
+    ) -> None:
+        super().__init__()
+        require_range(1, rows_per_task=rows_per_task, context_size=context_size)
+        require_range(1, episode_limit=episode_limit, observation_size=observation_size)
+        require_range(2, tasks_per_batch=tasks_per_batch)
+        require_range(1, MAX_TASKS, task_count=task_count)
+        require_range(0, 2**32 - 1, task_seed=task_seed)
+        # Saved whole, so that a checkpoint finds its data from any working directory.
+        self.data_dir = self.settings["data_dir"] = Path(data_dir).expanduser().absolute()
+        self.cache_dir = Path(cache_dir).expanduser().absolute() if cache_dir else default_cache_dir()
+        if cache_dir:
+            self.settings["cache_dir"] = self.cache_dir
+        self.family = None if family is None else make_family(family)
+        self.task_list, self.task_count, self.task_seed = task_list, task_count, task_seed
+        self._split_tasks = partial(
+            split_tasks,
+            train=train_tasks,
+            val=val_tasks,
+            test=test_tasks,
+            shuffle=shuffle_tasks,
+            seed=task_seed,
+        )
+        self._selection = Selection(steps, files_per_task, actions)
+        self._test_selection = Selection(
+            steps if test_steps is None else test_steps,
+            files_per_task if test_files_per_task is None else test_files_per_task,
+            actions,
+            prefix="" if test_steps is None and test_files_per_task is None else "test_",
+        )
+        self.episode_limit, self.observation_size = episode_limit, observation_size
+        self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
+        self.context_size, self.distinct_tasks = context_size, distinct_tasks
+        #: (N, P) parameters of every task, for scoring and pictures only. None without a family.
+        self.tasks: Tensor | None = None
+
+    # Opening the dataset
+
+    def setup(self, stage: str | None = None) -> None:
+        root = self.data_dir
+        folders, manifest = task_folders(root), read_manifest(root)
+        self.family = self.family or manifest_family(root, manifest)
+        if self.family is not None:
+            self.tasks = task_parameters(root, self.family, manifest, self.task_list, self.task_count)
+        self.split = self._split_tasks(
+            len(manifest.tasks) if manifest else self.task_count or max(folders) + 1
+        )
+        self._check_split(stage)
+        self._train_tasks = torch.tensor(self.split["train"])
+        self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
+
+        used = sorted(task for tasks in self.split.values() for task in tasks)
+        require_folders(root, folders, used)
+        selections = dict.fromkeys(used, self._selection) | dict.fromkeys(
+            self.split["test"], self._test_selection
+        )
+        sources = {
+            task: (folders[task], [file.name for file in selection.choose(folders[task])])
+            for task, selection in selections.items()
+        }
+        open_table(
+            self.cache_dir,
+            f"{root.resolve()} {selections}",
+            sources,
+            self.family.observation_size if self.family else self.observation_size,
+            partial(self._adopt, {task: folders[task] for task in used}),
+        )
+
+    def _check_split(self, stage: str | None) -> None:
+        split = {"validate": "val", "test": "test"}.get(stage or "")
+        if split and not self.split[split]:
+            raise InputError(
+                f"This run has no {split} tasks. Train with {split}_tasks above 0 to score on them."
+            )
+        if stage == "fit" and self.tasks_per_batch % world_size():
+            raise InputError(
+                f"tasks_per_batch is {self.tasks_per_batch}, which {world_size()} devices cannot share equally. "
+                f"Make it a multiple of {world_size()}, or change the number of devices."
+            )
+        if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):
+            raise InputError(
+                f"tasks_per_batch is {self.tasks_per_batch}, but there are only {len(self.split['train'])} "
+                "training tasks. Lower it, or turn distinct_tasks off."
+            )
+
+    def _adopt(self, folders: dict[int, Path], table: Table) -> None:
+        """Sample from `table` from now on, unless it contradicts the settings."""
+        if self.family is not None:
+            check_shape(self.data_dir, table.shape, self.family)
+        if self.observation_size not in (None, table.shape.observation_size):
+            raise InputError(
+                f"observation_size is {self.observation_size}, but the files have {table.shape}."
+            )
+        limit = self.episode_limit or table.longest_episode
+        if table.longest_episode > limit:
+            raise InputError(
+                f"{self.data_dir}: an episode has {table.longest_episode} steps, but episode_limit is {limit}. "
+                "Set it to the collector's time limit."
+            )
+        scale = read_observation_scale(self.data_dir, table.shape.observation_size)
+        self.sampler = Sampler(table, limit, scale, self.family)
+        if self.family is not None and self.tasks is not None:
+            logged = self.sampler.sample(
+                torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check")
+            )
+            check_tasks(folders, self.family, self.tasks, logged)
+        self.fingerprint = table.fingerprint
+        self.spec = Spec(
+            *table.shape,
+            sparse=self.family is not None and self.family.sparse,
+            observation_scale=None if scale is None else tuple(scale.tolist()),
+        )
+
+    # Batches
+
+    def training_batch(self, seed: int, step: int, extra_batches: int = 0) -> TensorDict:
+        """This rank's slots of one update's batch. The whole is the same on any number of devices."""
+        slots, stream = self.tasks_per_batch, Stream(seed, "tasks", step)
+        if self.distinct_tasks:
+            chosen = torch.randperm(len(self._train_tasks), generator=stream.generator)[:slots]
+        else:
+            chosen = torch.randint(len(self._train_tasks), (slots,), generator=stream.generator)
+        share = own_share(slots)
+        return self._batch(
+            self._train_tasks[chosen[share]], Stream(seed, "rows", step, share=(share, slots)), extra_batches
+        )
+
+    def held_out_batch(self, split: str) -> TensorDict:
+        """The same batch at every call, with two slots per task so that there are pairs of each kind."""
+        tasks = torch.tensor(self.split[split][: self.tasks_per_batch]).repeat(2)
+        return self._batch(tasks, Stream(self.task_seed, "held-out", split))
+
+    def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0) -> TensorDict:
+        parts: dict[str, Any] = {
+            "task": tasks,
+            "context": self.sampler.sample(tasks, self.context_size, stream),
+            "transitions": self.sampler.sample(tasks, self.rows_per_task, stream),
+        }
+        if extra_batches:
+            extra = self.sampler.sample(tasks, extra_batches * self.rows_per_task, stream)
+            parts["extra"] = extra.unflatten(1, (extra_batches, self.rows_per_task))
+        return TensorDict(parts, batch_size=[len(tasks)])
+
+    def train_dataloader(self) -> Updates:
+        assert self.trainer is not None
+        method: Any = self.trainer.lightning_module
+        return Updates(
+            self.trainer, lambda step: self.training_batch(method.seed, step, method.extra_batches)
+        )
+
+    def val_dataloader(self) -> OneBatch:
+        return OneBatch(self.held_out_batch("val" if self.split["val"] else "train"))
+
+    def test_dataloader(self) -> OneBatch:
+        return OneBatch(self.held_out_batch("test"))

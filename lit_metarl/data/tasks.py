@@ -1,0 +1,81 @@
+"""Tying a dataset's folders to a family's tasks, and checking the tie against the logged transitions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.data.episodes import Shape
+from lit_metarl.data.manifest import MANIFEST, Manifest
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.registry import FAMILIES
+from lit_metarl.runtime.errors import InputError
+
+# Far above float32 rounding, and far below the gap between neighbouring tasks.
+_TOLERANCE = 1e-3
+
+
+def manifest_family(root: Path, manifest: Manifest | None) -> TaskFamily | None:
+    """The family that the manifest names, if it is one of ours."""
+    if manifest is None or manifest.family not in FAMILIES:
+        return None
+    try:
+        return FAMILIES[manifest.family](**manifest.family_settings)
+    except (TypeError, InputError) as error:
+        raise InputError(
+            f"{root / MANIFEST}: family_settings do not fit {manifest.family} ({error}). Correct them."
+        ) from None
+
+
+def task_parameters(
+    root: Path, family: TaskFamily, manifest: Manifest | None, task_list: str | None, task_count: int | None
+) -> Tensor:
+    """(N, P): the task of each folder, from the manifest or else from a published list."""
+    if manifest is None:
+        if task_list is None or task_count is None:
+            raise InputError(
+                f"{root}: has no {MANIFEST}, so its tasks are unknown. Set task_list "
+                f"({', '.join(family.task_lists)}) and task_count, or set family to null to train unscored."
+            )
+        return family.task_list(task_list, task_count)
+    tasks = torch.tensor(manifest.tasks, dtype=torch.float64)
+    if tasks.shape[1] != family.task_size:
+        raise InputError(
+            f"{root / MANIFEST}: its tasks have {tasks.shape[1]} parameters, and those of {family.name} "
+            f"{family.task_size}. Use the family that made the data, {manifest.family}."
+        )
+    if task_list is not None and not torch.allclose(
+        tasks, family.task_list(task_list, len(tasks)), atol=1e-5
+    ):
+        raise InputError(
+            f"{root / MANIFEST}: its {manifest.family} tasks are not {family.name}'s task_list {task_list!r}. "
+            "Use the family that made the data, or set task_list to null to take the manifest's tasks."
+        )
+    return tasks
+
+
+def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:
+    expected = Shape(family.observation_size, family.action_size)
+    if shape != expected:
+        raise InputError(
+            f"{root}: its shape differs from the family's: the files have {shape}, but {family.name} has "
+            f"{expected}. Set family to the one that made the data, or to null to train unscored."
+        )
+
+
+def check_tasks(folders: Mapping[int, Path], family: TaskFamily, tasks: Tensor, logged: TensorDict) -> None:
+    """Refuse logs that their supposed tasks cannot have made. `logged` is (folders, rows)."""
+    errors = family.mismatch(tasks[list(folders)].float(), logged)
+    if errors is None:
+        return
+    worst = errors.amax(dim=1)
+    if wrong := int((worst > _TOLERANCE).sum()):
+        task = list(folders)[int(worst.argmax())]
+        raise InputError(
+            f"{folders[task]}: the logged rewards or motion do not fit the {family.name} task "
+            f"{np.round(tasks[task].numpy(), 4).tolist()} (off by {worst.max():.3g}; {wrong} of {len(folders)} "
+            "tasks disagree). Check family, task_list and task_count, and that the files hold dense rewards."
+        )

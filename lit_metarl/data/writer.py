@@ -1,0 +1,56 @@
+"""Writing a dataset so that it appears whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from lit_metarl.data.episodes import Shape, episode_bytes
+from lit_metarl.data.folders import TASK_FOLDER
+from lit_metarl.data.manifest import MANIFEST, NORMALIZER
+from lit_metarl.runtime.errors import InputError, listing
+
+
+def check_destination(out: Path, overwrite: bool) -> None:
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"{out}: is a file. Choose a folder for out.")
+    names = sorted(path.name for path in out.iterdir() if not path.name.startswith((".DS_Store", "._")))
+    others = [
+        name for name in names if not TASK_FOLDER.fullmatch(name) and name not in (MANIFEST, NORMALIZER)
+    ]
+    if names != others and not overwrite:
+        raise InputError(f"{out}: already holds a dataset. Choose another folder for out, or set overwrite.")
+    if others:
+        raise InputError(
+            f"{out}: holds other files ({listing(others)}). Move them, or choose another folder for out."
+        )
+
+
+@contextmanager
+def new_dataset(out: Path, overwrite: bool) -> Iterator[Path]:
+    """Give a hidden folder to fill, which then takes the place of `out`."""
+    check_destination(out, overwrite)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".collect-", dir=out.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        check_destination(out, overwrite)  # Someone may have written there meanwhile.
+        try:
+            if out.exists():
+                out.rename(old)
+            new.rename(out)
+        finally:
+            if old.exists() and not out.exists():
+                old.rename(out)
+
+
+def write_episode(root: Path, task: int, number: int, step: int, rows: np.ndarray, shape: Shape) -> None:
+    folder = root / f"goal_idx{task}"
+    folder.mkdir(exist_ok=True)
+    (folder / f"trj_evalsample{number}_step{step}.npy").write_bytes(episode_bytes(rows, shape))

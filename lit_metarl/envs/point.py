@@ -1,0 +1,179 @@
+"""Point robots: a position in the plane that moves by 0.1 per axis and step, and is paid minus its distance."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.runtime.errors import require_range
+from lit_metarl.runtime.random import Stream
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SPEED = 0.1
+AUTHORS_SEED = 1337
+
+
+def _goals_in_square(count: int) -> np.ndarray:
+    return np.random.RandomState(AUTHORS_SEED).uniform(-1, 1, (count, 2))
+
+
+def _goals_on_arc(count: int) -> np.ndarray:
+    angles = np.linspace(0, np.pi, count)
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def _shuffled_goals_on_arc(count: int) -> np.ndarray:
+    return _goals_on_arc(count)[np.random.RandomState(AUTHORS_SEED).permutation(count)]
+
+
+def _winds(count: int) -> np.ndarray:
+    # The authors draw every x before the first y.
+    return np.random.RandomState(AUTHORS_SEED).uniform(-0.05, 0.05, (2, count)).T
+
+
+class _Point(TaskFamily):
+    """By default the task is the goal, there is no wind, and episodes start at the origin."""
+
+    observation_size = 2
+    action_size = 2
+    task_size = 2
+
+    def _goals(self, tasks: Tensor) -> Tensor:
+        return tasks
+
+    def _winds(self, tasks: Tensor) -> Tensor:
+        return torch.zeros_like(tasks)
+
+    def _starts(self, tasks: Tensor, stream: Stream) -> Tensor:
+        return torch.zeros_like(tasks)
+
+    def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
+        self._goal, self._wind = self._goals(tasks), self._winds(tasks)
+        self._position = self._starts(tasks, stream)
+        self._steps = torch.zeros(len(tasks), dtype=torch.long, device=tasks.device)
+        return self._position
+
+    def step(self, action: Tensor) -> TensorDict:
+        self._position = self._position + SPEED * action.clamp(-1, 1) + self._wind
+        self._steps = self._steps + 1
+        outcome = {
+            "next_observation": self._position,
+            "reward": -(self._position - self._goal).norm(dim=-1),
+            "terminated": torch.zeros_like(self._steps, dtype=torch.bool),
+            "truncated": self._steps >= self.horizon,
+        }
+        return TensorDict(outcome, batch_size=[len(action)])
+
+    def oracle_return(self, tasks: Tensor, starts: Tensor) -> Tensor:
+        # The axes move independently, so one path is nearest to the goal at every step at once.
+        steps = torch.arange(1, self.horizon + 1).to(tasks)[:, None, None]
+        gaps = (self._goals(tasks) - starts - steps * self._winds(tasks)).abs() - SPEED * steps
+        rewards = -gaps.clamp(min=0).norm(dim=-1)
+        return (self.sparse_reward(rewards) if self.sparse else rewards).sum(dim=0)
+
+    def oracle_action(self, tasks: Tensor, observation: Tensor) -> Tensor:
+        return ((self._goals(tasks) - observation - self._winds(tasks)) / SPEED).clamp(-1, 1)
+
+    def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        distances = (logged["next_observation"] - self._goals(tasks)[:, None]).norm(dim=-1)
+        return (logged["reward"] + distances).abs()
+
+    def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
+        paths = torch.cat([episodes["observation"][:, :1], episodes["next_observation"]], dim=1)
+        for path, colour in zip(paths.numpy(), colours, strict=True):
+            axes.plot(*path.T, color=colour, linewidth=1.2, marker=".", markersize=3)
+        goals = self._goals(tasks).numpy()
+        axes.scatter(*goals.T, c=colours, marker="*", s=110, edgecolors="black", linewidths=0.5, zorder=3)
+        axes.set(xlabel="x", ylabel="y")
+        axes.set_aspect("equal", adjustable="datalim")
+
+
+class PointRobot(_Point):
+    """Reach a goal in the square [-1, 1]² from a random start in it.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "point-robot"
+    task_lists = MappingProxyType({"focal": _goals_in_square, "gentle": _goals_in_square})
+
+    def __init__(self, horizon: int = 20) -> None:
+        super().__init__(horizon)
+
+    def _starts(self, tasks: Tensor, stream: Stream) -> Tensor:
+        return 2 * stream.uniform(tasks) - 1
+
+
+class Semicircle(_Point):
+    """Reach a goal on the upper unit half circle from the origin. CSRO calls this `point-robot`.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "semicircle"
+    task_lists = MappingProxyType(
+        {"csro": _goals_on_arc, "focal": _goals_on_arc, "focal-shuffled": _shuffled_goals_on_arc}
+    )
+
+    def __init__(self, horizon: int = 20) -> None:
+        super().__init__(horizon)
+
+
+class SparsePointRobot(Semicircle):
+    """The semicircle, scored by max(0, 1 - distance / radius). Success is coming within the radius.
+
+    Args:
+        horizon: Steps per episode.
+        radius: Distance from the goal within which the sparse reward is paid.
+    """
+
+    name = "sparse-point-robot"
+    sparse = True
+
+    def __init__(self, horizon: int = 20, radius: float = 0.2) -> None:
+        super().__init__(horizon)
+        require_range(1e-6, radius=radius)
+        self.radius = radius
+
+    def sparse_reward(self, reward: Tensor) -> Tensor:
+        return (1 + reward / self.radius).clamp(min=0)
+
+    def step(self, action: Tensor) -> TensorDict:
+        outcome = super().step(action)
+        sparse_reward = self.sparse_reward(outcome["reward"])
+        return outcome.update({"sparse_reward": sparse_reward, "success": sparse_reward > 0})
+
+
+class PointRobotWind(_Point):
+    """Reach (1, 0) from the origin, in a steady wind of up to 0.05 per axis and step.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "point-robot-wind"
+    task_lists = MappingProxyType({"focal": _winds})
+
+    def __init__(self, horizon: int = 25) -> None:
+        super().__init__(horizon)
+
+    def _goals(self, tasks: Tensor) -> Tensor:
+        return tasks.new_tensor([1.0, 0.0]).expand_as(tasks)
+
+    def _winds(self, tasks: Tensor) -> Tensor:
+        return tasks
+
+    def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        # Rewards are the same in every task here. Only the motion tells them apart.
+        drift = logged["next_observation"] - logged["observation"] - SPEED * logged["action"].clamp(-1, 1)
+        return super().mismatch(tasks, logged).maximum((drift - tasks[:, None]).norm(dim=-1))

@@ -1,0 +1,23 @@
+"""Families by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot
+from lit_metarl.runtime.errors import require_choice
+from lit_metarl.runtime.settings import rebuild
+
+FAMILIES: dict[str, type[TaskFamily]] = {
+    family.name: family for family in (PointRobot, SparsePointRobot, PointRobotWind, Semicircle)
+}
+
+
+def make_family(family: TaskFamily | str | Mapping[str, Any]) -> TaskFamily:
+    """A family from its name, or from its `class_path` and `init_args`."""
+    if isinstance(family, TaskFamily):
+        return family
+    if isinstance(family, Mapping):
+        return rebuild(family, TaskFamily)  # type: ignore[type-abstract]
+    require_choice("family", family, FAMILIES)
+    return FAMILIES[family]()  # type: ignore[call-arg]

@@ -1,0 +1,61 @@
+"""What a learner is: the half of a method that learns to act, given a latent for the task.
+
+Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_metarl.agent import Spec
+from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import Configurable
+
+#: Takes one optimiser step on the named `Trainable`, and on nothing else that the loss depends on.
+Descend = Callable[[str, Tensor], None]
+#: Tensors by name. What gets logged is the mean of each, over its entries and the ranks.
+Metrics = dict[str, Tensor]
+
+_FINAL_RATE = 0.02
+
+
+@dataclass(frozen=True)
+class Trainable:
+    """A network with an Adam optimiser of its own."""
+
+    network: nn.Module
+    learning_rate: float
+    #: The rate falls linearly over this many updates to 2% of itself, and stays there.
+    decay_updates: int | None = None
+
+    def rate_at(self, update: int) -> float:
+        left = 1 - update / self.decay_updates if self.decay_updates else 1
+        return self.learning_rate * max(left, _FINAL_RATE)
+
+
+class Learner(Configurable, nn.Module, ABC):
+    """Takes settings in `__init__` and creates its networks in `build`."""
+
+    #: How many batches of transitions one update needs besides the first.
+    extra_batches = 0
+
+    @abstractmethod
+    def build(self, spec: Spec, latent_size: int) -> None: ...
+
+    @abstractmethod
+    def trainables(self) -> dict[str, Trainable]: ...
+
+    @abstractmethod
+    def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
+        """(M, S) and (M, Z) -> (M, A)."""
+
+    @abstractmethod
+    def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
+        """Learn from the batch's (M, B) `transitions`, given the detached (M, Z) latents."""
+
+    @abstractmethod
+    def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
+        """The losses on (M, B) transitions, without learning from them."""

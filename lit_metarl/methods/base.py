@@ -1,0 +1,205 @@
+"""What every method inherits: seeding, step counting, optimiser steps across devices, and checkpoints."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pytorch_lightning import LightningModule
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Agent, Spec
+from lit_metarl.learners.base import Metrics, Trainable
+from lit_metarl.methods.record import check_same_model, check_same_run, record_run, stored_spec
+from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
+from lit_metarl.runtime.errors import InputError, TrainingDiverged
+from lit_metarl.runtime.random import Stream, seeded_globally
+from lit_metarl.runtime.settings import Configurable, rebuild
+
+_PRECISIONS = ("32-true", "64-true")
+
+
+class Method(Configurable, LightningModule, Agent, ABC):
+    """A method writes `build`, `trainables`, `update`, `held_out_losses` and the `Agent` interface."""
+
+    #: How many batches of transitions one update needs besides the first.
+    extra_batches = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.spec: Spec | None = None
+        self.seed = 0
+        #: Updates that these weights have had. Unlike `global_step`, it is also known outside `fit`.
+        self.updates = 0
+
+    @abstractmethod
+    def build(self, spec: Spec) -> None:
+        """Create the networks."""
+
+    @abstractmethod
+    def trainables(self) -> dict[str, Trainable]:
+        """The networks that `descend` can step, by name."""
+
+    @abstractmethod
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        """Learn from this rank's share of one batch, through `descend`."""
+
+    @abstractmethod
+    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        """Scalar losses on a whole batch, without learning from it or talking to other ranks."""
+
+    # Setting up
+
+    def setup(self, stage: str) -> None:
+        trainer: Any = self.trainer
+        if trainer.datamodule is None:
+            raise InputError(
+                "A method takes its shapes from a lit_metarl DataModule. Pass one as `datamodule`."
+            )
+        if stage == "fit" and trainer.max_steps < 1:
+            raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
+        if trainer.precision not in _PRECISIONS:
+            raise InputError(
+                f"trainer.precision cannot be {trainer.precision}. Use {' or '.join(_PRECISIONS)}."
+            )
+        if stage == "fit":
+            self.seed = self._given_seed() or 0
+        self.ensure_built(trainer.datamodule.spec)
+
+    @staticmethod
+    def _given_seed() -> int | None:
+        """What `seed_everything` was last called with."""
+        seed = os.environ.get("PL_GLOBAL_SEED")
+        return None if seed is None else int(seed)
+
+    def ensure_built(self, spec: Spec) -> None:
+        if self.spec is None:
+            with seeded_globally(self.seed, "weights"):
+                self.build(spec)
+            self.spec = spec
+        elif self.spec.sizes != spec.sizes:
+            raise InputError(
+                f"The model has observation and action sizes {self.spec.sizes}, but the data {spec.sizes}. "
+                "Use data from the environment that it was trained in."
+            )
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        self._trainables = self.trainables()
+        self._optimisers = {
+            name: torch.optim.Adam(
+                [parameter for parameter in trainable.network.parameters() if parameter.requires_grad],
+                fused=True,
+            )
+            for name, trainable in self._trainables.items()
+        }
+        self._loss_check = torch.zeros((), device=self.device)
+        return list(self._optimisers.values())
+
+    def to_own_device(self, batch: TensorDict) -> TensorDict:
+        """A batch of the data's, on this module's device and in its precision."""
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            return batch
+        return batch.apply(
+            lambda part: part.to(self.device, self.dtype if part.is_floating_point() else None)
+        )
+
+    # Training
+
+    def training_step(self, batch: TensorDict) -> Metrics:
+        step = self.global_step
+        for name, optimiser in self._optimisers.items():
+            (group,) = optimiser.param_groups
+            group["lr"] = self._trainables[name].rate_at(step)
+            for parameter in group["params"]:
+                parameter.grad = None
+        self.updates, self._counted = step, False
+        slots = len(batch["task"]) * world_size()
+        stream = Stream(self.seed, "update", step, device=self.device, share=(own_share(slots), slots))
+        with seeded_globally(self.seed, "layers", step, rank(), device=self.device):
+            metrics = self.update(batch, stream)
+        self.updates += 1
+        return {name: value.detach() for name, value in metrics.items()}
+
+    def descend(self, name: str, loss: Tensor) -> None:
+        """One optimiser step for the named network alone, on the mean of `loss` over the ranks.
+
+        DDP's own hooks expect one backward pass that reaches every parameter. An actor-critic makes several
+        that each reach a few, so gradients are averaged here and those hooks stay idle.
+        """
+        optimiser = self._optimisers[name]
+        parameters = optimiser.param_groups[0]["params"]
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        for parameter, gradient in zip(parameters, average(gradients), strict=True):
+            parameter.grad = gradient.contiguous()
+        # 0 until a loss is NaN or infinite, and NaN ever after. Reading it now would wait for the device.
+        self._loss_check.add_(loss.detach(), alpha=0)
+        if self._counted:
+            optimiser.step()
+        else:
+            # Lightning counts its wrappers' steps as `global_step`, so only one per update goes through one.
+            wrappers = self.optimizers()
+            (wrappers[list(self._optimisers).index(name)] if isinstance(wrappers, list) else wrappers).step()
+            self._counted = True
+
+    def check_finite(self) -> None:
+        """Raise, on every rank, if a loss or weight has been NaN or infinite."""
+        checks = [tensor.isfinite().all() for tensor in (self._loss_check, *self.parameters())]
+        if largest([int(not torch.stack(checks).all())], self.device)[0]:
+            raise TrainingDiverged(
+                f"A loss or weight turned NaN or infinite by update {self.updates}. Checkpoints hold the last "
+                "good state. Lower the learning rate or the reward scale, and resume or start again."
+            )
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if (
+            self.updates % max(self.trainer.log_every_n_steps, 1) == 0
+            or self.updates == self.trainer.max_steps
+        ):
+            self.check_finite()
+
+    # Held-out losses
+
+    @torch.no_grad()
+    def losses_on(self, split: str, batch: TensorDict) -> dict[str, float]:
+        """The held-out losses of a batch, as `loss/<split>/<name>`."""
+        losses = self.held_out_losses(self.to_own_device(batch), Stream(0, "held-out", device=self.device))
+        return {f"loss/{split}/{name}": float(loss) for name, loss in losses.items()}
+
+    def validation_step(self, batch: TensorDict) -> None:
+        self.log_dict(self.losses_on("val", batch), batch_size=1, sync_dist=True)
+
+    def test_step(self, batch: TensorDict) -> None:
+        self.log_dict(self.losses_on("test", batch), batch_size=1, sync_dist=True)
+
+    # Checkpoints
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.check_finite()
+        checkpoint[RECORD] = record_run(self.trainer)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        check_same_model(self.trainer.ckpt_path, checkpoint, self)
+        check_same_run(self.trainer, checkpoint[RECORD], self._given_seed())
+        self._adopt(checkpoint)
+
+    def _adopt(self, checkpoint: dict[str, Any]) -> None:
+        self.seed = checkpoint[RECORD]["config"]["seed_everything"]
+        self.updates = checkpoint["global_step"]
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: torch.device | str = "cpu"
+    ) -> Self:
+        """Rebuild a trained method from its checkpoint alone, with no dataset or simulator."""
+        checkpoint = read_checkpoint(Path(checkpoint_path))
+        method = rebuild(checkpoint[RECORD]["config"]["model"], cls)
+        method.ensure_built(stored_spec(checkpoint[RECORD]))
+        method._adopt(checkpoint)
+        weights = checkpoint["state_dict"]
+        method.to(next(tensor.dtype for tensor in weights.values() if tensor.is_floating_point()))
+        method.load_state_dict(weights)
+        return method.to(map_location)

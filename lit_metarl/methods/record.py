@@ -1,0 +1,108 @@
+"""The record of a run that every checkpoint carries, and the checks that a checkpoint belongs to a run."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from lit_metarl.agent import Spec
+from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.settings import InConfig, describe, flatten
+
+
+def run_config(trainer: Any) -> dict[str, Any]:
+    """The config that rebuilds this run."""
+    config = {
+        "seed_everything": trainer.lightning_module.seed,
+        "model": describe(trainer.lightning_module),
+        "data": describe(trainer.datamodule),
+        "trainer": {
+            "max_steps": trainer.max_steps,
+            "log_every_n_steps": trainer.log_every_n_steps,
+            "precision": trainer.precision,
+        },
+    }
+    for callback in trainer.callbacks:
+        if isinstance(callback, InConfig):
+            config[callback.section] = config.get(callback.section, {}) | callback.config()
+    return config
+
+
+def record_run(trainer: Any) -> dict[str, Any]:
+    data = trainer.datamodule
+    return {
+        "format_version": FORMAT_VERSION,
+        "config": run_config(trainer),
+        "spec": describe(asdict(trainer.lightning_module.spec)),
+        "split": data.split,
+        "tasks": data.tasks,
+        "fingerprint": data.fingerprint,
+        "versions": library_versions(),
+    }
+
+
+def stored_spec(record: dict[str, Any]) -> Spec:
+    spec = record["spec"]
+    return Spec(
+        **spec | {"observation_scale": spec["observation_scale"] and tuple(spec["observation_scale"])}
+    )
+
+
+def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
+    """Refuse a checkpoint of another method, or of other shapes."""
+    if RECORD not in checkpoint:
+        raise InputError(f"{path}: not a lit_metarl checkpoint. Give one that `fit` wrote.")
+    sizes = stored_spec(checkpoint[RECORD]).sizes
+    if sizes != method.spec.sizes:
+        raise InputError(
+            f"{path}: does not fit the data. It has observation and action sizes {sizes}, and the data "
+            f"{method.spec.sizes}. Use data from the environment that it was trained in."
+        )
+
+    def outline(config: dict[str, Any], weights: dict[str, torch.Tensor]) -> dict[str, Any]:
+        classes = {
+            key: value for key, value in flatten(config, "model.").items() if key.endswith("class_path")
+        }
+        return classes | {f"the shape of {name}": tuple(tensor.shape) for name, tensor in weights.items()}
+
+    stored = outline(checkpoint[RECORD]["config"]["model"], checkpoint["state_dict"])
+    present = outline(describe(method), method.state_dict())
+    for key in stored | present:
+        if stored.get(key) != present.get(key):
+            raise InputError(
+                f"{path}: does not fit the model. In it {key} is {stored.get(key, 'absent')}, and here "
+                f"{present.get(key, 'absent')}. Keep the checkpoint's model settings, or start a new run."
+            )
+
+
+def check_same_run(trainer: Any, record: dict[str, Any], seed: int | None) -> None:
+    """Refuse another split, which could score on training tasks, and for `fit` another seed or dataset."""
+    path, data = trainer.ckpt_path, trainer.datamodule
+    if data.split != record["split"]:
+        raise InputError(
+            f"{path}: does not fit the data, as its task split is another. Keep its train_tasks, val_tasks, "
+            "test_tasks, shuffle_tasks, task_seed and number of tasks, or start a new run."
+        )
+    tasks = record["tasks"]
+    if not (tasks is None or data.tasks is None or _equal(tasks.cpu(), data.tasks)):
+        raise InputError(
+            f"{path}: does not fit the data, as its folders stood for other tasks. "
+            "Use a dataset of the same task list, or start a new run."
+        )
+    if trainer.state.fn != "fit":
+        return
+    if seed not in (None, record["config"]["seed_everything"]):
+        raise InputError(
+            f"{path}: was trained with seed_everything {record['config']['seed_everything']}, not {seed}. "
+            "Keep the seed, or start a new run in another folder."
+        )
+    if data.fingerprint != record["fingerprint"]:
+        raise InputError(
+            f"{path}: does not fit the data, as the selected transitions in {data.data_dir} are not those it "
+            "was trained on. Restore the dataset and its selection, or start a new run in another folder."
+        )
+
+
+def _equal(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first, second, atol=1e-5)

@@ -1,0 +1,51 @@
+"""ReLU networks. Shapes: M tasks, B rows per task, Z latent size."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lit_metarl.runtime.errors import InputError, require_choice
+
+#: Hidden layers start as torch's do (`fan_in`), or as in rlkit (`fan_out`): weights within
+#: ±1/√fan_out and biases at 0.1. The latter makes a narrow input faint, and early learning slow.
+Initialisation = Literal["fan_in", "fan_out"]
+
+
+def check_layers(hidden_sizes: Sequence[int], initialisation: str) -> None:
+    require_choice("initialisation", initialisation, ("fan_in", "fan_out"))
+    if not hidden_sizes or min(hidden_sizes) < 1:
+        raise InputError(f"hidden_sizes is {list(hidden_sizes)}. Give at least one positive width.")
+
+
+class MLP(nn.Module):
+    """(..., input_size) -> (..., output_size). The output starts near 0, within `output_scale`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_sizes: Sequence[int],
+        output_size: int,
+        initialisation: Initialisation,
+        output_scale: float = 3e-3,
+    ) -> None:
+        super().__init__()
+        layers = [nn.Linear(*sizes) for sizes in pairwise([input_size, *hidden_sizes, output_size])]
+        if initialisation == "fan_out":
+            for layer in layers[:-1]:
+                nn.init.uniform_(layer.weight, -(layer.out_features**-0.5), layer.out_features**-0.5)
+                nn.init.constant_(layer.bias, 0.1)
+        for parameter in layers[-1].parameters():
+            nn.init.uniform_(parameter, -output_scale, output_scale)
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Several inputs are joined along their last axis."""
+        hidden = torch.cat(inputs, dim=-1).flatten(end_dim=-2)
+        *inner, last = self.layers
+        for layer in inner:
+            hidden = functional.linear(hidden, layer.weight, layer.bias).relu_()
+        return functional.linear(hidden, last.weight, last.bias).unflatten(0, inputs[0].shape[:-1])

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, random streams, collectives and files."""

@@ -1,0 +1,47 @@
+"""The checkpoint file: a Lightning checkpoint with our record of the run under one key."""
+
+import zipfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lit_metarl.runtime.errors import InputError
+
+FORMAT_VERSION = 1
+RECORD = "lit_metarl"
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Load a checkpoint onto the CPU, without running code from it."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint. Give a file from a run's checkpoints folder.")
+    try:
+        # torch.load skips the checksums, so a flipped bit would become a silently wrong weight.
+        with zipfile.ZipFile(path) as archive:
+            intact = archive.testzip() is None
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True) if intact else None
+    except PermissionError:
+        raise
+    except Exception:  # Damage surfaces as almost any error type.
+        checkpoint = None
+    if checkpoint is None:
+        raise InputError(
+            f"{path}: the checkpoint is damaged, or holds more than tensors and plain data. "
+            "Copy it again, or use another from the run's checkpoints folder."
+        )
+    if not isinstance(checkpoint, dict) or RECORD not in checkpoint:
+        raise InputError(f"{path}: not a lit_metarl checkpoint. Give one that `fit` wrote.")
+    version = checkpoint[RECORD]["format_version"]
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: checkpoint format {version} is newer than this release reads ({FORMAT_VERSION}). "
+            "Upgrade lit_metarl."
+        )
+    return checkpoint
+
+
+def library_versions() -> dict[str, str]:
+    names = ("lit-metarl", "torch", "pytorch-lightning", "tensordict", "numpy")
+    return {name: metadata.version(name) for name in names}

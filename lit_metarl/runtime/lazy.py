@@ -1,0 +1,16 @@
+"""Package exports that load on first use, so that commands which need no torch do not wait for it."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+
+def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
+    """A module `__getattr__` that fetches each name from the submodule given for it."""
+
+    def fetch(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+
+    return fetch

@@ -1,0 +1,202 @@
+"""`inspect`: reads a whole dataset, sums it up and lists every problem."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from lit_metarl.data.episodes import Episode, Shape, read_episode
+from lit_metarl.data.folders import EpisodeFile, episode_files, require_folders, task_folders
+from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
+from lit_metarl.data.shapes import CommonShape
+from lit_metarl.runtime.console import track
+from lit_metarl.runtime.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from lit_metarl.envs.family import TaskFamily
+
+_ROWS_CHECKED_PER_TASK = 64
+
+
+class _Read(NamedTuple):
+    """What is kept of a file that could be read. `sums` and `peaks` are per column."""
+
+    task: int
+    path: Path
+    file: EpisodeFile
+    length: int
+    sums: np.ndarray
+    peaks: np.ndarray
+
+
+@dataclass
+class Inspection:
+    """What a dataset holds. `rich.print` shows it, and `problems` is empty for a sound one."""
+
+    root: Path
+    tasks: int
+    problems: list[str] = field(default_factory=list)
+    _files: list[_Read] = field(default_factory=list, repr=False)
+    _shape: Shape | None = None
+    _manifest: Manifest | None = field(default=None, repr=False)
+    _notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.problems.append(str(error))
+
+    def __rich__(self) -> Group:
+        rows = sum(read.length for read in self._files)
+        summary = f"{self.tasks:,} tasks, {len(self._files):,} files, {rows:,} rows"
+        lines = [str(self.root), f"{summary}; {self._shape}" if self._shape else summary, *self._notes]
+        verdict = [
+            f"Problems: {len(self.problems) or 'none'}",
+            *(f"- {problem}" for problem in self.problems),
+        ]
+        return Group(*map(Text, lines), self._checkpoints(), Text("\n".join(verdict) + "\n"))
+
+    def _checkpoints(self) -> Table:
+        table = Table(
+            "step", "policy", "actions", "tasks", "files", "rows", "length", "logged return", box=None
+        )
+        groups = defaultdict(list)
+        for read in self._files:
+            groups[read.file.step, read.file.sampled].append(read)
+        behaviour = self._manifest.behaviour if self._manifest else []
+        for (step, sampled), reads in sorted(groups.items()):
+            lengths = [read.length for read in reads]
+            returns = [read.sums[self._shape.columns["reward"]] for read in reads] if self._shape else []
+            cells = [
+                step,
+                next((entry.get("quality", "") for entry in behaviour if entry.get("step") == step), ""),
+                "sampled" if sampled else "mean",
+                len({read.task for read in reads}),
+                f"{len(reads):,}",
+                f"{sum(lengths):,}",
+                " to ".join(map(str, sorted({min(lengths), max(lengths)}))),
+                f"{np.mean(returns):.2f} ± {np.std(returns):.2f}" if returns else "",
+            ]
+            table.add_row(*(Text(str(cell)) for cell in cells))
+        return table
+
+
+def inspect(
+    data_dir: str | Path,
+    *,
+    family: TaskFamily | str | None = None,
+    task_list: str | None = None,
+    task_count: int | None = None,
+    observation_size: int | None = None,
+) -> Inspection:
+    """Read every episode file. The other arguments are those of `OfflineDataModule`."""
+    root = Path(data_dir).expanduser()
+    folders = task_folders(root)
+    report = Inspection(root, len(folders))
+    with report._noting():
+        report._manifest = read_manifest(root)
+    manifest = report._manifest
+    report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
+    with report._noting():
+        require_folders(
+            root, folders, range(len(manifest.tasks) if manifest else task_count or max(folders) + 1)
+        )
+
+    samples = _read_all(report, folders, observation_size)
+    if (shape := report._shape) is None:
+        return report
+    if outside := [
+        read.path for read in report._files if read.peaks[shape.columns["action"]].max() > 1 + 1e-6
+    ]:
+        report.problems.append(
+            f"{listing(outside, 3)}: actions leave [-1, 1], where policies act. Rescale them."
+        )
+    scale = None
+    with report._noting():
+        if (scale := read_observation_scale(root, shape.observation_size)) is not None:
+            report._notes.append("Observations are stored divided by normalizer.npz.")
+    if manifest or family:
+        with report._noting():
+            _check_against_family(report, folders, samples, scale, family, task_list, task_count)
+    return report
+
+
+def _read_all(
+    report: Inspection, folders: dict[int, Path], observation_size: int | None
+) -> dict[int, np.ndarray]:
+    """Fill in the report's files and shape, and return a few rows of each task."""
+    # Files by their own shape, so that the odd ones are blamed and not whichever come after them.
+    kinds: dict[object, list[_Read]] = defaultdict(list)
+    longest: dict[object, tuple[Path, Episode]] = {}
+    samples: dict[tuple[int, int], np.ndarray] = {}
+    for task, folder in track(folders.items(), "Reading tasks"):
+        with report._noting():
+            for file in episode_files(folder):
+                with report._noting():
+                    episode = read_episode(path := folder / file.name)
+                    rows, kind = episode.rows, (episode.rows.shape[1], episode.shape)
+                    kinds[kind].append(
+                        _Read(task, path, file, len(rows), rows.sum(axis=0), abs(rows).max(axis=0))
+                    )
+                    if kind not in longest or len(rows) > len(longest[kind][1].rows):
+                        longest[kind] = (path, episode)
+                    samples[task, rows.shape[1]] = np.resize(rows, (_ROWS_CHECKED_PER_TASK, rows.shape[1]))
+
+    common = CommonShape(observation_size)
+    for key, reads in sorted(kinds.items(), key=lambda item: -len(item[1])):
+        for read in reads:
+            with report._noting():
+                common.add(read.path, longest[key][1])
+                report._files.append(read)
+    if kinds:
+        with report._noting():
+            report._shape = common.shape
+    return {
+        task: rows
+        for (task, width), rows in samples.items()
+        if report._shape and width == report._shape.width
+    }
+
+
+def _check_against_family(
+    report: Inspection,
+    folders: dict[int, Path],
+    samples: dict[int, np.ndarray],
+    scale: np.ndarray | None,
+    family: TaskFamily | str | None,
+    task_list: str | None,
+    task_count: int | None,
+) -> None:
+    # Only this part needs torch.
+    from tensordict import TensorDict
+
+    from lit_metarl.data.sampler import as_transitions
+    from lit_metarl.data.tasks import check_shape, check_tasks, manifest_family, task_parameters
+    from lit_metarl.envs.registry import make_family
+
+    root, manifest, shape = report.root, report._manifest, report._shape
+    simulator = make_family(family) if family else manifest_family(root, manifest)
+    if simulator is None or shape is None:
+        return
+    check_shape(root, shape, simulator)
+    tasks = task_parameters(root, simulator, manifest, task_list, task_count)
+    if extra := [folders[task].name for task in folders if task >= len(tasks)]:
+        report.problems.append(
+            f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used."
+        )
+    if listed := {task: folders[task] for task in samples if task < len(tasks)}:
+        rows = np.stack([samples[task] for task in listed])
+        logged = TensorDict(as_transitions(rows, shape, scale, simulator), batch_size=rows.shape[:2])
+        check_tasks(listed, simulator, tasks, logged)
+        report._notes.append(f"The logs fit the tasks of {simulator.name}.")

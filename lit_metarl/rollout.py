@@ -11,14 +11,7 @@ from lit_metarl.runtime.random import Stream
 
 @torch.no_grad()
 def run_episode(
-    agent: Agent,
-    belief: Belief,
-    family: TaskFamily,
-    tasks: Tensor,
-    *,
-    greedy: bool,
-    stream: Stream,
-    starts: Stream,
+    agent: Agent, belief: Belief, family: TaskFamily, tasks: Tensor, *, greedy: bool, stream: Stream, starts: Stream
 ) -> tuple[TensorDict, Belief]:
     """Run one episode in each of the (N, P) tasks.
 

@@ -76,9 +76,7 @@ class Checkpoints(InConfig, Checkpoint):
         trainer.strategy.checkpoint_io = _CheckpointFiles()
         if stage == "fit":
             monitor = self._choose_monitor(trainer)
-            self._rule = (
-                (self.mode or ("min" if monitor.startswith("loss/") else "max"), monitor) if monitor else None
-            )
+            self._rule = (self.mode or ("min" if monitor.startswith("loss/") else "max"), monitor) if monitor else None
 
     def _choose_monitor(self, trainer: Trainer) -> str | None:
         data, evaluation = parts(trainer)[1], find(trainer, Evaluation)
@@ -100,12 +98,8 @@ class Checkpoints(InConfig, Checkpoint):
         if self.monitor is None:
             return known[0] if known else None
         if not any(self.monitor.startswith(name.rpartition("/")[0] + "/") for name in known):
-            remedy = (
-                suggest(self.monitor, known) if known else "Turn evaluation on for the val or train split."
-            )
-            raise InputError(
-                f"checkpoints.monitor is {self.monitor}, which this run does not compute. {remedy}"
-            )
+            remedy = suggest(self.monitor, known) if known else "Turn evaluation on for the val or train split."
+            raise InputError(f"checkpoints.monitor is {self.monitor}, which this run does not compute. {remedy}")
         return self.monitor
 
     def _note_score(self, trainer: Trainer) -> None:
@@ -116,9 +110,7 @@ class Checkpoints(InConfig, Checkpoint):
         mode, monitor = self._rule
         if monitor not in result.metrics:
             known = [name for name in result.metrics if "/test/" not in name]
-            raise InputError(
-                f"checkpoints.monitor is {monitor}, which is no metric. {suggest(monitor, known)}"
-            )
+            raise InputError(f"checkpoints.monitor is {monitor}, which is no metric. {suggest(monitor, known)}")
         score, sign = result.metrics[monitor], 1 if mode == "max" else -1
         if math.isfinite(score) and (self._best is None or sign * score > sign * self._best["score"]):
             self._best = {"mode": mode, "monitor": monitor, "score": score, "step": result.step}
@@ -129,9 +121,7 @@ class Checkpoints(InConfig, Checkpoint):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best = state["best"]
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if self._best and self._best["step"] == trainer.global_step:
             checkpoint["best_by"] = "{mode} of {monitor}".format(**self._best)
 

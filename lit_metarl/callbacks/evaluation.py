@@ -105,22 +105,16 @@ class Evaluation(Periodic):
         splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
         known = [task for tasks in data.split.values() for task in tasks]
         if isinstance(self.tasks, Sequence) and (unknown := sorted(set(self.tasks) - set(known))):
-            raise InputError(
-                f"evaluation.tasks names {listing(unknown)}, which no split holds. Leave them out."
-            )
+            raise InputError(f"evaluation.tasks names {listing(unknown)}, which no split holds. Leave them out.")
         if not self.chosen_tasks(data, splits):
-            raise InputError(
-                f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits."
-            )
+            raise InputError(f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits.")
         if self.family is not None and _sizes(self.family) != _sizes(data.family):
             raise InputError(
                 f"evaluation.family {self.family.name} cannot run this data's tasks. Set data.family too, "
                 "to a family with the same observation, action and task sizes."
             )
         if self.family is not None and data.spec.sparse and not self.family.sparse:
-            raise InputError(
-                f"evaluation.family {self.family.name} has no sparse reward. Choose one that has."
-            )
+            raise InputError(f"evaluation.family {self.family.name} has no sparse reward. Choose one that has.")
 
     # Scoring
 
@@ -152,16 +146,9 @@ class Evaluation(Periodic):
             episodes = trials.run(protocol)
             scores = score(family, trials.tasks, episodes)
             episodes = episodes.unflatten(0, (len(own), self.repeats))
-            shares.append(
-                (scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone())
-            )
-        all_scores, all_episodes = zip(
-            *(share for shares in gather_objects(shares) for share in shares), strict=True
-        )
-        scores = {
-            name: torch.cat([part[name] for part in all_scores]).view(-1, self.repeats)
-            for name in all_scores[0]
-        }
+            shares.append((scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone()))
+        all_scores, all_episodes = zip(*(share for shares in gather_objects(shares) for share in shares), strict=True)
+        scores = {name: torch.cat([part[name] for part in all_scores]).view(-1, self.repeats) for name in all_scores[0]}
         episodes = TensorDict.cat(all_episodes)  # (tasks, repeats, episodes, T)
         result.episodes[protocol] = episodes[:, 0, -1]
 
@@ -189,9 +176,7 @@ class Evaluation(Periodic):
 
     # validate and test
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         is_last = Path(str(trainer.ckpt_path)).name == LAST.name
         self._chosen_by = "last update" if is_last else checkpoint.get("best_by", "its step")
 
@@ -205,15 +190,12 @@ class Evaluation(Periodic):
     def _report(self, trainer: Trainer, split: str, name: str) -> None:
         method = parts(trainer)[0]
         if trainer.ckpt_path is None and method.updates == 0:
-            raise InputError(
-                "No checkpoint was loaded, so untrained weights would be scored. Give ckpt_path."
-            )
+            raise InputError("No checkpoint was loaded, so untrained weights would be scored. Give ckpt_path.")
         result = self.evaluate(trainer, [split])
         method.log_dict(
-            {key: value for key, value in result.metrics.items() if not key.startswith("loss/")},
-            sync_dist=True,
+            {key: value for key, value in result.metrics.items() if not key.startswith("loss/")}, sync_dist=True
         )
-        if trainer.is_global_zero and find(trainer, RunFolder):
+        if trainer.is_global_zero and find(trainer, RunFolder) is not None:
             loaded = trainer.ckpt_path is not None
             report = {
                 "metrics": result.metrics,
@@ -228,4 +210,4 @@ class Evaluation(Periodic):
 
 
 def _sizes(family: TaskFamily | None) -> tuple[int, int, int] | None:
-    return family and (family.observation_size, family.action_size, family.task_size)
+    return None if family is None else (family.observation_size, family.action_size, family.task_size)

@@ -16,17 +16,12 @@ def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
     method, data = parts(trainer)
     splits = {task: split for split, tasks in data.split.items() for task in tasks}
     tasks = torch.tensor(sorted(splits))
-    rows, draws = (
-        Stream(data.task_seed, "latent rows"),
-        Stream(data.task_seed, "latents", device=method.device),
-    )
+    rows, draws = (Stream(data.task_seed, "latent rows"), Stream(data.task_seed, "latents", device=method.device))
     everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
     samples = []
     with evaluating(method):
         for _ in range(contexts):
-            belief = method.condition(
-                method.to_own_device(data.sampler.sample(tasks, data.context_size, rows))
-            )
+            belief = method.condition(method.to_own_device(data.sampler.sample(tasks, data.context_size, rows)))
             samples.append(method.begin_episode(belief, everywhere, draws)["latent"].cpu())
     variance, mean = torch.var_mean(torch.stack(samples), dim=0, correction=0)
     dump = {"task": tasks.numpy(), "mean": mean.numpy(), "variance": variance.numpy()}

@@ -55,7 +55,7 @@ class Logs(Callback):
             self._logger.write_row()
         self._update_started = time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Any, module: LightningModule, outputs: Any, *_: Any) -> None:
         self._training_seconds += time.perf_counter() - self._update_started
         every, step = trainer.log_every_n_steps, trainer.global_step
         if every and (step % every == 0 or step == trainer.max_steps):
@@ -81,7 +81,8 @@ class Logs(Callback):
             trainer.loggers = [logger for logger in trainer.loggers if logger is not self._logger]
             self._logger = None
 
-    on_exception = on_train_end
+    def on_exception(self, trainer: Trainer, *_: Any) -> None:
+        self.on_train_end(trainer)
 
 
 @torch.no_grad()

@@ -32,9 +32,7 @@ class Plots(Periodic):
         folder = run_folder(trainer)
         for logger in trainer.loggers:
             logger.save()
-        figures.save(
-            figures.learning_curves(read_rows(folder / METRICS)), folder / "plots/learning_curve.png"
-        )
+        figures.save(figures.learning_curves(read_rows(folder / METRICS)), folder / "plots/learning_curve.png")
         figures.save(figures.latent_space(encode_tasks(trainer, contexts=2)), folder / "plots/latents.png")
         _draw_trajectories(trainer, folder / "plots/trajectories.png")
 

@@ -63,7 +63,8 @@ class Progress(ProgressBar):
             self._bar.stop()
             self._bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 def _headline(metrics: dict[str, float]) -> str:

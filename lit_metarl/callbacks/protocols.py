@@ -41,17 +41,13 @@ class Trials:
     def tasks(self) -> Tensor:
         """(N, P)."""
         assert self.data.tasks is not None
-        return self.data.tasks[self.indices.repeat_interleave(self.repeats)].to(
-            self.method.device, self.method.dtype
-        )
+        return self.data.tasks[self.indices.repeat_interleave(self.repeats)].to(self.method.device, self.method.dtype)
 
     def stream(self, name: str, device: torch.device | str = "cpu") -> Stream:
         """Gives a trial the same draws at every evaluation, whichever others share its batch."""
         assert self.data.tasks is not None
         rows = (self.indices[:, None] * self.repeats + torch.arange(self.repeats)).flatten()
-        return Stream(
-            self.data.task_seed, name, device=device, share=(rows, len(self.data.tasks) * self.repeats)
-        )
+        return Stream(self.data.task_seed, name, device=device, share=(rows, len(self.data.tasks) * self.repeats))
 
     def run(self, protocol: ProtocolName) -> TensorDict:
         """(N, E, T) transitions."""

@@ -62,9 +62,7 @@ class RunFolder(InConfig, Callback):
         try:
             self._lock.acquire()
         except Timeout:
-            raise InputError(
-                f"{folder}: another process is training here. Stop it, or use another folder."
-            ) from None
+            raise InputError(f"{folder}: another process is training here. Stop it, or use another folder.") from None
         versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
         config = yaml.safe_dump(run_config(trainer), sort_keys=False, allow_unicode=True)
         write_text(folder / runs.CONFIG, f"{_HEADER}{versions}\n{config}")
@@ -107,9 +105,6 @@ def _require_free(folder: Path) -> None:
         )
     config = folder / runs.CONFIG
     ours = config.exists() and config.read_bytes().startswith(_HEADER.encode())
-    at_risk = [
-        *(folder / runs.CHECKPOINTS).glob("*.ckpt"),
-        *([] if ours else [config, folder / runs.METRICS]),
-    ]
+    at_risk = [*(folder / runs.CHECKPOINTS).glob("*.ckpt"), *([] if ours else [config, folder / runs.METRICS])]
     for path in filter(Path.exists, at_risk):
         raise InputError(f"{path}: a new run would overwrite this. Move it, or use another folder.")

@@ -38,7 +38,7 @@ def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float:
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{_EXPONENT}$"), list("-+.0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:float", _number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # A folder named by date.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # A folder named by date.
 
 
 def load_yaml(text: str | bytes) -> Any:
@@ -55,14 +55,10 @@ def read_config(name: str) -> dict[str, Any]:
     if not path.is_file():
         shipped = name.removesuffix(".yaml")
         if shipped not in shipped_names():
-            raise InputError(
-                f"{name}: neither a config file nor a shipped config. {suggest(shipped, shipped_names())}"
-            )
+            raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, shipped_names())}")
         path = SHIPPED / f"{shipped}.yaml"
     if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(
-            f"{name}: past the limit of {MAX_CONFIG_BYTES // 2**20} MiB for a config. Is it one?"
-        )
+        raise InputError(f"{name}: past the limit of {MAX_CONFIG_BYTES // 2**20} MiB for a config. Is it one?")
     try:
         config = load_yaml(path.read_bytes())
     except yaml.MarkedYAMLError as error:
@@ -71,9 +67,7 @@ def read_config(name: str) -> dict[str, Any]:
     except yaml.YAMLError:
         raise InputError(f"{name}: not readable as text. Save it as UTF-8.") from None
     if not isinstance(config, dict | None):
-        raise InputError(
-            f"{name}: a config must be `key: value` lines. See a run's config.yaml for an example."
-        )
+        raise InputError(f"{name}: a config must be `key: value` lines. See a run's config.yaml for an example.")
     return config or {}
 
 
@@ -87,9 +81,7 @@ def take_configs(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[s
 
 def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> list[str]:
     """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
-    layers = [
-        f"--config={json.dumps(config, ensure_ascii=False, default=str)}" for config in configs if config
-    ]
+    layers = [f"--config={json.dumps(config, ensure_ascii=False, default=str)}" for config in configs if config]
     return [*layers, *(_spell_numbers(before, flag) for before, flag in pairwise(["", *flags]))]
 
 
@@ -98,6 +90,4 @@ def _spell_numbers(before: str, flag: str) -> str:
     key, equals, value = flag.partition("=") if flag.startswith("--") else (before, "", flag)
     if key.endswith(("_dir", "_path", "--out")) or not re.fullmatch(rf"{_EXPONENT}|\[[-+.,\s\deE]*\]", value):
         return flag
-    return (key + equals if equals else "") + re.sub(
-        _EXPONENT, lambda number: str(load_yaml(number[0])), value
-    )
+    return (key + equals if equals else "") + re.sub(_EXPONENT, lambda number: str(load_yaml(number[0])), value)

@@ -29,17 +29,11 @@ def collect(arguments: list[str]) -> None:
         noise=(float, "Standard deviation of the action noise. By default 0.5."),
         seed=(int, "Seeds the noise and the starts. By default 0."),
     )
-    parser.add_argument(
-        "--overwrite", type=bool, nargs="?", const=True, default=SUPPRESS, help="Replace a dataset."
-    )
-    parser.add_argument(
-        "-c", "--config", action="config", help="A path or a shipped name. Several may be stacked."
-    )
+    parser.add_argument("--overwrite", type=bool, nargs="?", const=True, default=SUPPRESS, help="Replace a dataset.")
+    parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
     settings = _parse(parser, as_arguments(*take_configs(arguments)))
     if "family" not in settings:
-        raise InputError(
-            "collect needs a family. Give --config, such as collect/sparse-point-robot, or --family."
-        )
+        raise InputError("collect needs a family. Give --config, such as collect/sparse-point-robot, or --family.")
     print(f"Wrote {workflows.collect(**settings)}")
 
 

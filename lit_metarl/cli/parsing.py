@@ -15,15 +15,7 @@ from lit_metarl.runtime.errors import InputError, suggest
 STRICT: dict[str, Any] = {"exit_on_error": False, "allow_abbrev": False}
 
 _UNKNOWN = re.compile(r"(?:Option|does not accept option) '(.+?)'|unrecognized arguments: --([^\s=]+)")
-_NOISE = (
-    "Parser key",
-    "Does not validate",
-    "Subtypes:",
-    "Errors:",
-    "Given value",
-    "Problem with",
-    "Expected a path",
-)
+_NOISE = ("Parser key", "Does not validate", "Subtypes:", "Errors:", "Given value", "Problem with", "Expected a path")
 
 
 @contextmanager
@@ -45,9 +37,7 @@ def _condense(message: str, parser: ArgumentParser) -> str:
     if unknown := _UNKNOWN.search(message):
         key = ".".join([*path, unknown[1] or unknown[2]])
         if classes := re.findall(r"class_path '(.+?)'", message):
-            known = [
-                ".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters
-            ]
+            known = [".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters]
         else:
             known = [action.dest for action in parser._actions if "help" not in action.dest]
         return f"There is no key {key!r}. {suggest(key, known)}"

@@ -43,20 +43,14 @@ def read_request(command: str, arguments: list[str]) -> Request:
     if named is None and command != "fit":
         raise InputError(f"{command} needs trained weights. Give --ckpt_path RUN/{runs.BEST}.")
     if named is None and not configs and not other_flags:
-        raise InputError(
-            "fit needs a method. Give --config, such as focal/sparse-point-robot, or --ckpt_path."
-        )
+        raise InputError("fit needs a method. Give --config, such as focal/sparse-point-robot, or --ckpt_path.")
     # An unknown flag may be a misspelt data_dir, and the parser has the better message for that.
-    data_is_settled = vars(known)["data.data_dir"] or not any(
-        flag.startswith(("--data", "--print")) for flag in flags
-    )
+    data_is_settled = vars(known)["data.data_dir"] or not any(flag.startswith(("--data", "--print")) for flag in flags)
     if data_is_settled and given.get("data.data_dir") is not None:
         task_folders(Path(str(given["data.data_dir"])).expanduser())
 
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
-    return Request(
-        command, configs, flags, named, None if runs.run_of(found) == runs.run_of(named) else found
-    )
+    return Request(command, configs, flags, named, None if runs.run_of(found) == runs.run_of(named) else found)
 
 
 def _checkpoint(name: object, folder: object) -> Path | None:
@@ -65,9 +59,7 @@ def _checkpoint(name: object, folder: object) -> Path | None:
     path = Path(str(name)).expanduser()
     if name in ("last", "best"):
         if not folder:
-            raise InputError(
-                f"--ckpt_path {name} needs a run. Give its folder as --trainer.default_root_dir."
-            )
+            raise InputError(f"--ckpt_path {name} needs a run. Give its folder as --trainer.default_root_dir.")
         path = Path(str(folder)).expanduser() / (runs.LAST if name == "last" else runs.BEST)
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint. Give a file from a run's checkpoints folder.")

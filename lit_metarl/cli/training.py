@@ -65,9 +65,7 @@ class _CLI(LightningCLI):
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         """Only the one that was asked for, since each takes a while to set up."""
-        return {
-            self.request.command: super().subcommands()[self.request.command] | {"verbose", "weights_only"}
-        }
+        return {self.request.command: super().subcommands()[self.request.command] | {"verbose", "weights_only"}}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for callback in _CALLBACKS:
@@ -106,11 +104,7 @@ class _CLI(LightningCLI):
         parser, config = self._parser(self.request.command), self.config[self.request.command]
         settings = load_yaml(parser.dump(config, skip_validation=True))["trainer"]
         defaults = parser.get_defaults().trainer
-        return {
-            key: value
-            for key, value in settings.items()
-            if value != defaults[key] and key != "default_root_dir"
-        }
+        return {key: value for key, value in settings.items() if value != defaults[key] and key != "default_root_dir"}
 
     def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
         found = self.request.found

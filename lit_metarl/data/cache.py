@@ -48,11 +48,7 @@ def default_cache_dir() -> Path:
 
 
 def open_table(
-    cache_dir: Path,
-    name: str,
-    sources: Sources,
-    observation_size: int | None,
-    verify: Callable[[Table], None],
+    cache_dir: Path, name: str, sources: Sources, observation_size: int | None, verify: Callable[[Table], None]
 ) -> Table:
     """Map the table of `sources`, building it first if they have changed.
 
@@ -94,9 +90,7 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
         for name in names:
             # The change time also catches an edit whose tool put the modification time back.
             status = os.stat(f"{folder}/{name}")  # noqa: PTH116  A Path each is slow.
-            digest.update(
-                f"{task}/{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode()
-            )
+            digest.update(f"{task}/{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
     return digest.hexdigest()
 
 

@@ -122,7 +122,5 @@ def episode_bytes(rows: np.ndarray, shape: Shape) -> bytes:
     file = io.BytesIO()
     npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(cells))
     # The original loaders run on NumPy 1.19, which has only the old module name. NumPy 2 knows both.
-    file.write(
-        pickle.dumps(cells, protocol=3).replace(b"numpy._core.multiarray", b"numpy.core.multiarray", 1)
-    )
+    file.write(pickle.dumps(cells, protocol=3).replace(b"numpy._core.multiarray", b"numpy.core.multiarray", 1))
     return file.getvalue()

@@ -119,8 +119,10 @@ class Selection:
         return chosen
 
     def _wanted_steps(self, existing: list[int]) -> set[int]:
+        if isinstance(self.steps, int):
+            return {self.steps}
         if not isinstance(self.steps, str):
-            return set(self.steps) if isinstance(self.steps, Sequence) else {self.steps}
+            return set(self.steps)
         if bounds := _STEP_RANGE.fullmatch(self.steps):
             first, last = int(bounds[1] or 0), int(bounds[2] or existing[-1])
             return {step for step in existing if first <= step <= last}

@@ -40,13 +40,9 @@ class Manifest:
         object.__setattr__(self, "tasks", tasks.tolist())
         if not (isinstance(self.family, str) and isinstance(self.family_settings, dict)):
             raise ValueError("family must be a name, and family_settings an object")
-        if not (
-            isinstance(self.behaviour, list) and all(isinstance(entry, dict) for entry in self.behaviour)
-        ):
+        if not (isinstance(self.behaviour, list) and all(isinstance(entry, dict) for entry in self.behaviour)):
             raise ValueError("behaviour must be a list of objects")
-        if self.episode_limit is not None and not (
-            type(self.episode_limit) is int and self.episode_limit > 0
-        ):
+        if self.episode_limit is not None and not (type(self.episode_limit) is int and self.episode_limit > 0):
             raise ValueError("episode_limit must be a positive whole number")
 
     def to_json(self) -> str:
@@ -64,9 +60,7 @@ def read_manifest(root: Path) -> Manifest | None:
         if not isinstance(content, dict) or not {"format_version", "family", "tasks"} <= content.keys():
             raise ValueError("it needs format_version, family and tasks")
         if content["format_version"] <= FORMAT_VERSION:
-            return Manifest(
-                **{key.name: content[key.name] for key in fields(Manifest) if key.name in content}
-            )
+            return Manifest(**{key.name: content[key.name] for key in fields(Manifest) if key.name in content})
     except (OSError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{path}: not a valid manifest ({error}). "

@@ -101,12 +101,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
         self.family = None if family is None else make_family(family)
         self.task_list, self.task_count, self.task_seed = task_list, task_count, task_seed
         self._split_tasks = partial(
-            split_tasks,
-            train=train_tasks,
-            val=val_tasks,
-            test=test_tasks,
-            shuffle=shuffle_tasks,
-            seed=task_seed,
+            split_tasks, train=train_tasks, val=val_tasks, test=test_tasks, shuffle=shuffle_tasks, seed=task_seed
         )
         self._selection = Selection(steps, files_per_task, actions)
         self._test_selection = Selection(
@@ -129,18 +124,14 @@ class OfflineDataModule(Configurable, LightningDataModule):
         self.family = self.family or manifest_family(root, manifest)
         if self.family is not None:
             self.tasks = task_parameters(root, self.family, manifest, self.task_list, self.task_count)
-        self.split = self._split_tasks(
-            len(manifest.tasks) if manifest else self.task_count or max(folders) + 1
-        )
+        self.split = self._split_tasks(len(manifest.tasks) if manifest else self.task_count or max(folders) + 1)
         self._check_split(stage)
         self._train_tasks = torch.tensor(self.split["train"])
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
         used = sorted(task for tasks in self.split.values() for task in tasks)
         require_folders(root, folders, used)
-        selections = dict.fromkeys(used, self._selection) | dict.fromkeys(
-            self.split["test"], self._test_selection
-        )
+        selections = dict.fromkeys(used, self._selection) | dict.fromkeys(self.split["test"], self._test_selection)
         sources = {
             task: (folders[task], [file.name for file in selection.choose(folders[task])])
             for task, selection in selections.items()
@@ -156,9 +147,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
     def _check_split(self, stage: str | None) -> None:
         split = {"validate": "val", "test": "test"}.get(stage or "")
         if split and not self.split[split]:
-            raise InputError(
-                f"This run has no {split} tasks. Train with {split}_tasks above 0 to score on them."
-            )
+            raise InputError(f"This run has no {split} tasks. Train with {split}_tasks above 0 to score on them.")
         if stage == "fit" and self.tasks_per_batch % world_size():
             raise InputError(
                 f"tasks_per_batch is {self.tasks_per_batch}, which {world_size()} devices cannot share equally. "
@@ -175,9 +164,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
         if self.family is not None:
             check_shape(self.data_dir, table.shape, self.family)
         if self.observation_size not in (None, table.shape.observation_size):
-            raise InputError(
-                f"observation_size is {self.observation_size}, but the files have {table.shape}."
-            )
+            raise InputError(f"observation_size is {self.observation_size}, but the files have {table.shape}.")
         limit = self.episode_limit or table.longest_episode
         if table.longest_episode > limit:
             raise InputError(
@@ -187,9 +174,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
         self.sampler = Sampler(table, limit, scale, self.family)
         if self.family is not None and self.tasks is not None:
-            logged = self.sampler.sample(
-                torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check")
-            )
+            logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
             check_tasks(folders, self.family, self.tasks, logged)
         self.fingerprint = table.fingerprint
         self.spec = Spec(
@@ -228,12 +213,14 @@ class OfflineDataModule(Configurable, LightningDataModule):
             parts["extra"] = extra.unflatten(1, (extra_batches, self.rows_per_task))
         return TensorDict(parts, batch_size=[len(tasks)])
 
+    def on_before_batch_transfer(self, batch: TensorDict, dataloader_idx: int) -> TensorDict:
+        # Lightning converts a batch to float64 as if it were a dict, which loses its axes.
+        return batch if batch.batch_dims else batch.auto_batch_size_()
+
     def train_dataloader(self) -> Updates:
         assert self.trainer is not None
         method: Any = self.trainer.lightning_module
-        return Updates(
-            self.trainer, lambda step: self.training_batch(method.seed, step, method.extra_batches)
-        )
+        return Updates(self.trainer, lambda step: self.training_batch(method.seed, step, method.extra_batches))
 
     def val_dataloader(self) -> OneBatch:
         return OneBatch(self.held_out_batch("val" if self.split["val"] else "train"))

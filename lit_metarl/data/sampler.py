@@ -34,11 +34,7 @@ class Sampler:
     """
 
     def __init__(
-        self,
-        table: Table,
-        episode_limit: int,
-        observation_scale: np.ndarray | None,
-        family: TaskFamily | None,
+        self, table: Table, episode_limit: int, observation_scale: np.ndarray | None, family: TaskFamily | None
     ) -> None:
         self._table, self._observation_scale, self._family = table, observation_scale, family
         self._terminal_below = episode_limit if family is None or family.terminates else 0

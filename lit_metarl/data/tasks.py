@@ -47,9 +47,7 @@ def task_parameters(
             f"{root / MANIFEST}: its tasks have {tasks.shape[1]} parameters, and those of {family.name} "
             f"{family.task_size}. Use the family that made the data, {manifest.family}."
         )
-    if task_list is not None and not torch.allclose(
-        tasks, family.task_list(task_list, len(tasks)), atol=1e-5
-    ):
+    if task_list is not None and not torch.allclose(tasks, family.task_list(task_list, len(tasks)), atol=1e-5):
         raise InputError(
             f"{root / MANIFEST}: its {manifest.family} tasks are not {family.name}'s task_list {task_list!r}. "
             "Use the family that made the data, or set task_list to null to take the manifest's tasks."

@@ -19,15 +19,11 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if not out.is_dir():
         raise InputError(f"{out}: is a file. Choose a folder for out.")
     names = sorted(path.name for path in out.iterdir() if not path.name.startswith((".DS_Store", "._")))
-    others = [
-        name for name in names if not TASK_FOLDER.fullmatch(name) and name not in (MANIFEST, NORMALIZER)
-    ]
+    others = [name for name in names if not TASK_FOLDER.fullmatch(name) and name not in (MANIFEST, NORMALIZER)]
     if names != others and not overwrite:
         raise InputError(f"{out}: already holds a dataset. Choose another folder for out, or set overwrite.")
     if others:
-        raise InputError(
-            f"{out}: holds other files ({listing(others)}). Move them, or choose another folder for out."
-        )
+        raise InputError(f"{out}: holds other files ({listing(others)}). Move them, or choose another folder for out.")
 
 
 @contextmanager

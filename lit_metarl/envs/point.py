@@ -90,8 +90,8 @@ class _Point(TaskFamily):
         paths = torch.cat([episodes["observation"][:, :1], episodes["next_observation"]], dim=1)
         for path, colour in zip(paths.numpy(), colours, strict=True):
             axes.plot(*path.T, color=colour, linewidth=1.2, marker=".", markersize=3)
-        goals = self._goals(tasks).numpy()
-        axes.scatter(*goals.T, c=colours, marker="*", s=110, edgecolors="black", linewidths=0.5, zorder=3)
+        x, y = self._goals(tasks).numpy().T
+        axes.scatter(x, y, c=colours, marker="*", s=110, edgecolors="black", linewidths=0.5, zorder=3)
         axes.set(xlabel="x", ylabel="y")
         axes.set_aspect("equal", adjustable="datalim")
 

@@ -21,11 +21,7 @@ def split_tasks(
     Test tasks are chosen first, so they stay the same when validation tasks are carved out.
     """
     portions = {"test": test, "val": val, "train": train}
-    split = {
-        name: _named(name, portion, count)
-        for name, portion in portions.items()
-        if isinstance(portion, Sequence)
-    }
+    split = {name: _named(name, portion, count) for name, portion in portions.items() if isinstance(portion, Sequence)}
     for first, second in combinations(split, 2):
         if shared := sorted(set(split[first]) & set(split[second])):
             raise InputError(
@@ -64,7 +60,5 @@ def _size(name: str, portion: float, count: int) -> int:
     if 0 < portion < 1:
         return max(1, round(portion * count))
     if portion < 0 or not float(portion).is_integer():
-        raise InputError(
-            f"{name}_tasks is {portion}. Give a count, a fraction below 1, or a list of indices."
-        )
+        raise InputError(f"{name}_tasks is {portion}. Give a count, a fraction below 1, or a list of indices.")
     return int(portion)

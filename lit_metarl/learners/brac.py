@@ -96,11 +96,7 @@ class BRAC(Learner):
         self.learning_rate, self.dual_learning_rate = learning_rate, dual_learning_rate
         self.decay_updates, self.target_rate = decay_updates, target_rate
         self.discount, self.reward_scale = discount, reward_scale
-        self.temperature, self.output_penalty, self.cloning_weight = (
-            temperature,
-            output_penalty,
-            cloning_weight,
-        )
+        self.temperature, self.output_penalty, self.cloning_weight = (temperature, output_penalty, cloning_weight)
         self.first_alpha, self.alpha_max, self.alpha_rate = alpha, alpha_max, alpha_rate
         self.target_divergence = target_divergence
         self.extra_batches = 0 if mode == "none" else dual_steps - 1
@@ -109,9 +105,7 @@ class BRAC(Learner):
 
     def build(self, spec: Spec, latent_size: int) -> None:
         def network(input_size: int, output_size: int = 1, output_scale: float = 3e-3) -> MLP:
-            return MLP(
-                input_size + latent_size, self.hidden_sizes, output_size, self.initialisation, output_scale
-            )
+            return MLP(input_size + latent_size, self.hidden_sizes, output_size, self.initialisation, output_scale)
 
         pair_size = spec.observation_size + spec.action_size
         self.actor = network(spec.observation_size, 2 * spec.action_size, output_scale=1e-3)
@@ -128,9 +122,7 @@ class BRAC(Learner):
             for name in ("actor", "critics", "value")
         }
         if self.mode != "none":
-            trainables["dual_critic"] = Trainable(
-                self.dual_critic, self.dual_learning_rate, self.decay_updates
-            )
+            trainables["dual_critic"] = Trainable(self.dual_critic, self.dual_learning_rate, self.decay_updates)
         return trainables
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
@@ -143,15 +135,15 @@ class BRAC(Learner):
         return _Proposal(policy, *policy.sample(stream.normal(policy.mean)))
 
     def _lower_q(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
-        first, second = (critic(observation, action, latent) for critic in self.critics)
+        first, second = (critic(observation, action, latent, frozen=True) for critic in self.critics)
         return first.minimum(second).squeeze(-1)
 
     # Losses
 
-    def divergence(self, logged: TensorDict, proposed: Tensor, latent: Tensor) -> Tensor:
+    def divergence(self, logged: TensorDict, proposed: Tensor, latent: Tensor, *, frozen: bool = True) -> Tensor:
         """(M, B): D = log f(c(s, ã)) - f(c(s, a)) + 1, with f the softplus."""
         own, behaviour = (
-            softplus(self.dual_critic(logged["observation"], action, latent)).squeeze(-1)
+            softplus(self.dual_critic(logged["observation"], action, latent, frozen=frozen)).squeeze(-1)
             for action in (proposed, logged["action"])
         )
         return (own + 1e-8).log() - behaviour + 1
@@ -163,7 +155,8 @@ class BRAC(Learner):
         """
         between = proposed.lerp(logged["action"].to(proposed), stream.uniform(proposed[..., :1]))
         excess = (self.dual_critic(logged["observation"], between, latent).abs() - 1).relu()
-        return _DUAL_BOUND_WEIGHT * excess.square().mean() - self.divergence(logged, proposed, latent).mean()
+        divergence = self.divergence(logged, proposed, latent, frozen=False)
+        return _DUAL_BOUND_WEIGHT * excess.square().mean() - divergence.mean()
 
     def critic_loss(self, logged: TensorDict, latent: Tensor, penalty: Tensor | float) -> Tensor:
         """Both critics against κr + γ(1 - terminated)(V̄(s') - αD), with αD in value mode only."""
@@ -179,9 +172,7 @@ class BRAC(Learner):
     def value_loss(self, logged: TensorDict, latent: Tensor, soft_q: Tensor) -> Tensor:
         return mse_loss(self.value(logged["observation"], latent).squeeze(-1), soft_q.detach())
 
-    def actor_loss(
-        self, logged: TensorDict, policy: TanhGaussian, soft_q: Tensor, penalty: Tensor | float
-    ) -> Tensor:
+    def actor_loss(self, logged: TensorDict, policy: TanhGaussian, soft_q: Tensor, penalty: Tensor | float) -> Tensor:
         outputs = policy.mean.square().mean() + policy.log_std.square().mean()
         loss = (penalty - soft_q).mean() + self.output_penalty * outputs
         if self.cloning_weight:
@@ -215,9 +206,7 @@ class BRAC(Learner):
         descend("actor", metrics["loss/actor"])
 
         with torch.no_grad():
-            torch._foreach_lerp_(
-                [*self.target_value.parameters()], [*self.value.parameters()], self.target_rate
-            )
+            torch._foreach_lerp_([*self.target_value.parameters()], [*self.value.parameters()], self.target_rate)
             if self.mode != "none":
                 (excess,) = average([divergence.mean() - self.target_divergence])
                 self.alpha.add_(self.alpha_rate * excess).clamp_(0, self.alpha_max)
@@ -238,9 +227,7 @@ class BRAC(Learner):
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
         latent = latent[:, None].expand(*transitions.batch_size, -1)
         proposal = self._propose(transitions["observation"], latent, stream)
-        penalty = (
-            0.0 if self.mode == "none" else self.alpha * self.divergence(transitions, proposal.action, latent)
-        )
+        penalty = 0.0 if self.mode == "none" else self.alpha * self.divergence(transitions, proposal.action, latent)
         q = self._lower_q(transitions["observation"], proposal.action, latent)
         soft_q = q - self.temperature * proposal.log_density
         return {

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from pytorch_lightning import LightningModule
@@ -19,6 +19,7 @@ from lit_metarl.runtime.errors import InputError, TrainingDiverged
 from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.settings import Configurable, rebuild
 
+_CHECK_EVERY = 50
 _PRECISIONS = ("32-true", "64-true")
 
 
@@ -27,6 +28,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     #: How many batches of transitions one update needs besides the first.
     extra_batches = 0
+    dtype: torch.dtype
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,15 +59,11 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer
         if trainer.datamodule is None:
-            raise InputError(
-                "A method takes its shapes from a lit_metarl DataModule. Pass one as `datamodule`."
-            )
+            raise InputError("A method takes its shapes from a lit_metarl DataModule. Pass one as `datamodule`.")
         if stage == "fit" and trainer.max_steps < 1:
             raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
         if trainer.precision not in _PRECISIONS:
-            raise InputError(
-                f"trainer.precision cannot be {trainer.precision}. Use {' or '.join(_PRECISIONS)}."
-            )
+            raise InputError(f"trainer.precision cannot be {trainer.precision}. Use {' or '.join(_PRECISIONS)}.")
         if stage == "fit":
             self.seed = self._given_seed() or 0
         self.ensure_built(trainer.datamodule.spec)
@@ -91,8 +89,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         self._trainables = self.trainables()
         self._optimisers = {
             name: torch.optim.Adam(
-                [parameter for parameter in trainable.network.parameters() if parameter.requires_grad],
-                fused=True,
+                [parameter for parameter in trainable.network.parameters() if parameter.requires_grad], fused=True
             )
             for name, trainable in self._trainables.items()
         }
@@ -103,9 +100,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
         """A batch of the data's, on this module's device and in its precision."""
         if self.device.type == "cpu" and self.dtype == torch.float32:
             return batch
-        return batch.apply(
-            lambda part: part.to(self.device, self.dtype if part.is_floating_point() else None)
-        )
+        moved = batch.apply(lambda part: part.to(self.device, self.dtype if part.is_floating_point() else None))
+        return cast(TensorDict, moved)
 
     # Training
 
@@ -155,10 +151,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
             )
 
     def on_train_batch_end(self, *_: Any) -> None:
-        if (
-            self.updates % max(self.trainer.log_every_n_steps, 1) == 0
-            or self.updates == self.trainer.max_steps
-        ):
+        if self.updates % _CHECK_EVERY == 0 or self.updates == self.trainer.max_steps:
             self.check_finite()
 
     # Held-out losses

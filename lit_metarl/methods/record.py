@@ -44,9 +44,7 @@ def record_run(trainer: Any) -> dict[str, Any]:
 
 def stored_spec(record: dict[str, Any]) -> Spec:
     spec = record["spec"]
-    return Spec(
-        **spec | {"observation_scale": spec["observation_scale"] and tuple(spec["observation_scale"])}
-    )
+    return Spec(**spec | {"observation_scale": spec["observation_scale"] and tuple(spec["observation_scale"])})
 
 
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
@@ -61,9 +59,7 @@ def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> N
         )
 
     def outline(config: dict[str, Any], weights: dict[str, torch.Tensor]) -> dict[str, Any]:
-        classes = {
-            key: value for key, value in flatten(config, "model.").items() if key.endswith("class_path")
-        }
+        classes = {key: value for key, value in flatten(config, "model.").items() if key.endswith("class_path")}
         return classes | {f"the shape of {name}": tuple(tensor.shape) for name, tensor in weights.items()}
 
     stored = outline(checkpoint[RECORD]["config"]["model"], checkpoint["state_dict"])

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lit_metarl.runtime.errors import InputError, require_choice
+from lit_metarl.runtime.matmul import relu_network
 
 #: Hidden layers start as torch's do (`fan_in`), or as in rlkit (`fan_out`): weights within
 #: ±1/√fan_out and biases at 0.1. The latter makes a narrow input faint, and early learning slow.
@@ -42,10 +42,9 @@ class MLP(nn.Module):
             nn.init.uniform_(parameter, -output_scale, output_scale)
         self.layers = nn.ModuleList(layers)
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        """Several inputs are joined along their last axis."""
-        hidden = torch.cat(inputs, dim=-1).flatten(end_dim=-2)
-        *inner, last = self.layers
-        for layer in inner:
-            hidden = functional.linear(hidden, layer.weight, layer.bias).relu_()
-        return functional.linear(hidden, last.weight, last.bias).unflatten(0, inputs[0].shape[:-1])
+    def forward(self, *inputs: Tensor, frozen: bool = False) -> Tensor:
+        """Several inputs are joined along their last axis. If `frozen`, gradients reach only the inputs."""
+        parameters: list[Any] = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
+        rows = torch.cat(inputs, dim=-1).flatten(end_dim=-2)
+        output = relu_network(rows, [tensor.detach() if frozen else tensor for tensor in parameters])
+        return output.unflatten(0, inputs[0].shape[:-1])

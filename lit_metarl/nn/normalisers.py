@@ -22,7 +22,7 @@ class ObservationScale(nn.Module):
     def batch(self, batch: TensorDict) -> TensorDict:
         """The transitions that a learner trains on, with their observations scaled."""
         scaled = batch.exclude("context").copy()
-        for part in scaled.keys() & {"transitions", "extra"}:
+        for part in {"transitions", "extra"}.intersection(scaled.keys()):
             for key in ("observation", "next_observation"):
                 scaled[part][key] = self(batch[part][key])
         return scaled

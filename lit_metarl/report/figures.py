@@ -70,7 +70,8 @@ def latent_space(latents: Mapping[str, np.ndarray]) -> Figure:
     for split, marker in _SPLIT_MARKERS.items():
         if (chosen := latents["split"] == split).any():
             drawn = axes.scatter(
-                *points[chosen].T,
+                points[chosen, 0],
+ points[chosen, 1],
                 c=values[chosen],
                 vmin=values.min(),
                 vmax=values.max(),

@@ -8,9 +8,7 @@ from pathlib import Path
 def read_rows(path: Path) -> list[dict[str, str]]:
     """The rows as written, without their empty cells. A last line that a kill cut short is left out."""
     whole_lines, _, _ = path.read_text(encoding="utf-8-sig").rpartition("\n")
-    return [
-        {name: cell for name, cell in row.items() if cell} for row in csv.DictReader(io.StringIO(whole_lines))
-    ]
+    return [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(io.StringIO(whole_lines))]
 
 
 def curve(rows: list[dict[str, str]], name: str) -> tuple[list[int], list[float]]:

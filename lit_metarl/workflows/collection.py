@@ -75,21 +75,10 @@ def collect(
             agent = NoisyOracle(family, repeated, noise, random_share)
             stream, starts = Stream(seed, "collect", quality), Stream(seed, "collect starts", quality)
             logs, _ = run_episode(
-                agent,
-                agent.prior(len(repeated)),
-                family,
-                repeated,
-                greedy=False,
-                stream=stream,
-                starts=starts,
+                agent, agent.prior(len(repeated)), family, repeated, greedy=False, stream=stream, starts=starts
             )
             _write(root, logs.unflatten(0, (task_count, episodes)), step, f"Writing {quality:<6}")
-            policy = {
-                "quality": quality,
-                "policy": "scripted oracle",
-                "noise": noise,
-                "random_share": random_share,
-            }
+            policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
             behaviour.append({"step": step, **policy, "return": round(float(episode_return(logs).mean()), 4)})
         manifest = Manifest(
             family=family.name,

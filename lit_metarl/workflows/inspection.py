@@ -61,16 +61,11 @@ class Inspection:
         rows = sum(read.length for read in self._files)
         summary = f"{self.tasks:,} tasks, {len(self._files):,} files, {rows:,} rows"
         lines = [str(self.root), f"{summary}; {self._shape}" if self._shape else summary, *self._notes]
-        verdict = [
-            f"Problems: {len(self.problems) or 'none'}",
-            *(f"- {problem}" for problem in self.problems),
-        ]
+        verdict = [f"Problems: {len(self.problems) or 'none'}", *(f"- {problem}" for problem in self.problems)]
         return Group(*map(Text, lines), self._checkpoints(), Text("\n".join(verdict) + "\n"))
 
     def _checkpoints(self) -> Table:
-        table = Table(
-            "step", "policy", "actions", "tasks", "files", "rows", "length", "logged return", box=None
-        )
+        table = Table("step", "policy", "actions", "tasks", "files", "rows", "length", "logged return", box=None)
         groups = defaultdict(list)
         for read in self._files:
             groups[read.file.step, read.file.sampled].append(read)
@@ -109,19 +104,13 @@ def inspect(
     manifest = report._manifest
     report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
     with report._noting():
-        require_folders(
-            root, folders, range(len(manifest.tasks) if manifest else task_count or max(folders) + 1)
-        )
+        require_folders(root, folders, range(len(manifest.tasks) if manifest else task_count or max(folders) + 1))
 
     samples = _read_all(report, folders, observation_size)
     if (shape := report._shape) is None:
         return report
-    if outside := [
-        read.path for read in report._files if read.peaks[shape.columns["action"]].max() > 1 + 1e-6
-    ]:
-        report.problems.append(
-            f"{listing(outside, 3)}: actions leave [-1, 1], where policies act. Rescale them."
-        )
+    if outside := [read.path for read in report._files if read.peaks[shape.columns["action"]].max() > 1 + 1e-6]:
+        report.problems.append(f"{listing(outside, 3)}: actions leave [-1, 1], where policies act. Rescale them.")
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
@@ -132,9 +121,7 @@ def inspect(
     return report
 
 
-def _read_all(
-    report: Inspection, folders: dict[int, Path], observation_size: int | None
-) -> dict[int, np.ndarray]:
+def _read_all(report: Inspection, folders: dict[int, Path], observation_size: int | None) -> dict[int, np.ndarray]:
     """Fill in the report's files and shape, and return a few rows of each task."""
     # Files by their own shape, so that the odd ones are blamed and not whichever come after them.
     kinds: dict[object, list[_Read]] = defaultdict(list)
@@ -146,9 +133,7 @@ def _read_all(
                 with report._noting():
                     episode = read_episode(path := folder / file.name)
                     rows, kind = episode.rows, (episode.rows.shape[1], episode.shape)
-                    kinds[kind].append(
-                        _Read(task, path, file, len(rows), rows.sum(axis=0), abs(rows).max(axis=0))
-                    )
+                    kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), abs(rows).max(axis=0)))
                     if kind not in longest or len(rows) > len(longest[kind][1].rows):
                         longest[kind] = (path, episode)
                     samples[task, rows.shape[1]] = np.resize(rows, (_ROWS_CHECKED_PER_TASK, rows.shape[1]))
@@ -162,11 +147,7 @@ def _read_all(
     if kinds:
         with report._noting():
             report._shape = common.shape
-    return {
-        task: rows
-        for (task, width), rows in samples.items()
-        if report._shape and width == report._shape.width
-    }
+    return {task: rows for (task, width), rows in samples.items() if report._shape and width == report._shape.width}
 
 
 def _check_against_family(
@@ -192,9 +173,7 @@ def _check_against_family(
     check_shape(root, shape, simulator)
     tasks = task_parameters(root, simulator, manifest, task_list, task_count)
     if extra := [folders[task].name for task in folders if task >= len(tasks)]:
-        report.problems.append(
-            f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used."
-        )
+        report.problems.append(f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used.")
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
         logged = TensorDict(as_transitions(rows, shape, scale, simulator), batch_size=rows.shape[:2])

@@ -1,0 +1,50 @@
+"""What the benchmarks share."""
+
+import io
+import pickle
+import time
+from pathlib import Path
+
+import numpy as np
+
+#: GFLOP/s of `product_rate` on the two Zen 3 cores where the original code bases were timed.
+REFERENCE_RATE = 82
+
+
+def product_rate(repeats=200):
+    """GFLOP/s of torch.mm on 4096×256 by 256×256, in fp32."""
+    import torch
+
+    left, right = torch.ones(4096, 256), torch.ones(256, 256)
+    torch.mm(left, right)
+    started = time.perf_counter()
+    for _ in range(repeats):
+        torch.mm(left, right)
+    return repeats * 2 * 4096 * 256 * 256 / (time.perf_counter() - started) / 1e9
+
+
+def write_authors_folder(root, files=50, tasks=100, rows=200, noise=0.5):
+    """Sparse point robot logs as FOCAL's collector leaves them, written without lit_metarl.
+
+    NumPy 1 pickles with its mix of types, episodes of 200 steps, stray files and no manifest.
+    """
+    generator = np.random.default_rng(0)
+    for task, angle in enumerate(np.linspace(0, np.pi, tasks)):
+        folder, goal = Path(root, f"goal_idx{task}"), np.array([np.cos(angle), np.sin(angle)])
+        (folder / "tb").mkdir(parents=True)
+        (folder / "actor_step4800.pkl").write_bytes(b"not an episode")
+        cells = np.empty((files, rows, 4), dtype=object)
+        positions = np.zeros((files, 2), dtype=int)
+        for row in range(rows):
+            actions = np.clip((goal - positions) / 0.1, -1, 1) + generator.normal(0, noise, (files, 2))
+            actions = np.clip(actions, -1, 1).astype(np.float32)
+            moved = positions + 0.1 * actions.astype(np.float64)
+            for column, values in enumerate([positions, actions, -np.linalg.norm(moved - goal, axis=1), moved]):
+                cells[:, row, column] = np.fromiter(values, object, files)
+            positions = moved
+        for number, episode in enumerate(cells):
+            file = io.BytesIO()
+            np.lib.format.write_array_header_1_0(file, {"descr": "|O", "fortran_order": False, "shape": (rows, 4)})
+            file.write(pickle.dumps(episode, protocol=3).replace(b"numpy._core.", b"numpy.core."))
+            (folder / f"trj_evalsample{number}_step4800.npy").write_bytes(file.getvalue())
+    return Path(root)

@@ -1,0 +1,79 @@
+"""Runs shipped configs at full length through the command line, and scores `best.ckpt`.
+
+python benchmarks/learning.py [--cases ...] [--seeds 0 1 2] [--stage validate] [flags for fit]
+
+Tune with `--stage validate`. Each `test` run of an unchanged config is added to results/learning.csv.
+"""
+
+import argparse
+import csv
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from common import REFERENCE_RATE, product_rate, write_authors_folder
+
+CASES = ["sparse-point-robot", "authors-folder", "point-robot", "semicircle", "point-robot-wind"]
+RESULTS = Path(__file__).parent / "results" / "learning.csv"
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", "lit_metarl", *map(str, arguments)], check=True, capture_output=True)
+
+
+def run(case, seed, stage, flags):
+    family, data = "sparse-point-robot" if case == "authors-folder" else case, Path("data", case)
+    if not data.exists() and case == "authors-folder":
+        write_authors_folder(data)
+    elif not data.exists():
+        command("collect", "--config", f"collect/{family}", "--out", data)
+    with TemporaryDirectory() as folder:
+        rate, started = product_rate(), time.perf_counter()
+        # A cache of its own, so that the time includes the first load.
+        places = ["--data.data_dir", data, "--data.cache_dir", f"{folder}/cache", "--trainer.default_root_dir", folder]
+        command("fit", "--config", f"focal/{family}", *places, "--seed_everything", seed, *flags)
+        seconds, rate = time.perf_counter() - started, (rate + product_rate()) / 2
+        command(stage, "--ckpt_path", f"{folder}/checkpoints/best.ckpt")
+        report = json.loads(Path(folder, f"{stage}.json").read_text())
+    split = "test" if stage == "test" else "val"
+    return {
+        "case": case,
+        "seed": seed,
+        "offline": round(report["metrics"][f"offline/{split}/return"], 3),
+        "online": round(report["metrics"][f"online/{split}/return"], 3),
+        "oracle": round(report["metrics"][f"offline/{split}/oracle_return"], 3),
+        "best_step": report["step"],
+        "seconds": round(seconds),
+        "gflops": round(rate),
+        "reference_seconds": round(seconds * rate / REFERENCE_RATE),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--stage", default="test", choices=["validate", "test"])
+    options, flags = parser.parse_known_args()
+    for case in options.cases:
+        rows = []
+        for seed in options.seeds:
+            rows.append(row := run(case, seed, options.stage, flags))
+            print(row, flush=True)
+            if options.stage == "test" and not flags:
+                with RESULTS.open("a", newline="") as file:
+                    writer = csv.DictWriter(file, list(row), lineterminator="\n")
+                    if not file.tell():
+                        writer.writeheader()
+                    writer.writerow(row)
+        returns = [row["offline"] for row in rows]
+        mean, oracle = statistics.mean(returns), rows[0]["oracle"]
+        print(f"{case} {flags}: {mean:.2f} ± {statistics.pstdev(returns):.2f}, oracle {oracle:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+family: point-robot-wind
+task_count: 50

@@ -1,0 +1,2 @@
+family: semicircle
+task_count: 40

@@ -1,0 +1,84 @@
+"""ReLU networks on large CPU batches, through oneDNN and in true fp32.
+
+The maths is that of `linear` and `relu`. The gain is in memory traffic, and on AMD processors in the
+products too, where torch's default library can be up to twice as slow. The choice follows the tensors and
+the build, never a timing, so runs stay repeatable.
+"""
+
+import ctypes
+import functools
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+# Activations of this many rows still fit the last-level cache.
+_ROWS_AT_ONCE = 4096
+_LEAST_WORK = 2**26
+_AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    """(rows, features) through the layers (weight, bias, weight, bias, ...), with ReLU between them."""
+    if _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32:
+        work = len(inputs) * sum(weight.numel() for weight in parameters[::2])
+        if work >= _LEAST_WORK:
+            _keep_freed_memory()
+            return torch.cat([_Fused.apply(rows, *parameters) for rows in inputs.split(_ROWS_AT_ONCE)])
+    for weight, bias in zip(parameters[:-2:2], parameters[1:-2:2], strict=True):
+        inputs = torch.nn.functional.linear(inputs, weight, bias).relu_()
+    return torch.nn.functional.linear(inputs, *parameters[-2:])
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """By default glibc hands activations back to the system, and faults every page in again at the next update."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, then, [], "")
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, *parameters: Tensor) -> Tensor:
+        weights, biases = parameters[::2], parameters[1::2]
+        activations = [inputs]
+        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
+            activations.append(_linear(activations[-1], weight, bias, "relu"))
+        context.save_for_backward(*weights, *activations)
+        return _linear(activations[-1], weights[-1], biases[-1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        saved = context.saved_tensors
+        weights, activations = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        learning = any(context.needs_input_grad[1:])
+        # Of twin critics, each row follows only the lower one. Rows without a gradient need no products.
+        rows = None if learning else gradient.any(dim=1).nonzero().squeeze(1)
+        gradient = gradient if rows is None else gradient[rows]
+
+        gradients: list[Tensor | None] = [None] * (1 + 2 * len(weights))
+        for layer in reversed(range(len(weights))):
+            if learning:
+                # The narrow factor goes first, which is faster.
+                before = activations[layer]
+                gradients[1 + 2 * layer] = gradient.T @ before if layer else (before.T @ gradient).T
+                gradients[2 + 2 * layer] = gradient.sum(dim=0)
+            if layer > 0:
+                weight = weights[layer]
+                gradient = gradient * weight if len(weight) == 1 else _linear(gradient, weight.T)
+                active = activations[layer] if rows is None else activations[layer].index_select(0, rows)
+                torch.ops.aten.threshold_backward.grad_input(gradient, active, 0, grad_input=gradient)
+        if context.needs_input_grad[0]:
+            gradient = gradient @ weights[0]
+            gradients[0] = gradient if rows is None else torch.zeros_like(activations[0]).index_copy_(0, rows, gradient)
+        return tuple(gradients)

@@ -1,0 +1,145 @@
+"""What every method must do, from Python with a plain Trainer."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.callbacks import ModelCheckpoint
+
+from lit_metarl import InputError, TrainingDiverged
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
+from lit_metarl.runtime.random import Stream
+from tests.support import (
+    METHODS,
+    Crash,
+    MaxEncoder,
+    SpreadLoss,
+    assert_same_run,
+    command,
+    fit,
+    load,
+    metric_rows,
+    small_data,
+    small_focal,
+    small_trainer,
+    write_config,
+)
+
+every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
+
+
+def with_own_parts():
+    return small_focal(encoder=MaxEncoder(), encoder_loss=SpreadLoss())
+
+
+@pytest.mark.parametrize("make", [*METHODS.values(), with_own_parts], ids=[*METHODS, "own parts"])
+def test_resume_is_exact_wherever_the_run_died(dataset, make):
+    fit(dataset, "whole", model=make())
+    for step in (0, 3, 4, 7, 11):
+        with pytest.raises(ZeroDivisionError):
+            fit(dataset, "broken", model=make(), extra=[Crash(step)], ckpt_path=resume_point("broken"))
+    fit(dataset, "broken", model=make(), ckpt_path=resume_point("broken"))
+    assert_same_run("whole", "broken")
+
+
+@every_method
+def test_raising_max_steps_extends_the_run(dataset, make):
+    fit(dataset, "whole", model=make())
+    fit(dataset, "extended", model=make(), steps=8)
+    fit(dataset, "extended", model=make(), ckpt_path=resume_point("extended"))
+    assert_same_run("whole", "extended")
+
+
+@every_method
+def test_the_seed_matters_but_evaluation_does_not(dataset, make):
+    def weights(run, **settings):
+        return torch.nn.utils.parameters_to_vector(fit(dataset, run, model=make(), **settings).model.parameters())
+
+    plain = weights("a", evaluation=Evaluation(interval=None))
+    assert torch.equal(plain, weights("b", evaluation=Evaluation(interval=3, greedy=False), latents=Latents(interval=2)))
+    assert not torch.equal(plain, weights("c", seed=1))
+    assert load("a")["lit_metarl"]["split"] == load("c")["lit_metarl"]["split"]
+
+
+@every_method
+def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
+    def train(ckpt_path=None):
+        seed_everything(0)
+        saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=3, save_top_k=-1, enable_version_counter=False)
+        trainer = Trainer(max_steps=7, accelerator="cpu", callbacks=[saver], val_check_interval=3)
+        trainer.fit(model := make(), datamodule=small_data(dataset), ckpt_path=ckpt_path)
+        return model
+
+    whole = train()
+    assert sorted(path.name for path in Path("saved").iterdir()) == ["step=3.ckpt", "step=6.ckpt"]
+    assert whole.updates == 7
+    torch.testing.assert_close(train("saved/step=3.ckpt").state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+@every_method
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+def test_it_acts_the_same_after_reloading(dataset, make, precision):
+    trainer = fit(dataset, model=make(), precision=precision)
+    context = trainer.model.to_own_device(trainer.datamodule.held_out_batch("test")["context"])
+    actions = []
+    for agent in (trainer.model, type(trainer.model).load_from_checkpoint("run/checkpoints/last.ckpt")):
+        belief = agent.begin_episode(agent.condition(context), context["mask"][:, 0], Stream(0))
+        actions.append(agent.act(belief, context["observation"][:, 0], greedy=False, stream=Stream(1))["action"])
+    assert torch.equal(*actions)
+
+
+@every_method
+def test_test_scores_the_best_checkpoint_as_fit_did(dataset, make):
+    trainer = fit(dataset, model=make())
+    (metrics,) = trainer.test(make(), datamodule=small_data(dataset), ckpt_path="best", verbose=False)
+    report = json.loads(Path("run/test.json").read_text())
+    (row,) = (row for row in metric_rows("run") if int(row["step"]) == report["step"])
+    for name in ("offline/test/return", "online/test/episode_1", "loss/test/critics"):
+        assert report["metrics"][name] == pytest.approx(float(row[name]), abs=1e-5) == metrics[name]
+
+
+@every_method
+def test_two_ranks_make_the_update_of_one(dataset, make):
+    config = write_config("config.yaml", dataset, make())
+    done = command(
+        *("fit", "--config", config, "--trainer.default_root_dir", "two", "--trainer.precision", "64-true"),
+        *("--trainer.strategy", "ddp", "--trainer.devices", 2, "--trainer.callbacks+", "tests.support.SaveEachRank"),
+    )
+    assert done.returncode == 0, done.stderr
+    fit(dataset, "one", model=make(), precision="64-true")
+    torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
+    torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
+    # Adam hides a gradient's scale, but its moments and the logged norms do not. 11 tasks are evaluated.
+    for two, one in zip(load("two")["optimizer_states"], load("one")["optimizer_states"], strict=True):
+        torch.testing.assert_close(two["state"], one["state"], rtol=1e-8, atol=1e-12)
+    for two, one in zip(metric_rows("two"), metric_rows("one"), strict=True):
+        numbers = [{name: float(cell) for name, cell in row.items() if cell} for row in (two, one)]
+        assert numbers[0] == pytest.approx(numbers[1], rel=1e-8, abs=1e-11)
+
+    # Its checkpoint goes on on one device.
+    for run in ("one", "two"):
+        fit(dataset, run, model=make(), precision="64-true", steps=14, ckpt_path=resume_point(run))
+    torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
+
+
+@every_method
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, make):
+    class Spoil(Callback):
+        def on_train_batch_start(self, trainer, module, batch, index):
+            if index == 6:
+                batch["transitions", "reward"].fill_(torch.nan)
+
+    with pytest.raises(TrainingDiverged, match="by update 7"):
+        fit(dataset, model=make(), extra=[Spoil()], checkpoints=Checkpoints(seconds=0))
+    assert load("run")["global_step"] == 6
+    assert all(tensor.isfinite().all() for tensor in load("run")["state_dict"].values())
+
+
+@every_method
+def test_untrained_weights_are_not_scored_and_training_must_end(dataset, make):
+    with pytest.raises(InputError, match="untrained"):
+        small_trainer().test(make(), datamodule=small_data(dataset))
+    with pytest.raises(InputError, match="max_steps"):
+        fit(dataset, model=make(), steps=-1)

@@ -1,0 +1,27 @@
+import pytest
+import torch
+from torch import distributions
+
+from lit_metarl.nn.actors import TanhGaussian
+from lit_metarl.nn.mlp import MLP
+
+
+def test_the_log_density_is_torchs_own():
+    torch.manual_seed(0)
+    policy = TanhGaussian.from_output(torch.randn(50, 6).double() / 2)
+    action, log_density = policy.sample(torch.randn(50, 3).double() / 2)
+    normal = distributions.Normal(policy.mean, policy.log_std.exp())
+    expected = distributions.TransformedDistribution(normal, distributions.TanhTransform()).log_prob(action)
+    torch.testing.assert_close(log_density, expected.sum(dim=-1), rtol=0, atol=1e-3)
+
+
+def test_log_std_is_clamped():
+    assert TanhGaussian.from_output(torch.tensor([0.0, 0.0, 5.0, -50.0])).log_std.tolist() == [0, -20]
+
+
+def test_the_authors_initialisation():
+    torch.manual_seed(0)
+    first, last = MLP(4, [400], 2, "fan_out", output_scale=1e-3).layers
+    assert first.weight.abs().max().item() == pytest.approx(0.05, rel=0.01)
+    assert (first.bias == 0.1).all()
+    assert last.weight.abs().max().item() == pytest.approx(1e-3, rel=0.01)

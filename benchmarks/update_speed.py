@@ -9,9 +9,9 @@ import time
 from tempfile import TemporaryDirectory
 
 import torch
+from common import REFERENCE_RATE, product_rate
 from pytorch_lightning import Callback, Trainer
 
-from common import REFERENCE_RATE, product_rate
 from lit_metarl.cli.configs import read_config
 from lit_metarl.runtime.settings import Configurable, rebuild
 from lit_metarl.workflows import collect

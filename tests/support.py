@@ -2,6 +2,7 @@
 
 import csv
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -162,8 +163,6 @@ class SendSignal(Callback):
     """Signals one rank before an update, as $SIGNAL says: "<name> <update> <rank>"."""
 
     def on_train_batch_start(self, trainer, *_):
-        import signal
-
         name, step, rank = os.environ.get("SIGNAL", "none -1 0").split()
         if (trainer.global_step, trainer.global_rank) == (int(step), int(rank)):
             if name == "SIGKILL":

@@ -71,7 +71,7 @@ def latent_space(latents: Mapping[str, np.ndarray]) -> Figure:
         if (chosen := latents["split"] == split).any():
             drawn = axes.scatter(
                 points[chosen, 0],
- points[chosen, 1],
+                points[chosen, 1],
                 c=values[chosen],
                 vmin=values.min(),
                 vmax=values.max(),

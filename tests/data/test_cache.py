@@ -42,7 +42,11 @@ def change_but_keep_size_and_date():
 
 @pytest.mark.parametrize(
     "change",
-    [FILE.unlink, lambda: shutil.copy(FILE, FILE.with_name("trj_evalsample7_step100.npy")), change_but_keep_size_and_date],
+    [
+        FILE.unlink,
+        lambda: shutil.copy(FILE, FILE.with_name("trj_evalsample7_step100.npy")),
+        change_but_keep_size_and_date,
+    ],
     ids=["removed", "added", "changed"],
 )
 def test_changes_are_noticed_and_the_old_entry_goes(reads, change):

@@ -58,7 +58,9 @@ def test_the_seed_matters_but_evaluation_does_not(dataset, make):
         return torch.nn.utils.parameters_to_vector(fit(dataset, run, model=make(), **settings).model.parameters())
 
     plain = weights("a", evaluation=Evaluation(interval=None))
-    assert torch.equal(plain, weights("b", evaluation=Evaluation(interval=3, greedy=False), latents=Latents(interval=2)))
+    assert torch.equal(
+        plain, weights("b", evaluation=Evaluation(interval=3, greedy=False), latents=Latents(interval=2))
+    )
     assert not torch.equal(plain, weights("c", seed=1))
     assert load("a")["lit_metarl"]["split"] == load("c")["lit_metarl"]["split"]
 

@@ -248,8 +248,11 @@ def test_it_learns_what_no_blind_policy_can():
         temperature=0.01,
         target_rate=0.1,
         output_penalty=1e-4,
+        cloning_weight=0.1,
     )
-    model = FOCAL(encoder=MeanEncoder(2, [32], "fan_in"), learner=learner, encoder_learning_rate=3e-3, encoder_updates=200)
+    model = FOCAL(
+        encoder=MeanEncoder(2, [32], "fan_in"), learner=learner, encoder_learning_rate=3e-3, encoder_updates=200
+    )
     data = small_data(logs, val_tasks=0, test_tasks=[0, 20], tasks_per_batch=8, rows_per_task=32, context_size=64)
     evaluation = Evaluation(interval=None, protocols=["offline"], context_rows=64)
     trainer = fit(logs, model=model, data=data, steps=700, evaluation=evaluation)

@@ -10,7 +10,10 @@ def test_parts_are_described_by_shallow_paths_and_rebuilt():
     described = describe(FOCAL(encoder=MaxEncoder(4), encoder_loss=SpreadLoss()))
     parts = described["init_args"]
     assert described["class_path"] == "lit_metarl.methods.FOCAL"
-    assert parts["encoder"] == {"class_path": "tests.support.MaxEncoder", "init_args": {"latent_size": 4, "dropout": 0.2}}
+    assert parts["encoder"] == {
+        "class_path": "tests.support.MaxEncoder",
+        "init_args": {"latent_size": 4, "dropout": 0.2},
+    }
     assert parts["learner"]["class_path"] == "lit_metarl.learners.BRAC"
     assert describe(rebuild(described, FOCAL)) == described
 

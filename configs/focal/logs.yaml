@@ -1,0 +1,13 @@
+# A start for logs that come with no simulator: FOCAL's settings for MuJoCo. Give --data.data_dir.
+model:
+  class_path: lit_metarl.methods.FOCAL
+  init_args:
+    learner:
+      class_path: lit_metarl.learners.BRAC
+      init_args:
+        mode: policy
+        alpha: 50
+data:
+  class_path: lit_metarl.data.OfflineDataModule
+trainer:
+  max_steps: 100000

@@ -1,0 +1,62 @@
+"""Logs, latent dumps and pictures."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.nn.utils import parameters_to_vector
+
+from lit_metarl.callbacks import Latents, Plots, resume_point
+from lit_metarl.report import figures
+from lit_metarl.report.metrics import read_rows
+from tests.support import Crash, fit, write_logs
+
+
+def test_the_csv_has_one_row_per_logged_update(dataset):
+    model = fit(dataset, steps=5).model
+    with Path("run/metrics.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["step"], row["env_steps"]) for row in rows] == [("0", "0"), ("2", "0"), ("4", "0"), ("5", "0")]
+    assert sorted(seconds := [float(row["seconds"]) for row in rows]) == seconds
+    last = {name: float(cell) for name, cell in rows[-1].items()}
+    assert min(last[name] for name in ("time/sampling", "time/training", "time/evaluation", "memory/resident_mb")) > 0
+    assert {"loss/encoder", "loss/actor", "value/q", "policy/entropy", "latent/spread"} <= last.keys()
+    critics = list(model.learner.critics.parameters())
+    assert last["weight_norm/critics"] == pytest.approx(parameters_to_vector(critics).norm().item())
+    gradient = parameters_to_vector(weight.grad for weight in critics)
+    assert last["gradient_norm/critics"] == pytest.approx(gradient.norm().item(), 1e-5)
+
+
+def test_tensorboard_shows_each_update_once_after_a_resume(dataset):
+    with pytest.raises(ZeroDivisionError):
+        fit(dataset, extra=[Crash(9)])
+    fit(dataset, ckpt_path=resume_point("run"))
+    events = EventAccumulator("run/tensorboard").Reload().Scalars("loss/actor")
+    logged = [float(row["loss/actor"]) for row in read_rows(Path("run/metrics.csv"))[1:]]
+    assert [event.step for event in events] == [2, 4, 6, 8, 10, 12]
+    assert [event.value for event in events] == pytest.approx(logged)
+
+
+def test_latent_dumps(dataset):
+    data = fit(dataset, steps=5, latents=Latents(interval=3)).datamodule
+    assert sorted(path.name for path in Path("run/latents").iterdir()) == ["step-3.npz", "step-5.npz"]
+    dump = np.load("run/latents/step-5.npz")
+    assert dump["task"][dump["split"] == "test"].tolist() == data.split["test"]
+    assert dump["mean"].shape == dump["variance"].shape == (11, 3)
+    assert (dump["variance"] > 0).all()
+    np.testing.assert_array_equal(dump["parameters"], data.tasks)
+
+
+@pytest.mark.parametrize("simulator", [True, False])
+def test_pictures(dataset, simulator):
+    fit(dataset if simulator else write_logs("logs"), steps=4, plots=Plots())
+    pictures = {path.stem: imread(path) for path in Path("run/plots").iterdir()}
+    assert pictures.keys() == {"learning_curve", "latents"} | ({"trajectories"} if simulator else set())
+    assert all(picture.std() > 0.05 for picture in pictures.values())
+    rows = read_rows(Path("run/metrics.csv"))
+    name = "offline/train/return" if simulator else "loss/train/encoder"
+    line = figures.learning_curves(rows).axes[0].lines[0]
+    assert line.get_xydata().tolist() == [[0, float(rows[0][name])], [4, float(rows[-1][name])]]

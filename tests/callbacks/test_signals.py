@@ -1,0 +1,59 @@
+"""Real signals to real processes. Each run is broken several times, and must end as an unbroken one does."""
+
+import signal
+
+from tests.support import assert_same_run, command, load, write_config
+
+SLURM = {
+    "SLURM_NTASKS": "1",
+    "SLURM_JOB_NAME": "job",
+    "SLURM_JOB_ID": "7",
+    "SLURM_PROCID": "0",
+    "SLURM_LOCALID": "0",
+    "SLURM_NODEID": "0",
+}
+RESUME = ("fit", "--ckpt_path", "run/checkpoints/last.ckpt")
+
+
+def start(dataset, folder, *flags):
+    config = write_config("config.yaml", dataset)
+    sender = ("--trainer.callbacks+", "tests.support.SendSignal")
+    return "fit", "--config", config, "--trainer.default_root_dir", folder, *sender, *flags
+
+
+def stop(arguments, name, step, rank=0, **variables):
+    done = command(*arguments, SIGNAL=f"{name} {step} {rank}", **variables)
+    if name == "SIGKILL":
+        assert done.returncode == -signal.SIGKILL, done.stderr
+        assert load("run")["global_step"] < step
+    else:
+        assert done.returncode == 128 + getattr(signal, name), done.stderr
+        assert load("run")["global_step"] == step + 1
+        assert f"Stopped by {name}" in done.stderr
+        assert "Traceback" not in done.stderr
+
+
+def finish(arguments):
+    done = command(*arguments)
+    assert done.returncode == 0, done.stderr
+
+
+def test_one_process(dataset):
+    finish(start(dataset, "whole"))
+    same = start(dataset, "run")
+    stop(same, "SIGTERM", 1)
+    stop(RESUME, "SIGINT", 3)
+    stop(same, "SIGUSR1", 6, **SLURM)
+    stop(same, "SIGKILL", 11, **SLURM)
+    finish(RESUME)
+    assert_same_run("whole", "run")
+
+
+def test_two_processes(dataset):
+    ddp = ("--trainer.strategy", "ddp", "--trainer.devices", 2)
+    finish(start(dataset, "whole", *ddp))
+    same = start(dataset, "run", *ddp)
+    stop(same, "SIGTERM", 2, rank=1)
+    stop(RESUME, "SIGKILL", 7)
+    finish(same)
+    assert_same_run("whole", "run")

@@ -1,0 +1,81 @@
+import inspect
+import json
+import math
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+
+from lit_metarl import InputError
+from lit_metarl.callbacks import Evaluation
+from lit_metarl.cli import main
+from lit_metarl.cli.configs import as_arguments, read_config, shipped_names
+from tests.support import write_logs
+
+TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
+TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_configs_as_people_save_them(encoding, newline):
+    Path("my é.yaml").write_text(TEXT, encoding=encoding, newline=newline)
+    expected = '{"rate": 0.001, "steps": [600000, 1500], "folder": "2026-01-02", "name": "1e3"}'
+    assert json.dumps(read_config("my é.yaml")) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a: 1\nb: 2\na: 3", "line 3: .*a is given twice"),
+        (b"a:\n\tb: 1", "line 2: not valid YAML"),
+        (b"a: !!python/object/apply:os.mkdir [ran]", "not valid YAML"),
+        ("# é".encode("cp1252"), "Save it as UTF-8"),
+        (b"- 1", "must be `key: value` lines"),
+        (b"#" * 2**21, "limit of 1 MiB"),
+    ],
+    ids=range(6),
+)
+def test_bad_configs(content, message):
+    Path("bad.yaml").write_bytes(content)
+    with pytest.raises(InputError, match=f"bad.yaml.*{message}"):
+        read_config("bad.yaml")
+
+
+def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
+    flags = ["--a", "6e5", "--b=[1e1, 2]", "--c", "1e-3", "--data.data_dir", "1e3", "--out=2e2"]
+    assert as_arguments([], flags) == ["--a", "600000", "--b=[10, 2]", "--c", "0.001", *flags[-3:]]
+
+
+@pytest.mark.parametrize("name", [name for name in TRAINING if name != "focal/logs"])
+def test_shipped_configs_run_shrunk(name):
+    family = name.split("/")[1].removesuffix("-paper")
+    main(["collect", "--config", f"collect/{family}", "--episodes", "1"])
+    small = "--trainer.max_steps 2 --data.context_size 8 --data.rows_per_task 4 --plots.interval null"
+    main(["fit", "--config", name, *small.split(), "--evaluation.tasks", "2", "--evaluation.repeats", "1"])
+    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
+    metrics = json.loads(Path("runs/0/test.json").read_text())["metrics"]
+    assert -math.inf < metrics["offline/test/return"] < metrics["offline/test/oracle_return"]
+
+
+def test_logs_without_a_simulator_train_and_test():
+    main(["fit", "--config", "focal/logs", "--data.data_dir", str(write_logs("logs")), "--trainer.max_steps", "2"])
+    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
+    report = json.loads(Path("runs/0/test.json").read_text())
+    assert report["chosen_by"] == "min of loss/val/action_error"
+    assert all(name.startswith("loss/test/") for name in report["metrics"])
+
+
+@pytest.mark.parametrize("name", TRAINING)
+def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
+    def check(kind, settings):
+        for key, value in settings.items():
+            default = inspect.signature(kind).parameters[key].default
+            assert value != (list(default) if isinstance(default, tuple) else default), key
+            if isinstance(value, dict):
+                check(resolve_name(value["class_path"]), value.get("init_args", {}))
+
+    config = read_config(name)
+    check(Evaluation, config.get("evaluation", {}))
+    for part in (config["model"], config["data"]):
+        check(resolve_name(part["class_path"]), part.get("init_args", {}))

@@ -4,7 +4,6 @@ import argparse
 import json
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -81,13 +80,25 @@ def take_configs(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[s
 
 def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> list[str]:
     """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
-    layers = [f"--config={json.dumps(config, ensure_ascii=False, default=str)}" for config in configs if config]
-    return [*layers, *(_spell_numbers(before, flag) for before, flag in pairwise(["", *flags]))]
+    joined: list[str] = []
+    for flag in flags:
+        if joined and re.fullmatch(r"--[^=]+", joined[-1]) and not flag.startswith("-"):
+            joined[-1] += f"={flag}"
+        else:
+            joined.append(flag)
+    return [*(_as_flag(config) for config in configs if config), *map(_as_meant, joined)]
 
 
-def _spell_numbers(before: str, flag: str) -> str:
-    """Let a count be 6e5 in a flag as it can in a config. A path stays as typed."""
-    key, equals, value = flag.partition("=") if flag.startswith("--") else (before, "", flag)
-    if key.endswith(("_dir", "_path", "--out")) or not re.fullmatch(rf"{_EXPONENT}|\[[-+.,\s\deE]*\]", value):
-        return flag
-    return (key + equals if equals else "") + re.sub(_EXPONENT, lambda number: str(load_yaml(number[0])), value)
+def _as_flag(config: dict[str, Any]) -> str:
+    return f"--config={json.dumps(config, ensure_ascii=False, default=str)}"
+
+
+def _as_meant(flag: str) -> str:
+    """jsonargparse reads a flag's value as YAML, which misreads a folder called `a: b` and a count of 6e5."""
+    key, _, value = flag.partition("=")
+    if (folder := re.fullmatch(r"--(data|trainer)\.(?:init_args\.)?(\w+_dir)", key)) and value not in ("", "null"):
+        section, name = folder.groups()
+        return _as_flag({section: {"init_args": {name: value}} if section == "data" else {name: value}})
+    if key not in ("--out", "--ckpt_path") and re.fullmatch(rf"{_EXPONENT}|\[[-+.,\s\deE]*\]", value):
+        return f"{key}={re.sub(_EXPONENT, lambda number: str(load_yaml(number[0])), value)}"
+    return flag

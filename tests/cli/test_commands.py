@@ -134,7 +134,8 @@ def test_a_batch_that_the_ranks_cannot_share():
 )
 def test_what_needs_no_torch_does_not_load_it(line):
     write_logs("logs")
-    program = "import atexit, sys, lit_metarl.cli; atexit.register(lambda: print('torch' in sys.modules)); lit_metarl.cli.main()"
+    program = "import atexit, sys, lit_metarl.cli; atexit.register(lambda: print('torch' in sys.modules))"
+    program += "; lit_metarl.cli.main()"
     done = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True, check=False)
     assert done.stdout.splitlines()[-1] == "False"
     assert "Traceback" not in done.stderr

@@ -43,8 +43,9 @@ def test_bad_configs(content, message):
 
 
 def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
-    flags = ["--a", "6e5", "--b=[1e1, 2]", "--c", "1e-3", "--data.data_dir", "1e3", "--out=2e2"]
-    assert as_arguments([], flags) == ["--a", "600000", "--b=[10, 2]", "--c", "0.001", *flags[-3:]]
+    flags = ["--a", "6e5", "--b=[1e1, 2]", "--c", "1e-3", "--trainer.default_root_dir", "1e3", "--out=2e2"]
+    folder = '--config={"trainer": {"default_root_dir": "1e3"}}'
+    assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name != "focal/logs"])

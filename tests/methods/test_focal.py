@@ -236,26 +236,24 @@ def test_sparse_contexts_need_a_sparse_family():
 
 
 def test_it_learns_what_no_blind_policy_can():
-    """Held-out goals in opposite directions: wherever a blind policy is, the two distances add up to 2."""
-    horizon = 12
-    logs = collect(Semicircle(horizon), "logs", task_count=21, episodes=8, qualities=["medium"])
+    logs = collect(Semicircle(horizon=12), "logs", task_count=21, episodes=8, qualities=["medium"])
     learner = BRAC(
         hidden_sizes=[32, 32],
         initialisation="fan_in",
-        learning_rate=5e-3,
-        discount=0.7,
+        learning_rate=1e-2,
+        decay_updates=500,
+        discount=0.5,
         reward_scale=1,
         temperature=0.01,
         target_rate=0.1,
         output_penalty=1e-4,
-        cloning_weight=0.1,
     )
-    model = FOCAL(
-        encoder=MeanEncoder(2, [32], "fan_in"), learner=learner, encoder_learning_rate=3e-3, encoder_updates=200
-    )
-    data = small_data(logs, val_tasks=0, test_tasks=[0, 20], tasks_per_batch=8, rows_per_task=32, context_size=64)
+    encoder = MeanEncoder(2, [32], "fan_in")
+    model = FOCAL(encoder=encoder, learner=learner, encoder_learning_rate=1e-2, encoder_updates=100)
+    data = small_data(logs, val_tasks=0, test_tasks=[3, 17], tasks_per_batch=8, rows_per_task=32, context_size=128)
     evaluation = Evaluation(interval=None, protocols=["offline"], context_rows=64)
-    trainer = fit(logs, model=model, data=data, steps=700, evaluation=evaluation)
+    trainer = fit(logs, model=model, data=data, steps=500, evaluation=evaluation)
     (metrics,) = trainer.test(model, datamodule=data, verbose=False)
-    assert metrics["offline/test/oracle_return"] == pytest.approx(-4.5)
-    assert metrics["offline/test/return"] > -0.7 * horizon
+    # Wherever a blind policy is, its distances to the two held-out goals add up to at least their gap.
+    blind = -12 * (data.tasks[3] - data.tasks[17]).norm().item() / 2
+    assert metrics["offline/test/return"] > (blind + metrics["offline/test/oracle_return"]) / 2

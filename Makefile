@@ -1,0 +1,28 @@
+PYTHON ?= python3
+# The release that the figures in the docs were measured with. Any from 2.11 on is supported.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+DEMO := runs/demo
+
+.PHONY: setup demo test check
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	touch $@
+
+demo: setup
+	test -d data/sparse-point-robot || $(BIN)/lit-metarl collect --config collect/sparse-point-robot
+	$(BIN)/lit-metarl fit --config focal/sparse-point-robot --trainer.default_root_dir $(DEMO)
+	$(BIN)/lit-metarl test --ckpt_path $(DEMO)/checkpoints/best.ckpt
+	@echo "Scores: $(DEMO)/test.json   Pictures: $(DEMO)/plots/   Curves: $(DEMO)/metrics.csv"
+
+test: setup
+	$(BIN)/pytest --numprocesses 2
+
+check: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,82 @@
+"""What releases stored or promised. Add to the files here, and never change or remove what is in them."""
+
+import importlib
+import inspect
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from lit_metarl.cli import COMMANDS, main
+from lit_metarl.cli.configs import shipped_names
+from lit_metarl.data.episodes import read_episode
+from lit_metarl.envs.registry import FAMILIES
+from lit_metarl.methods import FOCAL
+from tests.support import ROOT, load
+
+HERE = Path(__file__).parent
+RELEASES = sorted(path.parent for path in HERE.glob("*/last.ckpt"))
+PACKAGES = ["", ".callbacks", ".cli", ".data", ".envs", ".learners", ".methods", ".nn", ".workflows"]
+every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def public_objects():
+    for package in (importlib.import_module(f"lit_metarl{name}") for name in PACKAGES):
+        for name in package.__all__:
+            yield f"{package.__name__}.{name}", getattr(package, name)
+
+
+def public_surface(capsys):
+    lines = {f"config {name}" for name in shipped_names()}
+    lines |= {f"family {name} {task_list}" for name, kind in FAMILIES.items() for task_list in kind.task_lists}
+    for name, value in public_objects():
+        lines.add(name)
+        if not (inspect.isclass(value) and issubclass(value, Exception)):
+            for place, argument in enumerate(inspect.signature(value).parameters.values()):
+                position = "" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"
+                default = "" if argument.default is argument.empty else f" = {argument.default!r}"
+                lines.add(f"{name}: {argument.name}{position}{default}")
+    for command in COMMANDS:
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--help"])
+        flags = re.findall(r"^  (?:-\w(?: \w+)?, )?(--[\w.]+)", capsys.readouterr().out, re.MULTILINE)
+        # The trainer's flags are Lightning's, and completion is jsonargparse's.
+        lines |= {f"{command} {flag}" for flag in flags if not flag.startswith(("--trainer", "--print_s", "--print_com"))}
+    return lines
+
+
+def test_the_public_surface_is_the_listed_one(capsys):
+    listed, present = set((HERE / "public_surface.txt").read_text().splitlines()), public_surface(capsys)
+    assert sorted(listed - present) == [], "a promise was broken"
+    assert sorted(present - listed) == [], "add these to public_surface.txt, if they are meant to last"
+
+
+def test_the_docs_list_every_public_name():
+    page = (ROOT / "docs/api.md").read_text()
+    assert [name for name, _ in public_objects() if f"`{name.rpartition('.')[2]}" not in page] == []
+
+
+def test_a_file_that_numpy_1_19_wrote():
+    rows = read_episode(HERE / "numpy-1.19.npy").rows
+    np.testing.assert_allclose(rows[0], [0, 0, 1, 0, -0.9, 0.1, 0], atol=1e-7)
+    np.testing.assert_allclose(rows[2], [0.2, 0.05, 1, 1, -np.hypot(0.7, 0.15), 0.3, 0.15], atol=1e-7)
+
+
+@every_release
+def test_a_stored_checkpoint_scores_as_it_did(release):
+    places = ["--data.data_dir", str(release / "dataset"), "--trainer.default_root_dir", "run"]
+    main(["test", "--ckpt_path", str(release / "last.ckpt"), *places, "--trainer.accelerator", "cpu"])
+    expected, found = (json.loads(path.read_text())["metrics"] for path in (release / "test.json", Path("run/test.json")))
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    assert FOCAL.load_from_checkpoint(release / "last.ckpt").updates == 4
+
+
+@every_release
+def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
+    flags = ["--data.data_dir", str(release / "dataset"), "--trainer.max_steps", "6"]
+    main(["fit", "--ckpt_path", str(release / "last.ckpt"), *flags])
+    main(["fit", "--config", str(release / "config.yaml"), *flags])
+    torch.testing.assert_close(load("runs/0")["state_dict"], load("runs/1")["state_dict"], rtol=0, atol=1e-4)

@@ -2,6 +2,8 @@
 model:
   class_path: lit_metarl.methods.FOCAL
   init_args:
+    encoder: {class_path: lit_metarl.nn.MeanEncoder}
+    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
     sparse_context: true
     learner:
       class_path: lit_metarl.learners.BRAC

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from lit_metarl.callbacks.base import find, parts, starts_afresh
+from lit_metarl.callbacks.base import find, starts_afresh
 from lit_metarl.callbacks.evaluation import Evaluation
-from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.checkpoint import read_checkpoint
 from lit_metarl.runtime.console import console
@@ -22,7 +22,7 @@ from lit_metarl.runtime.distributed import decided_by_rank_zero, largest
 from lit_metarl.runtime.errors import InputError, require_range, suggest
 from lit_metarl.runtime.files import copy_file, replacing
 from lit_metarl.runtime.settings import InConfig
-from lit_metarl.runtime.signals import SignalTrap, Stopped
+from lit_metarl.runtime.signals import SignalTrap, Stopped, end_on_sigterm
 
 
 class _CheckpointFiles(TorchCheckpointIO):
@@ -36,7 +36,7 @@ class _CheckpointFiles(TorchCheckpointIO):
         return read_checkpoint(Path(path))
 
 
-class Checkpoints(InConfig, Checkpoint):
+class Checkpoints(InConfig, ModelCheckpoint):
     """Renews `last.ckpt` regularly, on SIGTERM, Ctrl-C and SIGUSR1, and at the end.
 
     The others are copies of `last.ckpt`, made right after it. So they are never ahead of it, and a resumed
@@ -64,56 +64,54 @@ class Checkpoints(InConfig, Checkpoint):
         super().__init__()
         require_range(0, **{"checkpoints.seconds": seconds})
         require_range(1, **{"checkpoints.interval": interval})
-        self.seconds, self.interval, self.monitor, self.mode = seconds, interval, monitor, mode
-        self._rule: tuple[str, str] | None = None
+        self.seconds, self.interval, self._monitor, self._mode = seconds, interval, monitor, mode
+        self._rule: dict[str, Any] | None = None
         self._best: dict[str, Any] | None = None
-        #: What `ckpt_path="best"` loads.
-        self.best_model_path = ""
+
+    # Being a ModelCheckpoint is the only way to make `ckpt_path="last"` work. None of its saving is used.
+
+    state_key = "Checkpoints"
+
+    def _should_skip_saving_checkpoint(self, trainer: Trainer) -> bool:
+        return True
+
+    def _find_last_checkpoints(self, trainer: Trainer) -> set[str]:
+        folder = find(trainer, RunFolder)
+        last = ((folder and folder.path) or Path(trainer.default_root_dir)) / runs.LAST
+        if not last.is_file():
+            raise InputError(f"{last}: no such checkpoint. Check default_root_dir, or start without ckpt_path.")
+        return {str(last)}
 
     # Which checkpoint is best
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = _CheckpointFiles()
-        if stage == "fit":
-            monitor = self._choose_monitor(trainer)
-            self._rule = (self.mode or ("min" if monitor.startswith("loss/") else "max"), monitor) if monitor else None
 
-    def _choose_monitor(self, trainer: Trainer) -> str | None:
-        data, evaluation = parts(trainer)[1], find(trainer, Evaluation)
-        if self.monitor is not None and "test" in self.monitor.split("/"):
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        evaluation = find(trainer, Evaluation)
+        known = evaluation.monitors(trainer) if evaluation else []
+        monitor = self._monitor or next(iter(known), None)
+        if monitor is not None and "test" in monitor.split("/"):
             raise InputError(
-                f"checkpoints.monitor is {self.monitor}, but test tasks must not choose the checkpoint. "
+                f"checkpoints.monitor is {monitor}, but test tasks must not choose the checkpoint. "
                 "Monitor the val or train split."
             )
-        known = []
-        if evaluation is not None and evaluation.interval is not None:
-            scored = evaluation.chosen_tasks(data, evaluation.splits)
-            names = [f"{protocol}/{{}}/return" for protocol in evaluation.protocols if data.family]
-            known = [
-                name.format(split)
-                for split in ("val", "train")
-                for name in [*names, "loss/{}/action_error"]
-                if split in scored
-            ]
-        if self.monitor is None:
-            return known[0] if known else None
-        if not any(self.monitor.startswith(name.rpartition("/")[0] + "/") for name in known):
-            remedy = suggest(self.monitor, known) if known else "Turn evaluation on for the val or train split."
-            raise InputError(f"checkpoints.monitor is {self.monitor}, which this run does not compute. {remedy}")
-        return self.monitor
+        if monitor is not None and monitor not in known:
+            remedy = suggest(monitor, known) if known else "Turn evaluation on for the val or train split."
+            raise InputError(f"checkpoints.monitor is {monitor}, which this run does not compute. {remedy}")
+        self._rule = None
+        if evaluation and monitor:
+            mode = self._mode or ("min" if monitor.startswith("loss/") else "max")
+            self._rule = {"mode": mode, "monitor": monitor, "trials": evaluation.trial_settings()}
 
     def _note_score(self, trainer: Trainer) -> None:
         evaluation = find(trainer, Evaluation)
         result = evaluation.latest if evaluation else None
         if self._rule is None or result is None or result.step != trainer.global_step:
             return
-        mode, monitor = self._rule
-        if monitor not in result.metrics:
-            known = [name for name in result.metrics if "/test/" not in name]
-            raise InputError(f"checkpoints.monitor is {monitor}, which is no metric. {suggest(monitor, known)}")
-        score, sign = result.metrics[monitor], 1 if mode == "max" else -1
+        score, sign = result.metrics[self._rule["monitor"]], 1 if self._rule["mode"] == "max" else -1
         if math.isfinite(score) and (self._best is None or sign * score > sign * self._best["score"]):
-            self._best = {"mode": mode, "monitor": monitor, "score": score, "step": result.step}
+            self._best = {"rule": self._rule, "score": score, "step": result.step}
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self._best}
@@ -123,7 +121,7 @@ class Checkpoints(InConfig, Checkpoint):
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if self._best and self._best["step"] == trainer.global_step:
-            checkpoint["best_by"] = "{mode} of {monitor}".format(**self._best)
+            checkpoint["best_by"] = "{mode} of {monitor}".format(**self._best["rule"])
 
     # When to save
 
@@ -138,7 +136,7 @@ class Checkpoints(InConfig, Checkpoint):
     def _inherited_best(self, trainer: Trainer) -> dict[str, Any] | None:
         """The best so far, if it was chosen by the same rule and its file is still to be had."""
         best, folder, source = self._best, run_folder(trainer), runs.run_of(trainer.ckpt_path)
-        if best is None or self._rule not in (None, (best["mode"], best["monitor"])):
+        if best is None or self._rule not in (None, best["rule"]):
             return None
         if best["step"] == trainer.global_step:
             return best
@@ -180,6 +178,9 @@ class Checkpoints(InConfig, Checkpoint):
         if trainer.ckpt_path is None or Path(trainer.ckpt_path).resolve() == (folder / runs.LAST).resolve():
             decided_by_rank_zero(lambda: self._copy_last(trainer))
         self.best_model_path = str(folder / runs.BEST) if self._best else ""
+
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        end_on_sigterm()
 
     # Saving
 

@@ -47,7 +47,7 @@ class Evaluation(Periodic):
         interval: Updates between evaluations. There is also one before the first and after the last.
         protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online).
         splits: Those scored during `fit`.
-        tasks: Score only this many of each split, or only these indices.
+        tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`.
         prior_episodes: Episodes that act on the prior, before adapting.
@@ -115,6 +115,26 @@ class Evaluation(Periodic):
             )
         if self.family is not None and data.spec.sparse and not self.family.sparse:
             raise InputError(f"evaluation.family {self.family.name} has no sparse reward. Choose one that has.")
+
+    def monitors(self, trainer: Trainer) -> list[str]:
+        """The metrics of `fit` that may choose a checkpoint, the most fitting first."""
+        method, data = parts(trainer)
+        family, names = self.family or data.family, []
+        scored = self.chosen_tasks(data, self.splits) if self.interval is not None else {}
+        for split in (split for split in ("val", "train") if split in scored):
+            if family is not None:
+                returns = ["return", "trial_return", *(f"episode_{k}" for k in range(1, self.episodes + 1))]
+                returns += ["success"] if family.has_success else []
+                names += [f"{protocol}/{split}/{name}" for protocol in self.protocols for name in returns]
+            with evaluating(method):
+                losses = method.losses_on(split, data.held_out_batch(split))
+            names += sorted(losses, key=lambda name: not name.endswith("/action_error"))
+        return names
+
+    def trial_settings(self) -> dict[str, Any]:
+        """Scores can be compared only while these stay the same."""
+        names = ("tasks", "repeats", "episodes", "prior_episodes", "context_rows", "greedy", "family")
+        return {name: value for name, value in self.config().items() if name in names}
 
     # Scoring
 

@@ -7,16 +7,14 @@ import yaml
 from filelock import BaseFileLock, FileLock, Timeout
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lit_metarl.callbacks.base import find, parts
+from lit_metarl.callbacks.base import find
 from lit_metarl.methods.record import run_config
 from lit_metarl.runtime import runs
-from lit_metarl.runtime.checkpoint import library_versions
+from lit_metarl.runtime.checkpoint import library_versions, read_checkpoint
 from lit_metarl.runtime.distributed import decided_by_rank_zero
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.files import copy_file, write_text
 from lit_metarl.runtime.settings import InConfig
-
-_HEADER = "# A lit_metarl run, made with "
 
 
 def run_folder(trainer: Trainer) -> Path:
@@ -39,17 +37,26 @@ class RunFolder(InConfig, Callback):
         super().__init__()
         self.path: Path | None = None
         self._lock: BaseFileLock | None = None
+        #: The checkpoint of another folder that this run branched from.
+        self._origin: str | None = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"origin": self._origin}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._origin = state["origin"]
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # A run that is found finished gets no further than this, and claims nothing.
+        if trainer.ckpt_path is not None:
+            self.path = runs.run_of(trainer.ckpt_path) or Path(trainer.ckpt_path).absolute().parent
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.path = decided_by_rank_zero(lambda: self._claim(trainer))
 
     def _claim(self, trainer: Trainer) -> Path:
         asked, source = _asked_for(trainer), runs.run_of(trainer.ckpt_path)
-        finished = trainer.ckpt_path is not None and parts(trainer)[0].updates >= trainer.max_steps
-        if finished:
-            return source or Path(trainer.default_root_dir)
-        if asked not in (None, source):
-            assert asked is not None
+        if asked is not None and asked != source:
             _require_free(asked)
             folder = asked
         elif source is not None and Path(str(trainer.ckpt_path)).name == runs.LAST.name:
@@ -65,9 +72,11 @@ class RunFolder(InConfig, Callback):
             raise InputError(f"{folder}: another process is training here. Stop it, or use another folder.") from None
         versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
         config = yaml.safe_dump(run_config(trainer), sort_keys=False, allow_unicode=True)
-        write_text(folder / runs.CONFIG, f"{_HEADER}{versions}\n{config}")
-        if source not in (None, folder) and source is not None and (source / runs.METRICS).exists():
-            copy_file(source / runs.METRICS, folder / runs.METRICS)
+        write_text(folder / runs.CONFIG, f"{runs.HEADERS[runs.CONFIG]}{versions}\n{config}")
+        if folder != source:
+            self._origin = None if trainer.ckpt_path is None else str(Path(trainer.ckpt_path).resolve())
+            if source is not None and (source / runs.METRICS).exists():
+                copy_file(source / runs.METRICS, folder / runs.METRICS)
         return folder
 
     def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -94,6 +103,8 @@ class RunFolder(InConfig, Callback):
 def _asked_for(trainer: Trainer) -> Path | None:
     # Lightning puts the absolute working directory in place of a folder that was not given.
     root = Path(trainer.default_root_dir)
+    if root.is_file():
+        raise InputError(f"{root}: is a file. Give a folder as default_root_dir.")
     return None if root == Path.cwd() else root.resolve()
 
 
@@ -103,8 +114,12 @@ def _require_free(folder: Path) -> None:
         raise InputError(
             f"{folder}: already holds a run. Continue it with ckpt_path {folder / runs.LAST}, or use another folder."
         )
-    config = folder / runs.CONFIG
-    ours = config.exists() and config.read_bytes().startswith(_HEADER.encode())
-    at_risk = [*(folder / runs.CHECKPOINTS).glob("*.ckpt"), *([] if ours else [config, folder / runs.METRICS])]
-    for path in filter(Path.exists, at_risk):
-        raise InputError(f"{path}: a new run would overwrite this. Move it, or use another folder.")
+    if at_risk := [*runs.foreign_files(folder), *(folder / runs.CHECKPOINTS).glob("*.ckpt")]:
+        raise InputError(f"{at_risk[0]}: a new run would overwrite this. Move it, or use another folder.")
+
+
+def require_branch(last: str, origin: Path) -> None:
+    """Refuse to continue the run of `last` in the name of a checkpoint that it did not branch from."""
+    state = read_checkpoint(Path(last))["callbacks"].get(RunFolder.__qualname__, {})
+    if state.get("origin") != str(origin.resolve()):
+        raise InputError(f"{runs.run_of(last)}: holds another run than {origin}. Use another folder.")

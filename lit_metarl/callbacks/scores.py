@@ -15,7 +15,7 @@ def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> dict[str, 
     scores = {"return": returns[:, -1], "trial_return": returns.sum(dim=1)}
     if (oracle := family.oracle_return(tasks, last["observation"][:, 0])) is not None:
         scores["oracle_return"] = oracle
-    if "success" in last:
+    if family.has_success:
         scores["success"] = (last["success"] & last["mask"]).any(dim=1)
     scores |= {f"episode_{index}": value for index, value in enumerate(returns.unbind(dim=1), start=1)}
     return {name: value.cpu().double() for name, value in scores.items()}

@@ -20,7 +20,7 @@ class Request:
     #: The checkpoint that the user named. Its config lies under all that they give.
     named: Path | None = None
     #: The last checkpoint of the run that `fit` finds in its folder, unless that is the named one.
-    found: Path | None = None
+    found: runs.ResumePoint | None = None
 
 
 def read_request(command: str, arguments: list[str]) -> Request:

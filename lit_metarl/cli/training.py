@@ -10,21 +10,17 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, standard_callbacks
-from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.callbacks.run_folder import require_branch, run_folder
 from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.configs import as_arguments, load_yaml
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime import runs
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import describe, flatten
+from lit_metarl.runtime.errors import InputError, require_range
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots)
 _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
-# These may differ when the same command continues a run, since the data's content is checked instead.
-_PLACES = ("data.data_dir", "data.cache_dir")
 
 
 def run(request: Request) -> None:
@@ -32,11 +28,10 @@ def run(request: Request) -> None:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", message="LightningCLI's args parameter|.*LeafSpec")
-    _CLI(request)
-
-
-def _stored_config(checkpoint: Path) -> dict[str, Any]:
-    return read_checkpoint(checkpoint)[RECORD]["config"]
+    try:
+        _CLI(request)
+    except MisconfigurationException as error:
+        raise InputError(f"trainer: {error}") from None
 
 
 class _CLI(LightningCLI):
@@ -44,7 +39,7 @@ class _CLI(LightningCLI):
         self.request = request
         configs = request.configs
         if request.named is not None:
-            stored = _stored_config(request.named)
+            stored = read_checkpoint(request.named)[RECORD]["config"]
             if request.command != "fit":  # Scoring must work away from the devices and loggers that trained.
                 stored["trainer"] = {"precision": stored["trainer"].get("precision")}
             configs = [stored, *configs]
@@ -74,6 +69,7 @@ class _CLI(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         with plain_errors(self._parser(self.request.command)):
             super().parse_arguments(parser, args)
+        require_range(0, 2**32 - 1, seed_everything=self.config[self.request.command].seed_everything)
 
     def instantiate_classes(self) -> None:
         with plain_errors(self._parser(self.request.command)):
@@ -96,7 +92,7 @@ class _CLI(LightningCLI):
             settings["default_root_dir"] = "."  # Told apart from Lightning's default.
         try:
             return Trainer(**settings)
-        except (MisconfigurationException, ValueError, TypeError) as error:
+        except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"trainer: {error}") from None
 
     def _given_trainer_settings(self) -> dict[str, Any]:
@@ -107,12 +103,13 @@ class _CLI(LightningCLI):
         return {key: value for key, value in settings.items() if value != defaults[key] and key != "default_root_dir"}
 
     def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
-        found = self.request.found
-        if found is not None:
-            _require_same_settings(found, {"model": describe(model), "data": describe(datamodule)})
-        self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or self.request.named)
+        named, found = self.request.named, self.request.found
+        if named and found:
+            require_branch(found, named)
+        self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or named)
         if self.trainer.is_global_zero:
-            print(f"The run is finished at update {model.updates}. It is in {run_folder(self.trainer)}")
+            state = "is finished" if model.updates >= self.trainer.max_steps else "was stopped short of max_steps"
+            print(f"The run {state} at update {model.updates}. It is in {run_folder(self.trainer)}")
 
     def validate(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
         self._score("validate", model, datamodule)
@@ -128,14 +125,3 @@ class _CLI(LightningCLI):
                 if "/episode_" not in name and "/trial_" not in name:
                     print(f"{name:<32}{value:>12.4f}")
             print(f"All results are in {run_folder(self.trainer) / command}.json")
-
-
-def _require_same_settings(last: Path, settings: dict[str, Any]) -> None:
-    """A command that differs from the one that started a folder's run most likely means a new run."""
-    stored = flatten(_stored_config(last))
-    for key, value in flatten(settings).items():
-        if stored.get(key, value) != value and key not in _PLACES:
-            raise InputError(
-                f"{runs.run_of(last)}: holds another run, whose {key} is {stored[key]} and not {value}. "
-                f"Use another folder, or give --ckpt_path {last} to continue that run with the change."
-            )

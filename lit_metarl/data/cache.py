@@ -20,6 +20,7 @@ from filelock import FileLock
 from lit_metarl.data.episodes import Shape, read_episode
 from lit_metarl.data.shapes import CommonShape
 from lit_metarl.runtime.console import track
+from lit_metarl.runtime.errors import InputError
 
 CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
@@ -89,7 +90,10 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
     for task, (folder, names) in sources.items():
         for name in names:
             # The change time also catches an edit whose tool put the modification time back.
-            status = os.stat(f"{folder}/{name}")  # noqa: PTH116  A Path each is slow.
+            try:
+                status = os.stat(f"{folder}/{name}")  # noqa: PTH116  A Path each is slow.
+            except OSError as error:
+                raise InputError(f"{folder / name}: {error.strerror}. Mend the link, or remove it.") from None
             digest.update(f"{task}/{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
     return digest.hexdigest()
 

@@ -42,8 +42,10 @@ class Manifest:
             raise ValueError("family must be a name, and family_settings an object")
         if not (isinstance(self.behaviour, list) and all(isinstance(entry, dict) for entry in self.behaviour)):
             raise ValueError("behaviour must be a list of objects")
-        if self.episode_limit is not None and not (type(self.episode_limit) is int and self.episode_limit > 0):
-            raise ValueError("episode_limit must be a positive whole number")
+        if self.episode_limit is not None and not (
+            isinstance(self.episode_limit, int | float) and self.episode_limit >= 1
+        ):
+            raise ValueError("episode_limit must be a number of steps")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=1) + "\n"
@@ -59,6 +61,8 @@ def read_manifest(root: Path) -> Manifest | None:
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict) or not {"format_version", "family", "tasks"} <= content.keys():
             raise ValueError("it needs format_version, family and tasks")
+        if not isinstance(content["format_version"], int | float):
+            raise ValueError("format_version must be a number")
         if content["format_version"] <= FORMAT_VERSION:
             return Manifest(**{key.name: content[key.name] for key in fields(Manifest) if key.name in content})
     except (OSError, ValueError, TypeError, OverflowError, RecursionError) as error:

@@ -1,11 +1,14 @@
 """The DataModule for offline methods: batches from goal_idx folders."""
 
+import hashlib
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -25,6 +28,7 @@ from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
 
 _ROWS_CHECKED_PER_TASK = 256
+_MOST_HELD_OUT_TASKS = 100
 
 
 class OfflineDataModule(Configurable, LightningDataModule):
@@ -37,6 +41,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
     Args:
         data_dir: The folder that holds goal_idx0, goal_idx1, ...
         family: The simulator to score in, by name or class. By default the manifest's, if there is one.
+            Naming the manifest's family keeps its settings, such as the horizon.
         task_list: Whose list of tasks the folders follow: focal, csro or gentle. Needed without a manifest.
         task_count: The length of that list. A manifest's own count takes its place.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -99,6 +104,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
         if cache_dir:
             self.settings["cache_dir"] = self.cache_dir
         self.family = None if family is None else make_family(family)
+        self._family_name = "" if isinstance(family, TaskFamily) else family
         self.task_list, self.task_count, self.task_seed = task_list, task_count, task_seed
         self._split_tasks = partial(
             split_tasks, train=train_tasks, val=val_tasks, test=test_tasks, shuffle=shuffle_tasks, seed=task_seed
@@ -121,7 +127,8 @@ class OfflineDataModule(Configurable, LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         root = self.data_dir
         folders, manifest = task_folders(root), read_manifest(root)
-        self.family = self.family or manifest_family(root, manifest)
+        if manifest and self._family_name in (None, manifest.family):
+            self.family = manifest_family(root, manifest) or self.family
         if self.family is not None:
             self.tasks = task_parameters(root, self.family, manifest, self.task_list, self.task_count)
         self.split = self._split_tasks(len(manifest.tasks) if manifest else self.task_count or max(folders) + 1)
@@ -173,10 +180,13 @@ class OfflineDataModule(Configurable, LightningDataModule):
             )
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
         self.sampler = Sampler(table, limit, scale, self.family)
+        logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
+        if (reach := logged["action"].abs().max()) > 1 + 1e-6:
+            rank_zero_warn(f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Rescale them.")
         if self.family is not None and self.tasks is not None:
-            logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
             check_tasks(folders, self.family, self.tasks, logged)
-        self.fingerprint = table.fingerprint
+        reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
+        self.fingerprint = hashlib.blake2b(reading.encode(), digest_size=16).hexdigest()
         self.spec = Spec(
             *table.shape,
             sparse=self.family is not None and self.family.sparse,
@@ -199,7 +209,8 @@ class OfflineDataModule(Configurable, LightningDataModule):
 
     def held_out_batch(self, split: str) -> TensorDict:
         """The same batch at every call, with two slots per task so that there are pairs of each kind."""
-        tasks = torch.tensor(self.split[split][: self.tasks_per_batch]).repeat(2)
+        stride = math.ceil(len(self.split[split]) / _MOST_HELD_OUT_TASKS)
+        tasks = torch.tensor(self.split[split][::stride]).repeat(2)
         return self._batch(tasks, Stream(self.task_seed, "held-out", split))
 
     def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0) -> TensorDict:

@@ -37,7 +37,7 @@ class Sampler:
         self, table: Table, episode_limit: int, observation_scale: np.ndarray | None, family: TaskFamily | None
     ) -> None:
         self._table, self._observation_scale, self._family = table, observation_scale, family
-        self._terminal_below = episode_limit if family is None or family.terminates else 0
+        self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
         self._firsts, self._counts = spans.unbind(dim=1)
@@ -48,6 +48,6 @@ class Sampler:
         drawn = self._table.rows.take(indices.numpy(), axis=0)
         columns = as_transitions(drawn, self._table.shape, self._observation_scale, self._family)
         lengths = drawn[..., -1]
-        columns["terminated"] = torch.from_numpy((lengths > 0) & (lengths < self._terminal_below))
+        columns["terminated"] = torch.from_numpy((lengths > 0) & (lengths < self.terminal_below))
         columns["mask"] = torch.ones(indices.shape, dtype=torch.bool)
         return TensorDict(columns, batch_size=indices.shape)

@@ -60,7 +60,7 @@ def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:
     if shape != expected:
         raise InputError(
             f"{root}: its shape differs from the family's: the files have {shape}, but {family.name} has "
-            f"{expected}. Set family to the one that made the data, or to null to train unscored."
+            f"{expected}. Set family to the one that made the data, or leave it out."
         )
 
 

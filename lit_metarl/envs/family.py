@@ -35,6 +35,8 @@ class TaskFamily(Configurable, ABC):
     terminates: ClassVar[bool] = False
     #: Whether the family is scored by `sparse_reward`, with the dense `reward` left to guide critics.
     sparse: ClassVar[bool] = False
+    #: Whether `step` gives `success`.
+    has_success: ClassVar[bool] = False
 
     def __init__(self, horizon: int) -> None:
         super().__init__()

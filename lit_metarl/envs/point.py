@@ -139,6 +139,7 @@ class SparsePointRobot(Semicircle):
 
     name = "sparse-point-robot"
     sparse = True
+    has_success = True
 
     def __init__(self, horizon: int = 20, radius: float = 0.2) -> None:
         super().__init__(horizon)

@@ -59,6 +59,6 @@ def _named(name: str, tasks: Sequence[int], count: int) -> list[int]:
 def _size(name: str, portion: float, count: int) -> int:
     if 0 < portion < 1:
         return max(1, round(portion * count))
-    if portion < 0 or not float(portion).is_integer():
+    if portion < 0 or (isinstance(portion, float) and portion != 0):  # 1.0 could mean one task or all.
         raise InputError(f"{name}_tasks is {portion}. Give a count, a fraction below 1, or a list of indices.")
     return int(portion)

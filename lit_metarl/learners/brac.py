@@ -153,7 +153,7 @@ class BRAC(Learner):
 
         The authors call the second term a gradient penalty. It bounds the output, and α is tuned to that.
         """
-        between = proposed.lerp(logged["action"].to(proposed), stream.uniform(proposed[..., :1]))
+        between = proposed.lerp(logged["action"], stream.uniform(proposed[..., :1]))
         excess = (self.dual_critic(logged["observation"], between, latent).abs() - 1).relu()
         divergence = self.divergence(logged, proposed, latent, frozen=False)
         return _DUAL_BOUND_WEIGHT * excess.square().mean() - divergence.mean()

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from lit_metarl.agent import Agent, Spec
 from lit_metarl.learners.base import Metrics, Trainable
-from lit_metarl.methods.record import check_same_model, check_same_run, record_run, stored_spec
+from lit_metarl.methods import record
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
 from lit_metarl.runtime.errors import InputError, TrainingDiverged
 from lit_metarl.runtime.random import Stream, seeded_globally
+from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
 
 _CHECK_EVERY = 50
@@ -37,6 +38,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
         self.seed = 0
         #: Updates that these weights have had. Unlike `global_step`, it is also known outside `fit`.
         self.updates = 0
+        self._trained_on: dict[str, Any] | None = None
+        self._loss_check = torch.zeros(())
 
     @abstractmethod
     def build(self, spec: Spec) -> None:
@@ -64,8 +67,11 @@ class Method(Configurable, LightningModule, Agent, ABC):
             raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
         if trainer.precision not in _PRECISIONS:
             raise InputError(f"trainer.precision cannot be {trainer.precision}. Use {' or '.join(_PRECISIONS)}.")
+        if getattr(trainer.strategy, "_start_method", "popen") != "popen":
+            raise InputError("trainer.strategy starts its processes in a way that is not supported. Use ddp.")
         if stage == "fit":
-            self.seed = self._given_seed() or 0
+            self.seed, self.updates = self._given_seed() or 0, 0
+            self._trained_on = {"split": trainer.datamodule.split, "tasks": trainer.datamodule.tasks}
         self.ensure_built(trainer.datamodule.spec)
 
     @staticmethod
@@ -143,7 +149,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def check_finite(self) -> None:
         """Raise, on every rank, if a loss or weight has been NaN or infinite."""
-        checks = [tensor.isfinite().all() for tensor in (self._loss_check, *self.parameters())]
+        checks = [tensor.isfinite().all() for tensor in (self._loss_check.to(self.device), *self.parameters())]
         if largest([int(not torch.stack(checks).all())], self.device)[0]:
             raise TrainingDiverged(
                 f"A loss or weight turned NaN or infinite by update {self.updates}. Checkpoints hold the last "
@@ -162,6 +168,13 @@ class Method(Configurable, LightningModule, Agent, ABC):
         losses = self.held_out_losses(self.to_own_device(batch), Stream(0, "held-out", device=self.device))
         return {f"loss/{split}/{name}": float(loss) for name, loss in losses.items()}
 
+    def on_test_start(self) -> None:
+        trainer: Any = self.trainer
+        if self._trained_on is not None:
+            record.check_same_split("The model", self._trained_on, trainer.datamodule)
+
+    on_validation_start = on_test_start
+
     def validation_step(self, batch: TensorDict) -> None:
         self.log_dict(self.losses_on("val", batch), batch_size=1, sync_dist=True)
 
@@ -172,16 +185,22 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.check_finite()
-        checkpoint[RECORD] = record_run(self.trainer)
+        checkpoint[RECORD] = record.record_run(self.trainer)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        check_same_model(self.trainer.ckpt_path, checkpoint, self)
-        check_same_run(self.trainer, checkpoint[RECORD], self._given_seed())
+        trainer: Any = self.trainer
+        record.check_same_model(trainer.ckpt_path, checkpoint, self)
+        record.check_same_split(trainer.ckpt_path, checkpoint[RECORD], trainer.datamodule)
+        if trainer.state.fn == "fit":
+            record.check_same_training(trainer, checkpoint[RECORD], self._given_seed())
+            if isinstance(trainer.ckpt_path, ResumePoint):
+                record.check_same_settings(trainer, checkpoint[RECORD])
         self._adopt(checkpoint)
 
     def _adopt(self, checkpoint: dict[str, Any]) -> None:
         self.seed = checkpoint[RECORD]["config"]["seed_everything"]
         self.updates = checkpoint["global_step"]
+        self._trained_on = checkpoint[RECORD]
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -190,7 +209,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         """Rebuild a trained method from its checkpoint alone, with no dataset or simulator."""
         checkpoint = read_checkpoint(Path(checkpoint_path))
         method = rebuild(checkpoint[RECORD]["config"]["model"], cls)
-        method.ensure_built(stored_spec(checkpoint[RECORD]))
+        method.ensure_built(record.stored_spec(checkpoint[RECORD]))
         method._adopt(checkpoint)
         weights = checkpoint["state_dict"]
         method.to(next(tensor.dtype for tensor in weights.values() if tensor.is_floating_point()))

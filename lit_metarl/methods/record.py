@@ -8,6 +8,7 @@ import torch
 from lit_metarl.agent import Spec
 from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
 from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.runs import run_of
 from lit_metarl.runtime.settings import InConfig, describe, flatten
 
 
@@ -72,22 +73,24 @@ def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> N
             )
 
 
-def check_same_run(trainer: Any, record: dict[str, Any], seed: int | None) -> None:
-    """Refuse another split, which could score on training tasks, and for `fit` another seed or dataset."""
-    path, data = trainer.ckpt_path, trainer.datamodule
-    if data.split != record["split"]:
+def check_same_split(owner: object, trained_on: dict[str, Any], data: Any) -> None:
+    """Refuse other tasks than `trained_on` has as its `split` and `tasks`, as test tasks could have been seen."""
+    if data.split != trained_on["split"]:
         raise InputError(
-            f"{path}: does not fit the data, as its task split is another. Keep its train_tasks, val_tasks, "
+            f"{owner}: does not fit the data, as its task split is another. Keep its train_tasks, val_tasks, "
             "test_tasks, shuffle_tasks, task_seed and number of tasks, or start a new run."
         )
-    tasks = record["tasks"]
+    tasks = trained_on["tasks"]
     if not (tasks is None or data.tasks is None or _equal(tasks.cpu(), data.tasks)):
         raise InputError(
-            f"{path}: does not fit the data, as its folders stood for other tasks. "
+            f"{owner}: does not fit the data, as its folders stood for other tasks. "
             "Use a dataset of the same task list, or start a new run."
         )
-    if trainer.state.fn != "fit":
-        return
+
+
+def check_same_training(trainer: Any, record: dict[str, Any], seed: int | None) -> None:
+    """Refuse to resume with another seed or dataset."""
+    path, data = trainer.ckpt_path, trainer.datamodule
     if seed not in (None, record["config"]["seed_everything"]):
         raise InputError(
             f"{path}: was trained with seed_everything {record['config']['seed_everything']}, not {seed}. "
@@ -98,6 +101,19 @@ def check_same_run(trainer: Any, record: dict[str, Any], seed: int | None) -> No
             f"{path}: does not fit the data, as the selected transitions in {data.data_dir} are not those it "
             "was trained on. Restore the dataset and its selection, or start a new run in another folder."
         )
+
+
+def check_same_settings(trainer: Any, record: dict[str, Any]) -> None:
+    """A command that differs from the one that started a folder's run most likely means a new run."""
+    stored = flatten(record["config"])
+    for key, value in flatten(run_config(trainer)).items():
+        # The data may move, since its content is checked instead.
+        shapes_the_run = key.startswith(("model.", "data.", "trainer.precision")) and not key.endswith("_dir")
+        if shapes_the_run and stored.get(key, value) != value:
+            raise InputError(
+                f"{run_of(trainer.ckpt_path)}: holds another run, whose {key} is {stored[key]} and not {value}. "
+                f"Use another folder, or give ckpt_path {trainer.ckpt_path} to continue that run with the change."
+            )
 
 
 def _equal(first: torch.Tensor, second: torch.Tensor) -> bool:

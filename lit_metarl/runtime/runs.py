@@ -9,15 +9,31 @@ METRICS = "metrics.csv"
 CHECKPOINTS = "checkpoints"
 LAST = Path(CHECKPOINTS, "last.ckpt")
 BEST = Path(CHECKPOINTS, "best.ckpt")
+#: How the files that a run wrote begin.
+HEADERS = {CONFIG: "# A lit_metarl run, made with ", METRICS: "step,env_steps,seconds"}
 
 
-def resume_point(folder: str | Path) -> Path | None:
+class ResumePoint(str):
+    """The path of a checkpoint that was found and not chosen, so its settings must not be changed."""
+
+    __slots__ = ()
+
+
+def resume_point(folder: str | Path) -> ResumePoint | None:
     """The checkpoint from which the run in `folder` continues, or None if it has yet to start.
 
     `trainer.fit(..., ckpt_path=resume_point(folder))` starts the run, continues it, or finds it finished.
+    It refuses to continue a run that has other model or data settings.
     """
     last = Path(folder).expanduser() / LAST
-    return last if last.exists() else None
+    return ResumePoint(last) if last.exists() else None
+
+
+def foreign_files(folder: Path) -> list[Path]:
+    """Files that a run would overwrite, unless one of them shows that a run wrote them."""
+    present = [folder / name for name in HEADERS if (folder / name).is_file()]
+    ours = any(path.read_bytes().startswith(HEADERS[path.name].encode()) for path in present)
+    return [] if ours else present
 
 
 def run_of(checkpoint: str | Path | None) -> Path | None:
@@ -25,7 +41,9 @@ def run_of(checkpoint: str | Path | None) -> Path | None:
     if checkpoint is None:
         return None
     parent = Path(checkpoint).absolute().parent
-    return parent.resolve().parent if parent.resolve().name == CHECKPOINTS else None
+    folder = (parent.parent if parent.name == CHECKPOINTS else parent / "..").resolve()
+    is_run = (folder / CHECKPOINTS).resolve() == parent.resolve() and not foreign_files(folder)
+    return folder if is_run else None
 
 
 def new_run_folder() -> Path:

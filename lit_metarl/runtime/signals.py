@@ -14,6 +14,12 @@ class Stopped(SystemExit):
         super().__init__(128 + number)
 
 
+def end_on_sigterm() -> None:
+    """Where there is nothing to save. Lightning would ignore the signal."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 class SignalTrap:
     """Notes SIGTERM, Ctrl-C and SLURM's SIGUSR1. Lightning puts the old handlers back when it tears down."""
 

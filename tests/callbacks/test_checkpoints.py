@@ -6,7 +6,8 @@ import torch
 from filelock import FileLock
 
 from lit_metarl import InputError
-from lit_metarl.callbacks import Checkpoints, resume_point
+from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
+from lit_metarl.methods import FOCAL
 from lit_metarl.nn import MeanEncoder
 from lit_metarl.workflows import collect
 from tests.support import (
@@ -53,7 +54,11 @@ def test_without_a_simulator_a_validation_loss_decides():
 
 @pytest.mark.parametrize(
     ("monitor", "message"),
-    [("offline/test/return", "test tasks must not"), ("ofline/val/return", "Did you mean 'offline/val/return'")],
+    [
+        ("offline/test/return", "test tasks must not"),
+        ("offline/val/retrun", "Did you mean 'offline/val/return'"),
+        ("loss/val/critic", "Did you mean 'loss/val/critics'"),
+    ],
 )
 def test_bad_monitors(dataset, monitor, message):
     with pytest.raises(InputError, match=message):
@@ -137,6 +142,41 @@ def test_nothing_is_overwritten(dataset):
     with FileLock("run/.lock"), pytest.raises(InputError, match="another process"):
         fit(dataset, ckpt_path=LAST)
     assert snapshot(".") == before
+
+
+def test_a_folder_of_the_users_is_not_taken_for_a_run(dataset):
+    fit(dataset, steps=2)
+    shutil.copytree("run/checkpoints", "project/checkpoints")
+    Path("project/config.yaml").write_text("mine")
+    before = snapshot("project")
+    fit(dataset, None, ckpt_path="project/checkpoints/last.ckpt")
+    assert snapshot("project") == before
+    assert load("runs/0")["global_step"] == 12
+
+
+def test_last_from_python(dataset):
+    with pytest.raises(InputError, match="no such checkpoint"):
+        fit(dataset, ckpt_path="last")
+    fit(dataset, steps=4)
+    with pytest.raises(InputError, match=r"whose model\.encoder_loss_weight is 10\.0 and not 1\b"):
+        fit(dataset, model=small_focal(encoder_loss_weight=1), ckpt_path=resume_point("run"))
+    fit(dataset, ckpt_path="last")
+    fit(dataset, "whole")
+    assert_same_run("whole", "run")
+
+
+def test_scores_under_other_evaluation_settings_are_not_compared(dataset):
+    fit(dataset, checkpoints=Checkpoints(monitor="loss/val/critics", mode="max"))
+    assert load("run", "best")["global_step"] == 0
+    checkpoints, evaluation = Checkpoints(monitor="loss/val/critics", mode="max"), Evaluation(repeats=1)
+    fit(dataset, steps=13, ckpt_path=LAST, checkpoints=checkpoints, evaluation=evaluation)
+    assert load("run", "best")["global_step"] == 13
+
+
+def test_a_model_is_never_scored_on_another_split(dataset):
+    for model in (fit(dataset, steps=1).model, FOCAL.load_from_checkpoint(LAST)):
+        with pytest.raises(InputError, match="task split is another"):
+            small_trainer().test(model, datamodule=small_data(dataset, task_seed=5))
 
 
 MISFITS = {

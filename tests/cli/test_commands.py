@@ -81,7 +81,21 @@ def test_the_same_command_finds_the_run_finished_and_another_is_refused(capsys):
     assert "task split" in refusal(capsys, "test", "--ckpt_path", LAST, "--data.test_tasks", "[0, 1, 2]")
 
 
+def test_a_branch_continues_under_the_same_command_and_no_other(capsys):
+    main([*FIT, "--checkpoints.interval", "2", "--trainer.max_steps", "4"])
+    branch = ["fit", "--ckpt_path", "run/checkpoints/step-2.ckpt", "--trainer.default_root_dir", "branch"]
+    main(branch)
+    main([*branch, "--trainer.max_steps", "6"])
+    assert load("branch")["global_step"] == 6
+    other = ["fit", "--ckpt_path", "branch/checkpoints/last.ckpt", "--trainer.default_root_dir", "run"]
+    assert "holds another run" in refusal(capsys, *other)
+
+
 MISTAKES = {
+    "FIT --seed_everything=-1": "seed_everything is -1",
+    "FIT --trainer.gradient_clip_val 1": "trainer: Automatic gradient clipping",
+    "FIT --trainer.default_root_dir config.yaml": "is a file",
+    "FIT --data.train_tasks 1.0": "train_tasks is 1.0",
     "fti": "Did you mean 'fit'?",
     "fit": "fit needs a method",
     "fit --config focal/semicirle": "Did you mean 'focal/semicircle'?",

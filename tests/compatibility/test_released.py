@@ -44,7 +44,9 @@ def public_surface(capsys):
             main([command, "--help"])
         flags = re.findall(r"^  (?:-\w(?: \w+)?, )?(--[\w.]+)", capsys.readouterr().out, re.MULTILINE)
         # The trainer's flags are Lightning's, and completion is jsonargparse's.
-        lines |= {f"{command} {flag}" for flag in flags if not flag.startswith(("--trainer", "--print_s", "--print_com"))}
+        lines |= {
+            f"{command} {flag}" for flag in flags if not flag.startswith(("--trainer", "--print_s", "--print_com"))
+        }
     return lines
 
 
@@ -69,7 +71,9 @@ def test_a_file_that_numpy_1_19_wrote():
 def test_a_stored_checkpoint_scores_as_it_did(release):
     places = ["--data.data_dir", str(release / "dataset"), "--trainer.default_root_dir", "run"]
     main(["test", "--ckpt_path", str(release / "last.ckpt"), *places, "--trainer.accelerator", "cpu"])
-    expected, found = (json.loads(path.read_text())["metrics"] for path in (release / "test.json", Path("run/test.json")))
+    expected, found = (
+        json.loads(path.read_text())["metrics"] for path in (release / "test.json", Path("run/test.json"))
+    )
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-4)
     assert FOCAL.load_from_checkpoint(release / "last.ckpt").updates == 4
 

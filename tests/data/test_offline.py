@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from lit_metarl import InputError
+from lit_metarl.envs import Semicircle
 from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
@@ -116,6 +117,29 @@ def test_a_normaliser_is_undone_for_the_check_and_handed_to_the_method(dataset):
     assert torch.equal(rows_of(opened("scaled"), 0)["observation"], rows_of(opened(dataset), 0)["observation"])
 
 
+def test_how_rows_are_read_is_part_of_the_fingerprint():
+    prints = {opened(write_logs("logs")).fingerprint, opened("logs", episode_limit=6).fingerprint}
+    np.savez("logs/normalizer.npz", abs_max=[1, 2, 3])
+    assert len(prints | {opened("logs").fingerprint}) == 3
+
+
+def test_a_family_given_by_name_keeps_the_manifests_settings():
+    logs = collect(Semicircle(horizon=7), "logs", task_count=4, episodes=1)
+    families = [None, "semicircle", Semicircle(), "sparse-point-robot"]
+    assert [opened(logs, family=family).family.horizon for family in families] == [7, 7, 20, 20]
+
+
+def test_held_out_losses_cover_the_whole_split():
+    data = opened(write_logs("logs", tasks=12), test_tasks=9)
+    assert sorted(data.held_out_batch("test")["task"].tolist()) == sorted(2 * data.split["test"])
+
+
+def test_actions_out_of_bounds_are_reported():
+    np.save(write_logs("logs") / "goal_idx0/trj_evalsample0_step100.npy", episode() * 50)
+    with pytest.warns(UserWarning, match="actions reach"):
+        opened("logs")
+
+
 def test_a_manifest_saved_on_windows(dataset):
     manifest = shutil.copytree(dataset, Path("copy")) / "manifest.json"
     manifest.write_text(manifest.read_text(), encoding="utf-8-sig", newline="\r\n")
@@ -170,6 +194,7 @@ BAD_INPUT = {
     "missing by manifest": (manifest(tasks=[[0]] * 6), {}, "missing task folder goal_idx5"),
     "empty folder": (lambda: Path("logs/goal_idx5").mkdir(), {}, "goal_idx5: the task folder is empty"),
     "two folders": (lambda: Path("logs/goal_idx01").mkdir(), {}, "both task 1"),
+    "broken link": (lambda: Path("logs/goal_idx0/trj_evalsample9_step1.npy").symlink_to("gone"), {}, "Mend the link"),
     "no such step": (nothing, {"steps": [100, 7]}, "no file matches steps 7.*steps that exist: 100"),
     "no such test step": (nothing, {"test_steps": "1..9"}, "no file matches test_steps 1..9"),
     "no such actions": (nothing, {"actions": "mean"}, "only sampled-action files"),

@@ -46,6 +46,12 @@ def test_a_dataset_is_replaced_only_when_asked_and_then_whole():
     assert sorted(path.name for path in Path("out").iterdir()) == ["goal_idx0", "goal_idx1", "manifest.json"]
 
 
+def test_an_existing_folder_stays_the_same_folder():
+    before = Path().stat().st_ino
+    assert (small(".") / "manifest.json").exists()
+    assert Path.cwd().stat().st_ino == before
+
+
 def test_other_files_are_never_replaced():
     (small() / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"other files \(notes.txt\)"):

@@ -4,10 +4,10 @@ model:
   init_args:
     encoder:
       class_path: lit_metarl.nn.AttentionEncoder
-      init_args: {latent_size: 2, hidden_sizes: [64, 64], initialisation: fan_in}
+      init_args: {latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
     encoder_loss:
       class_path: lit_metarl.nn.MetricLoss
-      init_args: {decorrelation: 20}
+      init_args: {decorrelation: 50}
     encoder_learning_rate: 2e-3
     encoder_updates: 500
     next_observation_in_context: true
@@ -17,7 +17,7 @@ model:
         hidden_sizes: [64, 64]
         initialisation: fan_in
         learning_rate: 5e-3
-        decay_updates: 8000
+        decay_updates: 6000
         discount: 0.8
         reward_scale: 1
         temperature: 0.003
@@ -32,9 +32,10 @@ data:
     task_list: focal
     task_count: 50
     steps: last
-    rows_per_task: 32
+    tasks_per_batch: 32
+    rows_per_task: 16
 trainer:
-  max_steps: 8000
+  max_steps: 6000
 evaluation:
   # The scored episode has 400 rows of context, as the authors' has.
   episodes: 4

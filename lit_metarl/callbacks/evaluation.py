@@ -3,18 +3,17 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from pytorch_lightning import LightningModule, Trainer
 from tensordict import TensorDict
+from torch import Tensor
 
 from lit_metarl.callbacks.base import Periodic, evaluating, find, parts, record, starts_afresh
 from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
-from lit_metarl.callbacks.scores import score, summarise
+from lit_metarl.callbacks.scores import Result, score
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
@@ -24,17 +23,6 @@ from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.files import write_arrays, write_text
 from lit_metarl.runtime.runs import LAST
-
-
-@dataclass
-class Result:
-    step: int
-    #: Means over tasks. `_std` is the spread between tasks.
-    metrics: dict[str, float] = field(default_factory=dict)
-    #: Per task: its index, split, parameters and metrics. `_std` is the spread between repeats.
-    tasks: list[dict[str, Any]] = field(default_factory=list)
-    #: Per protocol: the (tasks, T) scored episode of each task's first trial.
-    episodes: dict[str, TensorDict] = field(default_factory=dict)
 
 
 class Evaluation(Periodic):
@@ -140,16 +128,16 @@ class Evaluation(Periodic):
 
     def evaluate(self, trainer: Trainer, splits: Sequence[str]) -> Result:
         method, data = parts(trainer)
-        chosen = self.chosen_tasks(data, splits)
-        result = Result(method.updates)
-        result.tasks = [{"task": task, "split": split} for split, tasks in chosen.items() for task in tasks]
+        chosen, family = self.chosen_tasks(data, splits), self.family or data.family
+        result = Result(method.updates, chosen, data.tasks)
         with evaluating(method):
-            family = self.family or data.family
-            if family is not None and data.tasks is not None:
-                for entry in result.tasks:
-                    entry["parameters"] = data.tasks[entry["task"]].tolist()
-                for protocol in self.protocols:
-                    self._roll_out(trainer, family, protocol, result)
+            for protocol in self.protocols if family is not None else ():
+                scores, episodes = self._roll_out(trainer, protocol, result.indices)
+                result.add(protocol, scores, episodes)
+                if self.save_trajectories and trainer.is_global_zero:
+                    for split, rows in result.rows.items():
+                        path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
+                        write_arrays(path, {"task": result.indices[rows], **episodes[rows].to_dict()})
             for split in chosen:
                 result.metrics |= method.losses_on(split, data.held_out_batch(split))
         # Rank 0's figures stand for all, since devices may round differently and must not disagree.
@@ -157,31 +145,30 @@ class Evaluation(Periodic):
         self.latest = result
         return result
 
-    def _roll_out(self, trainer: Trainer, family: TaskFamily, protocol: ProtocolName, result: Result) -> None:
-        indices = torch.tensor([entry["task"] for entry in result.tasks])
-        own, shares = indices[own_share(len(indices))], []
+    def _roll_out(self, trainer: Trainer, protocol: ProtocolName, indices: Tensor) -> tuple[TensorDict, TensorDict]:
+        """All ranks' (tasks, repeats) scores, and the (tasks, repeats, episodes, T) transitions worth keeping."""
+        method, data = parts(trainer)
+        family, own = self.family or data.family, indices[own_share(len(indices))]
+        assert family is not None
+        share = None
         if len(own):  # There may be fewer tasks than ranks.
-            settings = (self.repeats, self.episodes, self.prior_episodes, self.context_rows or family.horizon)
-            trials = Trials(*parts(trainer), family, own, *settings, self.greedy)
+            trials = Trials(
+                method,
+                data,
+                family,
+                own,
+                repeats=self.repeats,
+                episodes=self.episodes,
+                prior_episodes=self.prior_episodes,
+                context_rows=self.context_rows or family.horizon,
+                greedy=self.greedy,
+            )
             episodes = trials.run(protocol)
-            scores = score(family, trials.tasks, episodes)
+            scores = score(family, trials.tasks, episodes).unflatten(0, (len(own), self.repeats))
             episodes = episodes.unflatten(0, (len(own), self.repeats))
-            shares.append((scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone()))
-        all_scores, all_episodes = zip(*(share for shares in gather_objects(shares) for share in shares), strict=True)
-        scores = {name: torch.cat([part[name] for part in all_scores]).view(-1, self.repeats) for name in all_scores[0]}
-        episodes = TensorDict.cat(all_episodes)  # (tasks, repeats, episodes, T)
-        result.episodes[protocol] = episodes[:, 0, -1]
-
-        for row, entry in enumerate(result.tasks):
-            summary = summarise({name: values[row] for name, values in scores.items()})
-            entry |= {f"{protocol}/{name}": value for name, value in summary.items()}
-        for split in dict.fromkeys(entry["split"] for entry in result.tasks):
-            rows = torch.tensor([entry["split"] == split for entry in result.tasks])
-            summary = summarise({name: values[rows].mean(dim=1) for name, values in scores.items()})
-            result.metrics |= {f"{protocol}/{split}/{name}": value for name, value in summary.items()}
-            if self.save_trajectories and trainer.is_global_zero:
-                path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
-                write_arrays(path, {"task": indices[rows], **episodes[rows].to_dict()})
+            share = scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone()
+        all_scores, all_episodes = zip(*filter(None, gather_objects(share)), strict=True)
+        return TensorDict.cat(all_scores), TensorDict.cat(all_episodes)
 
     # During fit
 

@@ -51,8 +51,8 @@ def _draw_trajectories(trainer: Trainer, path: Path) -> None:
     result, family = evaluation.latest, evaluation.family or data.family
     assert family is not None
     assert data.tasks is not None
-    split = min((entry["split"] for entry in result.tasks), key=["test", "val", "train"].index)
-    rows = [row for row, entry in enumerate(result.tasks) if entry["split"] == split]
-    tasks = data.tasks[[result.tasks[row]["task"] for row in rows]]
+    split = min(result.rows, key=["test", "val", "train"].index)
+    rows = result.rows[split]
+    tasks = data.tasks[result.indices[rows]]
     episodes = {protocol: episode[rows] for protocol, episode in result.episodes.items()}
     figures.save(figures.trajectories(family, split, tasks, episodes), path)

@@ -7,7 +7,8 @@ from pytorch_lightning.callbacks import ProgressBar
 from rich import progress
 
 from lit_metarl.callbacks.base import find
-from lit_metarl.callbacks.evaluation import Evaluation, Result
+from lit_metarl.callbacks.evaluation import Evaluation
+from lit_metarl.callbacks.scores import Result
 from lit_metarl.runtime.console import console
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -9,7 +10,7 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import episode_return
 
 
-def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
+def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict:
     """(N, P) tasks and their (N, E, T) transitions -> (N,) per name. The last episode is the scored one."""
     returns, last = episode_return(episodes), episodes[:, -1]
     scores = {"return": returns[:, -1], "trial_return": returns.sum(dim=1)}
@@ -18,14 +19,43 @@ def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> dict[str, 
     if family.has_success:
         scores["success"] = (last["success"] & last["mask"]).any(dim=1)
     scores |= {f"episode_{index}": value for index, value in enumerate(returns.unbind(dim=1), start=1)}
-    return {name: value.cpu().double() for name, value in scores.items()}
+    return TensorDict({name: value.cpu().double() for name, value in scores.items()}, batch_size=[len(tasks)])
 
 
-def summarise(scores: dict[str, Any]) -> dict[str, float]:
+def _summarise(scores: TensorDict) -> dict[str, float]:
     """The mean of each vector, and for the agent's returns its standard deviation as `<name>_std`."""
     summary = {}
-    for name, values in scores.items():
+    for name, values in scores.to_dict().items():
         summary[name] = float(values.mean())
         if name not in ("oracle_return", "success"):
             summary[f"{name}_std"] = float(values.std(correction=0))
     return summary
+
+
+class Result:
+    """One evaluation of the `chosen` task indices of each split. `parameters` is (all tasks, P), if known."""
+
+    def __init__(self, step: int, chosen: dict[str, list[int]], parameters: Tensor | None) -> None:
+        self.step = step
+        #: Means over tasks. `_std` is the spread between tasks.
+        self.metrics: dict[str, float] = {}
+        #: Per task: its index, split, parameters and metrics. `_std` is the spread between repeats.
+        self.tasks: list[dict[str, Any]] = [
+            {"task": task, "split": split} | ({} if parameters is None else {"parameters": parameters[task].tolist()})
+            for split, tasks in chosen.items()
+            for task in tasks
+        ]
+        self.indices = torch.tensor([entry["task"] for entry in self.tasks])
+        #: Per split: which of the K tasks are its own.
+        self.rows = {split: torch.tensor([entry["split"] == split for entry in self.tasks]) for split in chosen}
+        #: Per protocol: the (K, T) scored episode of each task's first trial.
+        self.episodes: dict[str, TensorDict] = {}
+
+    def add(self, protocol: str, scores: TensorDict, episodes: TensorDict) -> None:
+        """Take in a protocol's (K, R) scores and (K, R, E, T) transitions."""
+        self.episodes[protocol] = episodes[:, 0, -1]
+        for entry, repeats in zip(self.tasks, scores.unbind(0), strict=True):
+            entry |= {f"{protocol}/{name}": value for name, value in _summarise(repeats).items()}
+        for split, rows in self.rows.items():
+            summary = _summarise(scores[rows].mean(dim=1))
+            self.metrics |= {f"{protocol}/{split}/{name}": value for name, value in summary.items()}

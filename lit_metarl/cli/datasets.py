@@ -2,6 +2,7 @@
 
 import sys
 from argparse import SUPPRESS
+from pathlib import Path
 from typing import Any
 
 from jsonargparse import ArgumentParser
@@ -10,6 +11,7 @@ from lit_metarl import workflows
 from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.configs import as_arguments, take_configs
 from lit_metarl.cli.parsing import STRICT, plain_errors
+from lit_metarl.data.writer import check_destination
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.errors import InputError
 
@@ -34,6 +36,8 @@ def collect(arguments: list[str]) -> None:
     settings = _parse(parser, as_arguments(*take_configs(arguments)))
     if "family" not in settings:
         raise InputError("collect needs a family. Give --config, such as collect/sparse-point-robot, or --family.")
+    if "out" in settings:  # Before torch loads.
+        check_destination(Path(settings["out"]).expanduser(), settings.get("overwrite", False))
     print(f"Wrote {workflows.collect(**settings)}")
 
 

@@ -86,6 +86,8 @@ class _CLI(LightningCLI):
             progress_bar=settings["enable_progress_bar"] is not False,
         )
         callbacks[0].settings = self._given_trainer_settings()  # type: ignore[attr-defined]
+        if settings["enable_checkpointing"] is False:
+            callbacks.remove(built.checkpoints)
         own = settings["callbacks"] or []
         settings["callbacks"] = callbacks + (own if isinstance(own, list) else [own])
         if settings["default_root_dir"] and Path(settings["default_root_dir"]) == Path.cwd():

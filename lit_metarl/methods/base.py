@@ -138,7 +138,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         for parameter, gradient in zip(parameters, average(gradients), strict=True):
             parameter.grad = gradient.contiguous()
         # 0 until a loss is NaN or infinite, and NaN ever after. Reading it now would wait for the device.
-        self._loss_check.add_(loss.detach(), alpha=0)
+        self._loss_check.add_(0 * loss.detach())
         if self._counted:
             optimiser.step()
         else:

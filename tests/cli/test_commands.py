@@ -140,6 +140,7 @@ def test_a_batch_that_the_ranks_cannot_share():
     [
         "--help",
         "collect --help",
+        "collect --config collect/semicircle --out logs",
         "inspect logs",
         "fit --config focal/nothing",
         "fit --config focal/semicircle --data.data_dir nowhere",
@@ -175,3 +176,28 @@ def test_a_wheel_holds_every_module_and_runs_with_shipped_names():
     )
     assert done.returncode == 0, done.stderr
     assert len(list(Path("data/semicircle").glob("goal_idx*"))) == 40
+
+
+def test_the_python_in_the_docs_runs(monkeypatch):
+    shutil.copytree(ROOT / "data/sample", "data/sample")
+    blocks = [
+        (ROOT / "docs" / page).read_text().split("```python\n")[1].split("```")[0] for page in ("runs.md", "focal.md")
+    ]
+    exec(blocks[0], {})
+    assert "offline/test/return" in json.loads(Path("runs/mine/test.json").read_text())["metrics"]
+    Path("mine.py").write_text(blocks[1])
+    monkeypatch.syspath_prepend(Path.cwd())
+    main(
+        [
+            *FIT,
+            "--config",
+            "focal/sparse-point-robot",
+            "--data.data_dir",
+            "data/sample",
+            "--model.encoder",
+            "mine.MaxEncoder",
+            "--trainer.max_steps",
+            "2",
+        ]
+    )
+    assert "encoder.layer.weight" in load("run")["state_dict"]

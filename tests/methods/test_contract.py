@@ -139,6 +139,16 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, ma
     assert all(tensor.isfinite().all() for tensor in load("run")["state_dict"].values())
 
 
+def test_a_nan_loss_is_caught_even_if_its_gradient_is_finite(dataset):
+    class NaNLoss(SpreadLoss):
+        def forward(self, latents, tasks):
+            return super().forward(latents, tasks) + torch.nan
+
+    with pytest.raises(TrainingDiverged):
+        fit(dataset, model=small_focal(encoder_loss=NaNLoss()))
+    assert load("run")["global_step"] == 0
+
+
 @every_method
 def test_untrained_weights_are_not_scored_and_training_must_end(dataset, make):
     with pytest.raises(InputError, match="untrained"):

@@ -36,7 +36,7 @@ def measure(data_dir, cache_dir):
         data, started = rebuild(config["data"], Configurable), time.perf_counter()
         data.setup()
         results[name] = round(time.perf_counter() - started, 2)
-    trainer = Trainer(max_steps=1000, accelerator="cpu", barebones=True)
+    trainer = Trainer(max_steps=600, accelerator="cpu", barebones=True)
     trainer.fit(rebuild(config["model"], Configurable), datamodule=data)
     print(json.dumps(results))
 

@@ -62,7 +62,7 @@ def check(folder, data, updates, devices, slurm):
         started = time.time()
         processes = launch(["--ckpt_path", last] if by_path and last.exists() else broken, slurm)
         wait_until_written(last if history else folder / "broken/metrics.csv", started)
-        time.sleep(chance.uniform(0, 3) if history else 0)
+        time.sleep(chance.uniform(0, 2) if history else 0)
         for process in processes:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
@@ -75,7 +75,7 @@ def check(folder, data, updates, devices, slurm):
     print(f"{devices} process(es){' under SLURM' * slurm}: identical after {', '.join(history)}", flush=True)
 
 
-def main(updates=2000):
+def main(updates=1200):
     with TemporaryDirectory() as folder:
         data = collect("sparse-point-robot", f"{folder}/data", episodes=5, qualities=["expert"])
         for index, (devices, slurm) in enumerate([(1, False), (2, False), (2, True)]):

@@ -2,10 +2,13 @@
 observation, action, reward, next observation.
 """
 
+import gc
 import io
 import math
 import pickle
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +63,8 @@ def read_episode(path: Path) -> Episode:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. {_REMEDY}") from None
     try:
-        with warnings.catch_warnings(action="ignore"):  # Overflow is reported below, as an infinity.
+        # Overflow is reported below, as an infinity.
+        with warnings.catch_warnings(action="ignore"), _collector_paused():
             episode = _parse(content)
     except ForeignPickle as error:
         raise InputError(f"{path}: not read, because {error}. {_REMEDY}") from None
@@ -75,6 +79,18 @@ def read_episode(path: Path) -> Episode:
     if not finite.all():
         raise InputError(f"{path}: row {finite.argmin()} holds a NaN or infinite value. {_REMEDY}")
     return episode
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A pickle's thousands of short-lived objects would set the garbage collector off, and double the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _WrongLayout(ValueError):

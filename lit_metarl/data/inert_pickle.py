@@ -107,7 +107,8 @@ def _screen(payload: bytes) -> None:
 def load_cells(payload: bytes) -> list[Any]:
     """The cells of a pickled object array, in row order. `stack_cells` turns them into numbers."""
     _screen(payload)
-    _version, _shape, _dtype, _fortran, cells = _Unpickler(io.BytesIO(payload)).load()
+    # Given a file that it cannot peek into, the unpickler makes a call for every instruction.
+    _version, _shape, _dtype, _fortran, cells = _Unpickler(io.BufferedReader(io.BytesIO(payload))).load()
     if type(cells) is not list:
         raise ForeignPickle("its pickle is not an object array")
     return cells

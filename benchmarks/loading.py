@@ -4,7 +4,6 @@ python benchmarks/loading.py
 """
 
 import json
-import shutil
 import subprocess
 import sys
 import threading
@@ -48,7 +47,8 @@ def main():
             for path in list(data.glob("*/trj_*")) if files > 5_000 else []:
                 number = int(path.stem.removeprefix("trj_evalsample").partition("_")[0])
                 for copy in range(1, 10):
-                    shutil.copy(path, path.with_name(f"trj_evalsample{number + 50 * copy}_step4800.npy"))
+                    # Links, since gigabytes of fresh copies would still be on their way to the disk.
+                    path.with_name(f"trj_evalsample{number + 50 * copy}_step4800.npy").hardlink_to(path)
             arguments = [sys.executable, __file__, data, f"{folder}/cache"]
             done = subprocess.run(arguments, check=True, capture_output=True, text=True)
             print(f"{files} files: {done.stdout.strip()} at {product_rate():.0f} GFLOP/s", flush=True)

@@ -7,6 +7,7 @@ on padding. Rewards and flags have no feature axis. N counts the tasks of a batc
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
 
 from tensordict import TensorDict
 from torch import Tensor
@@ -17,9 +18,13 @@ from lit_metarl.runtime.random import Stream
 Belief = TensorDict
 
 
+def scored_reward(transitions: TensorDict) -> Tensor:
+    return transitions["sparse_reward" if "sparse_reward" in transitions else "reward"]
+
+
 @dataclass(frozen=True)
 class Spec:
-    """All that a method learns about its data before training. Actions lie in [-1, 1]."""
+    """All that a method learns about its data before training. Actions lie in [-1, 1], or are one-hot."""
 
     observation_size: int
     action_size: int
@@ -27,6 +32,18 @@ class Spec:
     sparse: bool = False
     #: Observations are divided by this before a network sees them.
     observation_scale: tuple[float, ...] | None = None
+    #: Whether an action is a one-hot choice among `action_size`.
+    discrete: bool = False
+    #: Steps per episode and episodes per trial, where the method learns from its own trials.
+    horizon: int = 0
+    episodes: int = 0
+    #: Parameters per task, and tasks in the list. Only oracles and task decoders have a use for them.
+    task_size: int = 0
+    task_count: int = 0
+    #: The lower and the higher reward, if there are only two.
+    reward_levels: tuple[float, float] | None = None
+    #: On a grid, each cell's chance of being the goal. Transitions then carry `cell`.
+    goal_prior: tuple[float, ...] | None = None
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -35,6 +52,10 @@ class Spec:
 
 class Agent(ABC):
     """Acts in N tasks at once, without being told which they are."""
+
+    #: What an oracle is given: the true task as its belief's `latent`, or with each transition the
+    #: `likelihood` of every goal.
+    privilege: ClassVar[Literal["task", "posterior"] | None] = None
 
     @abstractmethod
     def prior(self, count: int) -> Belief:
@@ -54,4 +75,49 @@ class Agent(ABC):
 
     @abstractmethod
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        """The belief after one more (N,) transition."""
+        """The belief after one more (N,) transition. Where its `mask` is false, nothing has happened."""
+
+
+class Relabeller(Protocol):
+    """Replaces rewards while they are collected, from a belief of its own that lasts for a trial."""
+
+    def prior(self, count: int) -> Belief: ...
+
+    def condition(self, context: TensorDict) -> Belief: ...
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief: ...
+
+    def imagine(self, stream: Stream) -> TensorDict:
+        """A task for each of this rank's N environments. One that begins a trial keeps its task to the end."""
+
+    def relabel(self, belief: Belief, tasks: TensorDict, transition: TensorDict, stream: Stream) -> dict[str, Tensor]:
+        """The `reward` of each (N,) transition, and whether it is `imagined`."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The finished trials that a method wants with each rollout."""
+
+    batches: int
+    trials: int
+    #: Whether they come with their true `task` index and `task_parameters`.
+    with_tasks: bool = False
+
+
+class Experience:
+    """One on-policy batch, of this rank's N environments. Lightning leaves a plain object as it is.
+
+    Args:
+        rollout: The (N, R) new steps. Each lies at its `position` in its environment's `trial`.
+        following: The (N,) `observation`, `latent`, `step` and `episode` that the next rollout starts from.
+        trials: The (N, K, T) trials that the rollout touches, each from its first step, padded and masked.
+        replayed: (batches, B, T) finished trials: this rank's share of what `Replay` asks for.
+    """
+
+    def __init__(
+        self, rollout: TensorDict, following: TensorDict, trials: TensorDict, replayed: TensorDict | None
+    ) -> None:
+        self.rollout, self.following, self.trials, self.replayed = rollout, following, trials, replayed
+
+    def __len__(self) -> int:
+        return len(self.rollout)

@@ -1,12 +1,35 @@
-"""The only loop that steps an environment with an agent."""
+"""The only place that steps an environment with an agent: by whole episodes, or by trials without end.
+
+Shapes: N tasks, P task parameters, R steps of a rollout.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Agent, Belief
+from lit_metarl.agent import Agent, Belief, Relabeller, scored_reward
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
+
+
+def _told(agent: Agent, belief: Belief, tasks: Tensor) -> Belief:
+    """The one way in which a true task reaches an agent."""
+    return belief.copy().set("latent", tasks) if agent.privilege == "task" else belief
+
+
+def _step(
+    agent: Agent, belief: Belief, family: TaskFamily, observation: Tensor, mask: Tensor, greedy: bool, stream: Stream
+) -> TensorDict:
+    transition = agent.act(belief, observation, greedy=greedy, stream=stream)
+    transition.update(family.step(transition["action"]))
+    transition.update({"observation": observation, "mask": mask})
+    if agent.privilege == "posterior":
+        transition["likelihood"] = family.likelihood(transition)
+    return transition
 
 
 @torch.no_grad()
@@ -22,13 +45,10 @@ def run_episode(
     """
     running = torch.ones(len(tasks), dtype=torch.bool, device=tasks.device)
     observation = family.reset(tasks, starts)
-    belief = agent.begin_episode(belief, running, stream)
+    belief = agent.begin_episode(_told(agent, belief, tasks), running, stream)
     transitions = []
     for _ in range(family.horizon):
-        transition = agent.act(belief, observation, greedy=greedy, stream=stream)
-        transition.update(family.step(transition["action"]))
-        transition.update({"observation": observation, "mask": running})
-        transitions.append(transition)
+        transitions.append(transition := _step(agent, belief, family, observation, running, greedy, stream))
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
@@ -37,5 +57,89 @@ def run_episode(
 
 def episode_return(episodes: TensorDict) -> Tensor:
     """(..., T) -> (...): the undiscounted sum of the reward that the family is scored by."""
-    rewards = episodes["sparse_reward" if "sparse_reward" in episodes else "reward"]
-    return rewards.where(episodes["mask"], 0).sum(dim=-1)
+    return scored_reward(episodes).where(episodes["mask"], 0).sum(dim=-1)
+
+
+#: Gives the stream of a name, shared among the ranks by environment.
+Streams = Callable[..., Stream]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`count` environments that each run one trial after another, in tasks drawn from `choices`.
+
+    All that changes is in a (count,) TensorDict, the `state`, so that a rollout can end anywhere. It has
+    the `task`'s index, the `observation` to act on, how many steps the trial (`position`) and the episode
+    (`step`) have had, the `episode`'s index, the `family`'s own state, and any `imagined` task.
+    """
+
+    agent: Agent
+    family: TaskFamily
+    #: (all tasks, P), on the agent's device.
+    tasks: Tensor
+    choices: Tensor
+    count: int
+    episodes: int
+    relabeller: Relabeller | None = None
+
+    def start(self, streams: Streams) -> TensorDict:
+        """The state at the start of a trial in every environment."""
+        state = self._new_trials(streams)
+        state["observation"] = self.family.reset(self.tasks[state["task"]], streams("starts"))
+        return state.set("family", self.family.state)
+
+    def _new_trials(self, streams: Streams) -> TensorDict:
+        zeros = self.choices.new_zeros(self.count)
+        task = self.choices[streams("tasks").integers(zeros + len(self.choices), 1)[:, 0]]
+        state = TensorDict({"task": task, "position": zeros, "step": zeros, "episode": zeros}, batch_size=[self.count])
+        if self.relabeller is not None:
+            state["imagined"] = self.relabeller.imagine(streams("imagined"))
+        return state
+
+    @torch.no_grad()
+    def run(
+        self, state: TensorDict, history: TensorDict | None, steps: int, streams: Streams
+    ) -> tuple[TensorDict, TensorDict, Belief]:
+        """Go on for `steps` from `state`. Beliefs are formed anew from the `history` of unfinished trials.
+
+        Returns:
+            The (N, R) transitions, the state after them and the agent's belief there. Beyond the usual
+            keys, transitions have the state's counters, `trial_over`, `next_latent` and `imagined`.
+        """
+        agent, relabeller, stream = self.agent, self.relabeller, streams("actions")
+        minds: list[Agent | Relabeller] = [agent] if relabeller is None else [agent, relabeller]
+        priors = [mind.prior(self.count) for mind in minds]
+        beliefs = list(priors) if history is None else [mind.condition(history) for mind in minds]
+        everywhere = torch.ones_like(state["task"], dtype=torch.bool)
+        beliefs[0] = agent.begin_episode(_told(agent, beliefs[0], self.tasks[state["task"]]), everywhere, stream)
+        state = state.copy()
+        self.family.restore(self.tasks[state["task"]], state.pop("family").to_dict())
+        transitions = []
+        for index in range(steps):
+            transition = _step(agent, beliefs[0], self.family, state["observation"], everywhere, False, stream)
+            if "sparse_reward" in transition:  # The dense one would give the task away.
+                transition["reward"] = transition.pop("sparse_reward")
+            if relabeller is not None:
+                transition.update(relabeller.relabel(beliefs[1], state["imagined"], transition, stream))
+            beliefs = [mind.observe(belief, transition) for mind, belief in zip(minds, beliefs, strict=True)]
+
+            ended = transition["terminated"] | transition["truncated"]
+            over = ended & (state["episode"] == self.episodes - 1)
+            counters = {key: state[key] for key in ("task", "position", "step", "episode")}
+            transitions.append(transition.update(counters | {"trial_over": over, "next_latent": beliefs[0]["latent"]}))
+            state["observation"] = transition["next_observation"]
+            state["position"], state["step"] = counters["position"] + 1, counters["step"] + 1
+            if ended.any():
+                state = self._move_on(state, ended, over, partial(streams, index))
+                beliefs = [prior.where(over, belief) for prior, belief in zip(priors, beliefs, strict=True)]
+                beliefs[0] = agent.begin_episode(_told(agent, beliefs[0], self.tasks[state["task"]]), ended, stream)
+        state["family"] = self.family.state
+        return TensorDict.stack(transitions, dim=1), state, beliefs[0]
+
+    def _move_on(self, state: TensorDict, ended: Tensor, over: Tensor, streams: Streams) -> TensorDict:
+        """Begin the next episode where one has `ended`, and the next trial where one is `over`."""
+        observation = state.pop("observation")
+        state["episode"], state["step"] = state["episode"] + ended, state["step"].where(~ended, 0)
+        state = self._new_trials(streams).where(over, state)
+        starts = self.family.restart(self.tasks[state["task"]], ended, streams("starts"))
+        return state.set("observation", starts.where(ended[:, None], observation))

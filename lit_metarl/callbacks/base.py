@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lit_metarl.data.offline import OfflineDataModule
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.methods.base import Method
 from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.settings import InConfig
@@ -20,7 +20,7 @@ def find(trainer: Any, kind: type[Found]) -> Found | None:
     return next((callback for callback in trainer.callbacks if isinstance(callback, kind)), None)
 
 
-def parts(trainer: Any) -> tuple[Method, OfflineDataModule]:
+def parts(trainer: Any) -> tuple[Method, TaskDataModule]:
     return trainer.lightning_module, trainer.datamodule
 
 

@@ -1,6 +1,5 @@
 """Writes `last.ckpt`, `best.ckpt` and `step-<n>.ckpt`, and saves before a signal ends the run."""
 
-import filecmp
 import math
 import signal
 import time
@@ -16,7 +15,7 @@ from lit_metarl.callbacks.base import find, starts_afresh
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.runtime import runs
-from lit_metarl.runtime.checkpoint import read_checkpoint
+from lit_metarl.runtime.checkpoint import read_checkpoint, without_buffers
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.distributed import decided_by_rank_zero, largest
 from lit_metarl.runtime.errors import InputError, require_range, suggest
@@ -39,15 +38,15 @@ class _CheckpointFiles(TorchCheckpointIO):
 class Checkpoints(InConfig, ModelCheckpoint):
     """Renews `last.ckpt` regularly, on SIGTERM, Ctrl-C and SIGUSR1, and at the end.
 
-    The others are copies of `last.ckpt`, made right after it. So they are never ahead of it, and a resumed
-    run can always make up for one that a kill prevented.
+    The others are copies of `last.ckpt` without its replay buffers, made right after it. So they are never
+    ahead of it, and a resumed run can always make up for one that a kill prevented.
 
     Args:
         seconds: Time between renewals of `last.ckpt`.
         interval: Updates between the `step-<n>.ckpt` that are kept. None keeps none.
         monitor: The evaluation metric that chooses `best.ckpt`, never one of the test tasks. By default
-            the first protocol's return on the validation tasks, or `loss/val/action_error` without a
-            simulator. Training tasks stand in where there are no validation tasks.
+            the first protocol's `return` on the validation tasks (`trial_return` for on-policy methods), or
+            `loss/val/action_error` without a simulator. Training tasks stand in where there are no validation tasks.
         mode: Whether its best is the max or the min. By default min for losses and max for the rest.
     """
 
@@ -203,5 +202,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
     def _copy_last(self, trainer: Trainer) -> None:
         folder = run_folder(trainer)
         for copy in (folder / name for name in self._copies(trainer.global_step)):
-            if not (copy.exists() and filecmp.cmp(folder / runs.LAST, copy, shallow=False)):
-                copy_file(folder / runs.LAST, copy)
+            content = without_buffers(folder / runs.LAST)
+            if not (copy.exists() and copy.read_bytes() == content):
+                with replacing(copy) as file:
+                    file.write(content)

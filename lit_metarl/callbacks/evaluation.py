@@ -1,6 +1,7 @@
 """Scores a method during `fit`, `validate` and `test`."""
 
 import json
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from lit_metarl.callbacks.base import Periodic, evaluating, find, parts, record,
 from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.callbacks.scores import Result, score
-from lit_metarl.data.offline import OfflineDataModule
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
@@ -23,6 +24,8 @@ from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.files import write_arrays, write_text
 from lit_metarl.runtime.runs import LAST
+
+_OFFLINE_EPISODES = 3
 
 
 class Evaluation(Periodic):
@@ -34,10 +37,12 @@ class Evaluation(Periodic):
     Args:
         interval: Updates between evaluations. There is also one before the first and after the last.
         protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online).
+            A run that has no logs leaves the former out.
         splits: Those scored during `fit`.
         tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
-        episodes: Episodes per trial. The last one gives `return`.
+        episodes: Episodes per trial. The last one gives `return`. By default as many as the method
+            trains on, and 3 for an offline method.
         prior_episodes: Episodes that act on the prior, before adapting.
         context_rows: Logged rows that the offline context gains per episode. By default the horizon.
         greedy: Take the mean action. Otherwise sample.
@@ -55,7 +60,7 @@ class Evaluation(Periodic):
         splits: Sequence[Literal["train", "val", "test"]] = ("train", "val", "test"),
         tasks: int | list[int] | None = None,
         repeats: int = 10,
-        episodes: int = 3,
+        episodes: int | None = None,
         prior_episodes: int = 0,
         context_rows: int | None = None,
         greedy: bool = True,
@@ -69,15 +74,15 @@ class Evaluation(Periodic):
             require_choice("evaluation.splits", split, SPLITS)
         require_range(1, repeats=repeats, episodes=episodes, context_rows=context_rows)
         require_range(1, tasks=tasks if isinstance(tasks, int) else None)
-        require_range(0, episodes, prior_episodes=prior_episodes)
-        self.protocols, self.splits, self.tasks = list(dict.fromkeys(protocols)), splits, tasks
-        self.repeats, self.episodes, self.prior_episodes = repeats, episodes, prior_episodes
+        require_range(0, episodes or math.inf, prior_episodes=prior_episodes)
+        self._protocols, self.splits, self.tasks = list(dict.fromkeys(protocols)), splits, tasks
+        self.repeats, self._episodes, self.prior_episodes = repeats, episodes, prior_episodes
         self.context_rows, self.greedy, self.save_trajectories = context_rows, greedy, save_trajectories
         self.family = None if family is None else make_family(family)
         self.latest: Result | None = None
         self._chosen_by: str | None = None
 
-    def chosen_tasks(self, data: OfflineDataModule, splits: Sequence[str]) -> dict[str, list[int]]:
+    def chosen_tasks(self, data: TaskDataModule, splits: Sequence[str]) -> dict[str, list[int]]:
         """The task indices to score, for each of the splits that has any."""
         chosen = {split: data.split[split] for split in splits}
         for split, tasks in chosen.items():
@@ -90,6 +95,11 @@ class Evaluation(Periodic):
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         data = parts(trainer)[1]
+        self.protocols = [protocol for protocol in self._protocols if protocol in data.protocols]
+        if self._protocols and not self.protocols:
+            raise InputError(f"evaluation.protocols needs logs, and this run has none. Use {listing(data.protocols)}.")
+        self.episodes = self._episodes or data.spec.episodes or _OFFLINE_EPISODES
+        require_range(0, self.episodes, prior_episodes=self.prior_episodes)
         splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
         known = [task for tasks in data.split.values() for task in tasks]
         if isinstance(self.tasks, Sequence) and (unknown := sorted(set(self.tasks) - set(known))):
@@ -111,7 +121,9 @@ class Evaluation(Periodic):
         scored = self.chosen_tasks(data, self.splits) if self.interval is not None else {}
         for split in (split for split in ("val", "train") if split in scored):
             if family is not None:
-                returns = ["return", "trial_return", *(f"episode_{k}" for k in range(1, self.episodes + 1))]
+                # A method that learns from trials is after the return of the whole trial.
+                returns = ["trial_return", "return"] if data.spec.episodes else ["return", "trial_return"]
+                returns += [f"episode_{k}" for k in range(1, self.episodes + 1)]
                 returns += ["success"] if family.has_success else []
                 names += [f"{protocol}/{split}/{name}" for protocol in self.protocols for name in returns]
             with evaluating(method):
@@ -121,8 +133,8 @@ class Evaluation(Periodic):
 
     def trial_settings(self) -> dict[str, Any]:
         """Scores can be compared only while these stay the same."""
-        names = ("tasks", "repeats", "episodes", "prior_episodes", "context_rows", "greedy", "family")
-        return {name: value for name, value in self.config().items() if name in names}
+        names = ("tasks", "repeats", "prior_episodes", "context_rows", "greedy", "family")
+        return {name: value for name, value in self.config().items() if name in names} | {"episodes": self.episodes}
 
     # Scoring
 
@@ -145,26 +157,29 @@ class Evaluation(Periodic):
         self.latest = result
         return result
 
+    def trials(self, trainer: Trainer, indices: Tensor, repeats: int) -> Trials:
+        method, data = parts(trainer)
+        family = self.family or data.family
+        assert family is not None
+        return Trials(
+            method,
+            data,
+            family,
+            indices,
+            repeats=repeats,
+            episodes=self.episodes,
+            prior_episodes=self.prior_episodes,
+            context_rows=self.context_rows or family.horizon,
+            greedy=self.greedy,
+        )
+
     def _roll_out(self, trainer: Trainer, protocol: ProtocolName, indices: Tensor) -> tuple[TensorDict, TensorDict]:
         """All ranks' (tasks, repeats) scores, and the (tasks, repeats, episodes, T) transitions worth keeping."""
-        method, data = parts(trainer)
-        family, own = self.family or data.family, indices[own_share(len(indices))]
-        assert family is not None
-        share = None
+        own, share = indices[own_share(len(indices))], None
         if len(own):  # There may be fewer tasks than ranks.
-            trials = Trials(
-                method,
-                data,
-                family,
-                own,
-                repeats=self.repeats,
-                episodes=self.episodes,
-                prior_episodes=self.prior_episodes,
-                context_rows=self.context_rows or family.horizon,
-                greedy=self.greedy,
-            )
+            trials = self.trials(trainer, own, self.repeats)
             episodes = trials.run(protocol)
-            scores = score(family, trials.tasks, episodes).unflatten(0, (len(own), self.repeats))
+            scores = score(trials.family, trials.tasks, episodes).unflatten(0, (len(own), self.repeats))
             episodes = episodes.unflatten(0, (len(own), self.repeats))
             share = scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone()
         all_scores, all_episodes = zip(*filter(None, gather_objects(share)), strict=True)

@@ -3,28 +3,47 @@
 import numpy as np
 import torch
 from pytorch_lightning import Trainer
+from torch import Tensor
 
 from lit_metarl.callbacks.base import Periodic, evaluating, parts
+from lit_metarl.callbacks.protocols import Trials
 from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.offline import OfflineDataModule
+from lit_metarl.methods.base import Method
 from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.files import write_arrays
 from lit_metarl.runtime.random import Stream
 
 
-def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
-    """Per task: its index, split and any parameters, and its latent's mean and variance over logged contexts."""
-    method, data = parts(trainer)
-    splits = {task: split for split, tasks in data.split.items() for task in tasks}
-    tasks = torch.tensor(sorted(splits))
+def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
     rows, draws = (Stream(data.task_seed, "latent rows"), Stream(data.task_seed, "latents", device=method.device))
     everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
     samples = []
+    for _ in range(contexts):
+        belief = method.condition(method.to_own_device(data.sampler.sample(tasks, data.context_size, rows)))
+        samples.append(method.begin_episode(belief, everywhere, draws)["latent"])
+    return torch.stack(samples, dim=1)
+
+
+def _from_trials(method: Method, data: TaskDataModule, tasks: Tensor, contexts: int) -> Tensor:
+    """The latent that the last step of each trial was taken with."""
+    assert data.family is not None
+    trials = Trials(method, data, data.family, tasks, repeats=contexts, episodes=data.spec.episodes, greedy=False)
+    return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts))
+
+
+def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
+    """Per task: its index, split and any parameters, and its latent's mean and variance over several contexts."""
+    method, data = parts(trainer)
+    splits = {task: split for split, tasks in reversed(data.split.items()) for task in tasks}
+    tasks = torch.tensor(sorted(splits))
     with evaluating(method):
-        for _ in range(contexts):
-            belief = method.condition(method.to_own_device(data.sampler.sample(tasks, data.context_size, rows)))
-            samples.append(method.begin_episode(belief, everywhere, draws)["latent"].cpu())
-    variance, mean = torch.var_mean(torch.stack(samples), dim=0, correction=0)
-    dump = {"task": tasks.numpy(), "mean": mean.numpy(), "variance": variance.numpy()}
+        if isinstance(data, OfflineDataModule):
+            samples = _from_logs(method, data, tasks, contexts).cpu().numpy()
+        else:
+            samples = _from_trials(method, data, tasks, contexts).cpu().numpy()
+    dump = {"task": tasks.numpy(), "mean": samples.mean(axis=1), "variance": samples.var(axis=1)}
     dump["split"] = np.array([splits[task] for task in tasks.tolist()])
     if data.tasks is not None:
         dump["parameters"] = data.tasks[tasks].numpy()
@@ -36,7 +55,7 @@ class Latents(Periodic):
 
     Args:
         interval: Updates between dumps. There is also one after the last.
-        contexts: Contexts per task that the mean and variance are taken over.
+        contexts: Contexts per task that the mean and variance are taken over: logged ones, or else trials.
     """
 
     section = "latents"

@@ -12,6 +12,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Belief
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.methods.base import Method
@@ -28,14 +29,14 @@ class Trials:
     """One batch of `repeats` trials in each of the tasks with the given `indices`."""
 
     method: Method
-    data: OfflineDataModule
+    data: TaskDataModule
     family: TaskFamily
     indices: Tensor
     repeats: int
     episodes: int
-    prior_episodes: int
-    context_rows: int
     greedy: bool
+    prior_episodes: int = 0
+    context_rows: int = 0
 
     @property
     def tasks(self) -> Tensor:
@@ -67,6 +68,7 @@ class Trials:
 
 def _offline(trials: Trials) -> NextBelief:
     """Each episode adds `context_rows` random rows of the task's logs. The agent's own steps never enter."""
+    assert isinstance(trials.data, OfflineDataModule)
     indices = trials.indices.repeat_interleave(trials.repeats)
     logs = trials.data.sampler.sample(indices, trials.episodes * trials.context_rows, trials.stream("logs"))
     logs = trials.method.to_own_device(logs)

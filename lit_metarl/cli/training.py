@@ -124,6 +124,6 @@ class _CLI(LightningCLI):
         (metrics,) = score(model, datamodule=datamodule, ckpt_path=self.request.named, verbose=False)
         if self.trainer.is_global_zero:
             for name, value in metrics.items():
-                if "/episode_" not in name and "/trial_" not in name:
+                if "/episode_" not in name:
                     print(f"{name:<32}{value:>12.4f}")
             print(f"All results are in {run_folder(self.trainer) / command}.json")

@@ -6,6 +6,7 @@ from lit_metarl.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from lit_metarl.data.offline import OfflineDataModule
+    from lit_metarl.data.on_policy import OnPolicyDataModule
 
-__all__ = ["OfflineDataModule"]
-__getattr__ = lazy_exports(__name__, OfflineDataModule="offline")
+__all__ = ["OfflineDataModule", "OnPolicyDataModule"]
+__getattr__ = lazy_exports(__name__, OfflineDataModule="offline", OnPolicyDataModule="on_policy")

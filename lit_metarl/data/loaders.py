@@ -11,11 +11,11 @@ from tensordict import TensorDict
 class Updates:
     """An endless epoch whose next batch depends only on the trainer's step, so any step can resume it."""
 
-    def __init__(self, trainer: Trainer, batch_at: Callable[[int], TensorDict]) -> None:
+    def __init__(self, trainer: Trainer, batch_at: Callable[[int], Any]) -> None:
         self._trainer, self._batch_at = trainer, batch_at
         self.seconds = 0.0
 
-    def __iter__(self) -> Iterator[TensorDict]:
+    def __iter__(self) -> Iterator[Any]:
         while True:
             started = time.perf_counter()
             batch = self._batch_at(self._trainer.global_step)

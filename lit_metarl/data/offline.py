@@ -7,31 +7,30 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Spec
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection, require_folders, task_folders
-from lit_metarl.data.loaders import OneBatch, Updates
+from lit_metarl.data.loaders import Updates
 from lit_metarl.data.manifest import read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
 from lit_metarl.data.tasks import check_shape, check_tasks, manifest_family, task_parameters
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import split_tasks
-from lit_metarl.runtime.distributed import own_share, world_size
+from lit_metarl.runtime.distributed import own_share
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 _ROWS_CHECKED_PER_TASK = 256
 _MOST_HELD_OUT_TASKS = 100
 
 
-class OfflineDataModule(Configurable, LightningDataModule):
+class OfflineDataModule(TaskDataModule):
     """Streams batches from goal_idx folders, through a memory-mapped cache.
 
     A batch has M slots, each holding one task's index (`task`), a `context` of (M, context_size)
@@ -64,8 +63,8 @@ class OfflineDataModule(Configurable, LightningDataModule):
         cache_dir: Where the cache lives. By default $LIT_METARL_CACHE, or else the user's cache folder.
     """
 
-    #: Environment steps taken for training.
-    env_steps = 0
+    kind = "OfflineDataModule"
+    protocols = ("offline", "online")
 
     def __init__(
         self,
@@ -119,8 +118,6 @@ class OfflineDataModule(Configurable, LightningDataModule):
         self.episode_limit, self.observation_size = episode_limit, observation_size
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
         self.context_size, self.distinct_tasks = context_size, distinct_tasks
-        #: (N, P) parameters of every task, for scoring and pictures only. None without a family.
-        self.tasks: Tensor | None = None
 
     # Opening the dataset
 
@@ -130,6 +127,10 @@ class OfflineDataModule(Configurable, LightningDataModule):
         if manifest and self._family_name in (None, manifest.family):
             self.family = manifest_family(root, manifest) or self.family
         if self.family is not None:
+            if self.family.discrete:
+                raise InputError(
+                    f"Offline methods need continuous actions, and {self.family.name} has none. Use another."
+                )
             self.tasks = task_parameters(root, self.family, manifest, self.task_list, self.task_count)
         self.split = self._split_tasks(len(manifest.tasks) if manifest else self.task_count or max(folders) + 1)
         self._check_split(stage)
@@ -152,14 +153,7 @@ class OfflineDataModule(Configurable, LightningDataModule):
         )
 
     def _check_split(self, stage: str | None) -> None:
-        split = {"validate": "val", "test": "test"}.get(stage or "")
-        if split and not self.split[split]:
-            raise InputError(f"This run has no {split} tasks. Train with {split}_tasks above 0 to score on them.")
-        if stage == "fit" and self.tasks_per_batch % world_size():
-            raise InputError(
-                f"tasks_per_batch is {self.tasks_per_batch}, which {world_size()} devices cannot share equally. "
-                f"Make it a multiple of {world_size()}, or change the number of devices."
-            )
+        self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):
             raise InputError(
                 f"tasks_per_batch is {self.tasks_per_batch}, but there are only {len(self.split['train'])} "
@@ -191,6 +185,12 @@ class OfflineDataModule(Configurable, LightningDataModule):
             *table.shape,
             sparse=self.family is not None and self.family.sparse,
             observation_scale=None if scale is None else tuple(scale.tolist()),
+        )
+
+    def changed(self) -> str:
+        return (
+            f"the selected transitions in {self.data_dir} are not those it was trained on. "
+            "Restore the dataset and its selection"
         )
 
     # Batches
@@ -232,9 +232,3 @@ class OfflineDataModule(Configurable, LightningDataModule):
         assert self.trainer is not None
         method: Any = self.trainer.lightning_module
         return Updates(self.trainer, lambda step: self.training_batch(method.seed, step, method.extra_batches))
-
-    def val_dataloader(self) -> OneBatch:
-        return OneBatch(self.held_out_batch("val" if self.split["val"] else "train"))
-
-    def test_dataloader(self) -> OneBatch:
-        return OneBatch(self.held_out_batch("test"))

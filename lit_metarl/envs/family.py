@@ -11,6 +11,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.envs.splits import Portion
 from lit_metarl.runtime.errors import require_choice, require_range
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
@@ -22,11 +23,11 @@ if TYPE_CHECKING:
 class TaskFamily(Configurable, ABC):
     """A batch of environments that differ only in their task, a plain vector that is never observed.
 
-    Actions lie in [-1, 1]. The batch lives on the device of the tasks that `reset` is given.
+    Actions lie in [-1, 1], or are one-hot. The batch lives on the device of the tasks that `reset` is given.
     """
 
     name: ClassVar[str]
-    observation_size: ClassVar[int]
+    observation_size: int
     action_size: ClassVar[int]
     task_size: ClassVar[int]
     #: Published lists by name, each a function from a count to (count, P). The first is the default.
@@ -37,6 +38,14 @@ class TaskFamily(Configurable, ABC):
     sparse: ClassVar[bool] = False
     #: Whether `step` gives `success`.
     has_success: ClassVar[bool] = False
+    #: Whether an action is a one-hot choice among `action_size`.
+    discrete: ClassVar[bool] = False
+    #: The lower and the higher reward, if there are only two.
+    reward_levels: ClassVar[tuple[float, float] | None] = None
+    #: How many tasks an online method gets by default.
+    task_count = 200
+    #: All that `step` depends on, as (N, ...) tensors that are replaced and never written to.
+    state: dict[str, Tensor]
 
     def __init__(self, horizon: int) -> None:
         super().__init__()
@@ -48,6 +57,10 @@ class TaskFamily(Configurable, ABC):
         require_choice(f"task_list for {self.name}", name, self.task_lists)
         return torch.from_numpy(np.ascontiguousarray(self.task_lists[name](count), dtype=np.float64))
 
+    def standard_split(self) -> dict[str, Portion | str]:
+        """The splits that an online method gets by default. Training takes the rest."""
+        return {"val": 0.1, "test": 0.2}
+
     @abstractmethod
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
         """Start an episode in each of the (N, P) tasks, and return the (N, S) observations."""
@@ -56,8 +69,20 @@ class TaskFamily(Configurable, ABC):
     def step(self, action: Tensor) -> TensorDict:
         """(N, A) -> `next_observation` (N, S) and `reward`, `terminated`, `truncated` (N,).
 
-        A family may add `sparse_reward` and `success` (N,).
+        A family may add `sparse_reward` and `success` (N,), and a grid the `cell` that the step ended on.
         """
+
+    def restart(self, tasks: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        """Like `reset`, but only where the (N,) `mask` is true. The other observations mean nothing."""
+        running = TensorDict(self.state, batch_size=[len(mask)])
+        observation = self.reset(tasks, stream)
+        self.state = TensorDict(self.state, batch_size=[len(mask)]).where(mask, running).to_dict()
+        return observation
+
+    def restore(self, tasks: Tensor, state: dict[str, Tensor]) -> None:
+        """Go on from an earlier `state` of these (N, P) tasks."""
+        self.reset(tasks, Stream(0, "restore", device=tasks.device))
+        self.state = state
 
     def sparse_reward(self, reward: Tensor) -> Tensor:
         """The sparse reward that goes with a dense one."""
@@ -70,6 +95,18 @@ class TaskFamily(Configurable, ABC):
     def oracle_action(self, tasks: Tensor, observation: Tensor) -> Tensor:
         """(N, A): what a scripted controller does that is told its task."""
         raise NotImplementedError(f"{self.name} has no scripted controller")
+
+    def cell_observations(self) -> Tensor | None:
+        """(C, S): what is observed in each cell of a grid."""
+        return None
+
+    def goal_prior(self) -> Tensor | None:
+        """(C,): the chance that each cell is the goal. Times every step's `likelihood`, it is the exact posterior."""
+        return None
+
+    def likelihood(self, transition: TensorDict) -> Tensor:
+        """(N,) -> (N, C): the chance of each step's reward, were the goal in each cell."""
+        raise NotImplementedError(f"{self.name} has no exact posterior")
 
     def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor | None:
         """(N, T): how far each logged step is from what its task would give, if that can be told."""

@@ -55,20 +55,27 @@ class _Point(TaskFamily):
     def _starts(self, tasks: Tensor, stream: Stream) -> Tensor:
         return torch.zeros_like(tasks)
 
+    def _reward(self, distance: Tensor) -> Tensor:
+        return -distance
+
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
-        self._goal, self._wind = self._goals(tasks), self._winds(tasks)
-        self._position = self._starts(tasks, stream)
-        self._steps = torch.zeros(len(tasks), dtype=torch.long, device=tasks.device)
-        return self._position
+        self.state = {
+            "goal": self._goals(tasks),
+            "wind": self._winds(tasks),
+            "position": self._starts(tasks, stream),
+            "steps": torch.zeros(len(tasks), dtype=torch.long, device=tasks.device),
+        }
+        return self.state["position"]
 
     def step(self, action: Tensor) -> TensorDict:
-        self._position = self._position + SPEED * action.clamp(-1, 1) + self._wind
-        self._steps = self._steps + 1
+        position = self.state["position"] + SPEED * action.clamp(-1, 1) + self.state["wind"]
+        steps = self.state["steps"] + 1
+        self.state = self.state | {"position": position, "steps": steps}
         outcome = {
-            "next_observation": self._position,
-            "reward": -(self._position - self._goal).norm(dim=-1),
-            "terminated": torch.zeros_like(self._steps, dtype=torch.bool),
-            "truncated": self._steps >= self.horizon,
+            "next_observation": position,
+            "reward": self._reward((position - self.state["goal"]).norm(dim=-1)),
+            "terminated": torch.zeros_like(steps, dtype=torch.bool),
+            "truncated": steps >= self.horizon,
         }
         return TensorDict(outcome, batch_size=[len(action)])
 
@@ -76,7 +83,7 @@ class _Point(TaskFamily):
         # The axes move independently, so one path is nearest to the goal at every step at once.
         steps = torch.arange(1, self.horizon + 1).to(tasks)[:, None, None]
         gaps = (self._goals(tasks) - starts - steps * self._winds(tasks)).abs() - SPEED * steps
-        rewards = -gaps.clamp(min=0).norm(dim=-1)
+        rewards = self._reward(gaps.clamp(min=0).norm(dim=-1))
         return (self.sparse_reward(rewards) if self.sparse else rewards).sum(dim=0)
 
     def oracle_action(self, tasks: Tensor, observation: Tensor) -> Tensor:
@@ -84,7 +91,7 @@ class _Point(TaskFamily):
 
     def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor:
         distances = (logged["next_observation"] - self._goals(tasks)[:, None]).norm(dim=-1)
-        return (logged["reward"] + distances).abs()
+        return (logged["reward"] - self._reward(distances)).abs()
 
     def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
         paths = torch.cat([episodes["observation"][:, :1], episodes["next_observation"]], dim=1)
@@ -153,6 +160,30 @@ class SparsePointRobot(Semicircle):
         outcome = super().step(action)
         sparse_reward = self.sparse_reward(outcome["reward"])
         return outcome.update({"sparse_reward": sparse_reward, "success": sparse_reward > 0})
+
+
+class SparseSemicircle(Semicircle):
+    """VariBAD's semicircle: 1 - distance within the radius, and nothing outside. Success is coming within it.
+
+    Args:
+        horizon: Steps per episode.
+        radius: Distance from the goal within which the reward is paid.
+    """
+
+    name = "sparse-semicircle"
+    has_success = True
+
+    def __init__(self, horizon: int = 100, radius: float = 0.2) -> None:
+        super().__init__(horizon)
+        require_range(1e-6, 0.999, radius=radius)
+        self.radius = radius
+
+    def _reward(self, distance: Tensor) -> Tensor:
+        return (1 - distance).where(distance <= self.radius, 0)
+
+    def step(self, action: Tensor) -> TensorDict:
+        outcome = super().step(action)
+        return outcome.set("success", outcome["reward"] > 0)
 
 
 class PointRobotWind(_Point):

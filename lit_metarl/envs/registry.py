@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot
+from lit_metarl.envs.grid import Grid5x5, Grid7x7
+from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
 from lit_metarl.runtime.errors import require_choice
 from lit_metarl.runtime.settings import rebuild
 
 FAMILIES: dict[str, type[TaskFamily]] = {
-    family.name: family for family in (PointRobot, SparsePointRobot, PointRobotWind, Semicircle)
+    family.name: family
+    for family in (PointRobot, SparsePointRobot, PointRobotWind, Semicircle, SparseSemicircle, Grid5x5, Grid7x7)
 }
 
 

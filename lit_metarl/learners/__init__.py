@@ -1,5 +1,8 @@
-"""Policy and critic updates that methods share."""
+"""Updates that methods share."""
 
+from lit_metarl.learners.a2c import A2C
 from lit_metarl.learners.brac import BRAC
+from lit_metarl.learners.ppo import PPO
+from lit_metarl.learners.vae import VAE
 
-__all__ = ["BRAC"]
+__all__ = ["A2C", "BRAC", "PPO", "VAE"]

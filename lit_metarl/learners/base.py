@@ -6,7 +6,9 @@ Shapes: M slots, B rows per slot, S observation size, A action size, Z latent si
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
@@ -14,26 +16,32 @@ from lit_metarl.agent import Spec
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
 
-#: Takes one optimiser step on the named `Trainable`, and on nothing else that the loss depends on.
-Descend = Callable[[str, Tensor], None]
+#: Takes one optimiser step on each named `Trainable`, and on nothing else that the loss depends on.
+Descend = Callable[[str | tuple[str, ...], Tensor], None]
 #: Tensors by name. What gets logged is the mean of each, over its entries and the ranks.
 Metrics = dict[str, Tensor]
 
 _FINAL_RATE = 0.02
+_ADAM = partial(torch.optim.Adam, fused=True)
+
+
+def decayed(update: int, decay_updates: int | None) -> float:
+    """A factor that falls linearly from 1 to 0.02 over `decay_updates`, and stays there."""
+    return max(1 - update / decay_updates, _FINAL_RATE) if decay_updates else 1
 
 
 @dataclass(frozen=True)
 class Trainable:
-    """A network with an Adam optimiser of its own."""
+    """A network with an optimiser of its own."""
 
     network: nn.Module
     learning_rate: float
-    #: The rate falls linearly over this many updates to 2% of itself, and stays there.
     decay_updates: int | None = None
+    max_gradient_norm: float | None = None
+    optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer] = _ADAM
 
     def rate_at(self, update: int) -> float:
-        left = 1 - update / self.decay_updates if self.decay_updates else 1
-        return self.learning_rate * max(left, _FINAL_RATE)
+        return self.learning_rate * decayed(update, self.decay_updates)
 
 
 class Learner(Configurable, nn.Module, ABC):

@@ -1,5 +1,9 @@
 """One LightningModule per method."""
 
+from lit_metarl.methods.baselines import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.methods.focal import FOCAL
+from lit_metarl.methods.ldm import LDM
+from lit_metarl.methods.rl2 import RL2
+from lit_metarl.methods.varibad import VariBAD
 
-__all__ = ["FOCAL"]
+__all__ = ["FOCAL", "LDM", "RL2", "BeliefOracle", "TaskBlind", "TaskOracle", "VariBAD"]

@@ -2,13 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sized
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from pytorch_lightning import LightningModule
 from tensordict import TensorDict
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from lit_metarl.agent import Agent, Spec
 from lit_metarl.learners.base import Metrics, Trainable
@@ -27,6 +29,8 @@ _PRECISIONS = ("32-true", "64-true")
 class Method(Configurable, LightningModule, Agent, ABC):
     """A method writes `build`, `trainables`, `update`, `held_out_losses` and the `Agent` interface."""
 
+    #: The DataModule that it learns from.
+    data_kind: ClassVar[str] = "OfflineDataModule"
     #: How many batches of transitions one update needs besides the first.
     extra_batches = 0
     dtype: torch.dtype
@@ -50,19 +54,30 @@ class Method(Configurable, LightningModule, Agent, ABC):
         """The networks that `descend` can step, by name."""
 
     @abstractmethod
-    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+    def update(self, batch: Any, stream: Stream) -> Metrics:
         """Learn from this rank's share of one batch, through `descend`."""
 
     @abstractmethod
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
         """Scalar losses on a whole batch, without learning from it or talking to other ranks."""
 
+    def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
+        """What it believed before each step of one (T,) trial and after the last, as (T + 1, ...), for pictures.
+
+        On a grid, `cells` has the (C, S) observation in each cell. The names that get drawn are `mean`,
+        `variance`, `kl`, `reconstruction` and, per cell, `goal`.
+        """
+        return {}
+
     # Setting up
 
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer
-        if trainer.datamodule is None:
-            raise InputError("A method takes its shapes from a lit_metarl DataModule. Pass one as `datamodule`.")
+        if getattr(trainer.datamodule, "kind", None) != self.data_kind:
+            raise InputError(
+                f"{type(self).__name__} learns from a lit_metarl.data.{self.data_kind}. "
+                "Give one as `data` in the config, or as `datamodule` in Python."
+            )
         if stage == "fit" and trainer.max_steps < 1:
             raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
         if trainer.precision not in _PRECISIONS:
@@ -94,8 +109,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         self._trainables = self.trainables()
         self._optimisers = {
-            name: torch.optim.Adam(
-                [parameter for parameter in trainable.network.parameters() if parameter.requires_grad], fused=True
+            name: trainable.optimiser(
+                [parameter for parameter in trainable.network.parameters() if parameter.requires_grad]
             )
             for name, trainable in self._trainables.items()
         }
@@ -111,7 +126,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     # Training
 
-    def training_step(self, batch: TensorDict) -> Metrics:
+    def training_step(self, batch: Sized) -> Metrics:
         step = self.global_step
         for name, optimiser in self._optimisers.items():
             (group,) = optimiser.param_groups
@@ -119,26 +134,40 @@ class Method(Configurable, LightningModule, Agent, ABC):
             for parameter in group["params"]:
                 parameter.grad = None
         self.updates, self._counted = step, False
-        slots = len(batch["task"]) * world_size()
-        stream = Stream(self.seed, "update", step, device=self.device, share=(own_share(slots), slots))
+        stream = self.stream("update", len(batch) * world_size())
         with seeded_globally(self.seed, "layers", step, rank(), device=self.device):
             metrics = self.update(batch, stream)
         self.updates += 1
         return {name: value.detach() for name, value in metrics.items()}
 
-    def descend(self, name: str, loss: Tensor) -> None:
-        """One optimiser step for the named network alone, on the mean of `loss` over the ranks.
+    def stream(self, name: str, rows: int) -> Stream:
+        """This update's stream of that name, for a batch whose `rows` are shared among the ranks."""
+        return Stream(self.seed, name, self.updates, device=self.device, share=(own_share(rows), rows))
+
+    def descend(self, names: str | tuple[str, ...], loss: Tensor) -> None:
+        """One optimiser step for the named networks alone, on the mean of `loss` over the ranks.
 
         DDP's own hooks expect one backward pass that reaches every parameter. An actor-critic makes several
         that each reach a few, so gradients are averaged here and those hooks stay idle.
         """
-        optimiser = self._optimisers[name]
-        parameters = optimiser.param_groups[0]["params"]
+        names = (names,) if isinstance(names, str) else names
+        parameters = [parameter for name in names for parameter in self._optimisers[name].param_groups[0]["params"]]
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
         for parameter, gradient in zip(parameters, average(gradients), strict=True):
             parameter.grad = gradient.contiguous()
         # 0 until a loss is NaN or infinite, and NaN ever after. Reading it now would wait for the device.
         self._loss_check.add_(0 * loss.detach())
+        for name in names:
+            self._step(name)
+
+    def _step(self, name: str) -> None:
+        optimiser, limit = self._optimisers[name], self._trainables[name].max_gradient_norm
+        if limit is not None:
+            parameters = optimiser.param_groups[0]["params"]
+            factor = (limit / (get_total_norm([parameter.grad for parameter in parameters]) + 1e-6)).clamp(max=1)
+            for parameter in parameters:
+                # Not in place, as autograd may give two parameters the same tensor.
+                parameter.grad = parameter.grad * factor
         if self._counted:
             optimiser.step()
         else:

@@ -44,8 +44,10 @@ def record_run(trainer: Any) -> dict[str, Any]:
 
 
 def stored_spec(record: dict[str, Any]) -> Spec:
-    spec = record["spec"]
-    return Spec(**spec | {"observation_scale": spec["observation_scale"] and tuple(spec["observation_scale"])})
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in record["spec"].items()
+    }
+    return Spec(**fields)
 
 
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
@@ -97,10 +99,7 @@ def check_same_training(trainer: Any, record: dict[str, Any], seed: int | None) 
             "Keep the seed, or start a new run in another folder."
         )
     if data.fingerprint != record["fingerprint"]:
-        raise InputError(
-            f"{path}: does not fit the data, as the selected transitions in {data.data_dir} are not those it "
-            "was trained on. Restore the dataset and its selection, or start a new run in another folder."
-        )
+        raise InputError(f"{path}: does not fit the data, as {data.changed()}, or start a new run in another folder.")
 
 
 def check_same_settings(trainer: Any, record: dict[str, Any]) -> None:

@@ -1,6 +1,26 @@
 """Networks and losses that methods are assembled from."""
 
+from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.decoders import CellDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import AttentionEncoder, ContextEncoder, MeanEncoder
+from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
+from lit_metarl.nn.trial_encoder import TrialEncoder
 
-__all__ = ["AttentionEncoder", "ContextEncoder", "EncoderLoss", "MeanEncoder", "MetricLoss"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "ActorCritic",
+    "AttentionEncoder",
+    "CellDecoder",
+    "ContextEncoder",
+    "EncoderLoss",
+    "MeanEncoder",
+    "MetricLoss",
+    "RewardDecoder",
+    "SequenceEncoder",
+    "StateDecoder",
+    "TaskDecoder",
+    "Transformer",
+    "TrialEncoder",
+]

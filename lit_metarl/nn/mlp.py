@@ -17,6 +17,10 @@ Initialisation = Literal["fan_in", "fan_out"]
 
 def check_layers(hidden_sizes: Sequence[int], initialisation: str) -> None:
     require_choice("initialisation", initialisation, ("fan_in", "fan_out"))
+    check_widths(hidden_sizes)
+
+
+def check_widths(hidden_sizes: Sequence[int]) -> None:
     if not hidden_sizes or min(hidden_sizes) < 1:
         raise InputError(f"hidden_sizes is {list(hidden_sizes)}. Give at least one positive width.")
 

@@ -1,10 +1,11 @@
-"""Bringing observations from the environment's units to a network's."""
+"""Bringing observations and rewards from the environment's units to a network's."""
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_metarl.agent import Spec
+from lit_metarl.runtime.distributed import average, world_size
 
 
 class ObservationScale(nn.Module):
@@ -26,3 +27,42 @@ class ObservationScale(nn.Module):
             for key in ("observation", "next_observation"):
                 scaled[part][key] = self(batch[part][key])
         return scaled
+
+
+def moments(rows: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The total weight, mean and variance of all ranks' (rows, ...), each counted by its (rows,) weight."""
+    weights = rows.new_ones(len(rows)) if weights is None else weights.to(rows)
+    count, total = average([weights.sum(), weights @ rows])
+    mean = total / count
+    (squares,) = average([weights @ (rows - mean).square()])
+    return count * world_size(), mean, squares / count
+
+
+class RunningMoments(nn.Module):
+    """Standardises by the mean and variance of all that any rank has shown it, so the ranks never drift apart."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+
+    @property
+    def scale(self) -> Tensor:
+        return (self.variance + 1e-8).rsqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) * self.scale
+
+    @torch.no_grad()
+    def update(self, values: Tensor, weights: Tensor | None = None) -> None:
+        """Take in (..., size) values, with (...) weights. Every rank must call it."""
+        count, mean, variance = moments(values.flatten(end_dim=-2), None if weights is None else weights.flatten())
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
+        self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
+        self.mean.lerp_(mean, share)

@@ -15,7 +15,7 @@ from lit_metarl.report.metrics import curve
 from lit_metarl.runtime.files import replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_SPLIT_COLOURS = {"train": "#0072B2", "val": "#009E73", "test": "#D55E00"}
+SPLIT_COLOURS = {"train": "#0072B2", "val": "#009E73", "test": "#D55E00"}
 _SPLIT_MARKERS = {"train": "o", "val": "s", "test": "*"}
 
 
@@ -24,8 +24,8 @@ def save(figure: Figure, path: Path) -> None:
         figure.savefig(file, format="png", dpi=130)
 
 
-def _panels(count: int) -> Figure:
-    figure = Figure(figsize=(4.8 * count, 3.6), layout="constrained")
+def panels(count: int, width: float = 4.8) -> Figure:
+    figure = Figure(figsize=(width * count, 3.6), layout="constrained")
     figure.subplots(1, count)
     return figure
 
@@ -38,19 +38,20 @@ def task_colours(values: np.ndarray) -> np.ndarray:
 def learning_curves(rows: list[dict[str, str]]) -> Figure:
     """Return against updates, a panel per protocol. Without a simulator, the held-out losses instead."""
     names = [name.split("/") for name in dict.fromkeys(name for row in rows for name in row)]
-    held_out = [parts for parts in names if len(parts) == 3 and parts[1] in _SPLIT_COLOURS]
-    panels = [(group, name) for group, _, name in held_out if name == "return"]
-    panels = list(dict.fromkeys(panels or [(group, name) for group, _, name in held_out]))
-    figure = _panels(max(len(panels), 1))
-    for axes, (group, name) in zip(figure.axes, panels, strict=False):
-        for split, colour in _SPLIT_COLOURS.items():
+    held_out = [parts for parts in names if len(parts) == 3 and parts[1] in SPLIT_COLOURS]
+    shown = list(dict.fromkeys((group, name) for group, _, name in held_out if name == "return"))
+    shown += [("online", "trial_return")] if shown == [("online", "return")] else []
+    shown = shown or list(dict.fromkeys((group, name) for group, _, name in held_out))
+    figure = panels(max(len(shown), 1))
+    for axes, (group, name) in zip(figure.axes, shown, strict=False):
+        for split, colour in SPLIT_COLOURS.items():
             steps, values = curve(rows, f"{group}/{split}/{name}")
             if steps:
                 axes.plot(steps, values, color=colour, marker=".", label=split)
-            if oracle := curve(rows, f"{group}/{split}/oracle_return")[1]:
+            if oracle := curve(rows, f"{group}/{split}/oracle_{name}")[1]:
                 axes.axhline(oracle[-1], color=colour, linestyle=":", label=f"{split} oracle")
         title = f"held-out {name} loss" if group == "loss" else f"{group} protocol"
-        axes.set(title=title, xlabel="updates", ylabel="loss" if group == "loss" else "return")
+        axes.set(title=title, xlabel="updates", ylabel="loss" if group == "loss" else name.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.legend(fontsize="small")
     return figure
@@ -65,7 +66,7 @@ def latent_space(latents: Mapping[str, np.ndarray]) -> Figure:
     known = "parameters" in latents
     values = latents["parameters"][:, 0] if known else latents["task"]
 
-    figure = _panels(1)
+    figure = panels(1)
     (axes,) = figure.axes
     for split, marker in _SPLIT_MARKERS.items():
         if (chosen := latents["split"] == split).any():
@@ -89,7 +90,7 @@ def latent_space(latents: Mapping[str, np.ndarray]) -> Figure:
 
 def trajectories(family: TaskFamily, split: str, tasks: Tensor, episodes: Mapping[str, TensorDict]) -> Figure:
     """The (N, T) scored episodes in the (N, P) tasks, a panel per protocol."""
-    figure = _panels(len(episodes))
+    figure = panels(len(episodes))
     for axes, (protocol, episode) in zip(figure.axes, episodes.items(), strict=True):
         family.draw(axes, tasks, episode, task_colours(tasks[:, 0].numpy()))
         axes.set_title(f"{split} tasks, {protocol} protocol")

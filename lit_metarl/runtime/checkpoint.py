@@ -1,5 +1,6 @@
 """The checkpoint file: a Lightning checkpoint with our record of the run under one key."""
 
+import io
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,8 @@ from lit_metarl.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 RECORD = "lit_metarl"
+#: The key of a replay buffer within a DataModule's state.
+BUFFER = "buffer"
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -40,6 +43,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             "Upgrade lit_metarl."
         )
     return checkpoint
+
+
+def without_buffers(path: Path) -> bytes:
+    """The content of a checkpoint that we have just written, less any replay buffer."""
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    buffers = [state.pop(BUFFER) for state in checkpoint.values() if isinstance(state, dict) and BUFFER in state]
+    if not buffers:
+        return path.read_bytes()
+    torch.save(checkpoint, content := io.BytesIO())
+    return content.getvalue()
 
 
 def library_versions() -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
+from tensordict import TensorDict
 from torch import Tensor
 from torch import distributed as dist
 
@@ -69,6 +70,11 @@ def gather_objects(local: Value) -> list[Value]:
     parts: list[Any] = [None] * world_size()
     dist.all_gather_object(parts, local)
     return parts
+
+
+def gather_rows(local: TensorDict) -> TensorDict:
+    """All ranks' rows, however many each has, joined along the first axis. The result may be on the CPU."""
+    return local if world_size() == 1 else TensorDict.cat(gather_objects(local.cpu().clone()))
 
 
 def decided_by_rank_zero(decide: Callable[[], Value]) -> Value:

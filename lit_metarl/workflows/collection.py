@@ -56,6 +56,8 @@ def collect(
         overwrite: Replace a dataset that is already there.
     """
     family = make_family(family)
+    if family.discrete:
+        raise InputError(f"Datasets hold continuous actions, and {family.name} has none. Choose another family.")
     require_range(1, MAX_TASKS, task_count=task_count)
     require_range(1, episodes=episodes)
     require_range(0, noise=noise)

@@ -1,0 +1,51 @@
+# Our settings. docs/varibad.md says how and why they differ from the authors'.
+model:
+  class_path: lit_metarl.methods.VariBAD
+  init_args:
+    vae:
+      class_path: lit_metarl.learners.VAE
+      init_args:
+        encoder:
+          class_path: lit_metarl.nn.TrialEncoder
+          init_args:
+            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 48}}
+            action_embedding: 0
+            observation_embedding: 24
+            reward_embedding: 8
+        reward_decoder:
+          class_path: lit_metarl.nn.RewardDecoder
+          init_args: {action_embedding: 0, previous_observation: false}
+        kl_weight: 0.1
+        prefixes: 16
+        decoded_steps: 32
+        trials_per_batch: 32
+        batches: 2
+        learning_rate: 3e-3
+        decay_updates: 600
+        max_gradient_norm: 50
+    policy:
+      class_path: lit_metarl.nn.ActorCritic
+      init_args: {hidden_sizes: [64, 64], observation_embedding: 32, latent_embedding: 32, activation: relu, clock: true}
+    learner:
+      class_path: lit_metarl.learners.PPO
+      init_args:
+        learning_rate: 2e-3
+        decay_updates: 600
+        discount: 0.98
+        minibatches: 8
+        clip: 0.2
+        clip_value: false
+        time_limit: terminal
+data:
+  class_path: lit_metarl.data.OnPolicyDataModule
+  init_args:
+    family: sparse-semicircle
+    episodes: 3
+    environments: 256
+    rollout_steps: 100
+    buffer_trials: 2000
+trainer:
+  max_steps: 600
+evaluation:
+  interval: 50
+  repeats: 1

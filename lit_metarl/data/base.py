@@ -1,0 +1,61 @@
+"""What methods and callbacks can expect of every DataModule."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from pytorch_lightning import LightningDataModule
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Spec
+from lit_metarl.data.loaders import OneBatch
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.runtime.distributed import world_size
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.settings import Configurable
+
+
+class TaskDataModule(Configurable, LightningDataModule, ABC):
+    """Owns a run's tasks and whatever it learns from. The attributes are known once `setup` has run."""
+
+    #: Which methods it serves: those that name this as their `data_kind`.
+    kind: ClassVar[str]
+    #: The evaluation protocols that it has contexts for.
+    protocols: ClassVar[tuple[str, ...]]
+
+    spec: Spec
+    family: TaskFamily | None
+    #: (N, P) parameters of every task. None without a family.
+    tasks: Tensor | None = None
+    split: dict[str, list[int]]
+    task_seed: int
+    #: Must stay the same for a run to resume.
+    fingerprint: str
+    #: Environment steps taken for training.
+    env_steps = 0
+
+    @abstractmethod
+    def changed(self) -> str:
+        """What a differing `fingerprint` means, and the remedy."""
+
+    @abstractmethod
+    def held_out_batch(self, split: str) -> TensorDict:
+        """What a method computes its `held_out_losses` on."""
+
+    def check_stage(self, stage: str | None, **shared: int) -> None:
+        """Refuse to score an empty split, or to train with a setting that the ranks cannot share."""
+        split = {"validate": "val", "test": "test"}.get(stage or "")
+        if split and not self.split[split]:
+            raise InputError(f"This run has no {split} tasks. Train with {split}_tasks above 0 to score on them.")
+        for name, count in shared.items():
+            if stage == "fit" and count % world_size():
+                raise InputError(
+                    f"{name} is {count}, which {world_size()} devices cannot share equally. "
+                    f"Make it a multiple of {world_size()}, or change the number of devices."
+                )
+
+    def val_dataloader(self) -> OneBatch:
+        return OneBatch(self.held_out_batch("val" if self.split["val"] else "train"))
+
+    def test_dataloader(self) -> OneBatch:
+        return OneBatch(self.held_out_batch("test"))

@@ -1,0 +1,173 @@
+"""The policy and value networks of on-policy methods. Shapes: S observation size, L latent size, A action size."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_metarl.agent import Spec
+from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.mlp import check_widths
+from lit_metarl.nn.normalisers import RunningMoments
+from lit_metarl.runtime.errors import InputError, require_choice, require_range
+from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import Configurable
+
+Squash = Literal["none", "mean", "sample"]
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+
+
+def _linear(inputs: int, outputs: int, initialisation: str, gain: float) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    with torch.no_grad():
+        layer.bias.zero_()
+        if initialisation == "orthogonal":
+            nn.init.orthogonal_(layer.weight, gain)
+        else:
+            layer.weight.normal_().mul_(gain / layer.weight.norm(dim=1, keepdim=True))
+    return layer
+
+
+class _Categorical(nn.Module):
+    def __init__(self, inputs: int, actions: int) -> None:
+        super().__init__()
+        self.logits = _linear(inputs, actions, "orthogonal", 0.01)
+
+    def act(self, hidden: Tensor, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
+        logits = self.logits(hidden)
+        # With Gumbel noise, the largest is a sample.
+        scores = logits if greedy else logits - stream.uniform(logits).log().neg().log()
+        action = torch.zeros_like(logits).scatter(-1, scores.argmax(dim=-1, keepdim=True), 1)
+        return action, action
+
+    def judge(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+        # Reductions over a short last axis are slow on a CPU, so the actions go first.
+        log_probabilities = self.logits(hidden).movedim(-1, 0).log_softmax(dim=0)
+        entropy = -(log_probabilities.exp() * log_probabilities).sum(dim=0)
+        return (log_probabilities * choice.movedim(-1, 0)).sum(dim=0), entropy
+
+
+class _Gaussian(nn.Module):
+    def __init__(self, inputs: int, actions: int, squash: Squash, initial_std: float) -> None:
+        super().__init__()
+        self.squash, self.mean = squash, _linear(inputs, actions, "normc", 1)
+        self.log_std = nn.Parameter(torch.full((actions,), math.log(initial_std)))
+
+    def _mean(self, hidden: Tensor) -> Tensor:
+        return self.mean(hidden).tanh() if self.squash == "mean" else self.mean(hidden)
+
+    def act(self, hidden: Tensor, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
+        mean = self._mean(hidden)
+        choice = mean if greedy else mean + self.log_std.exp() * stream.normal(mean)
+        return choice.tanh() if self.squash == "sample" else choice.clamp(-1, 1), choice
+
+    def judge(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+        # Of the draw before it was clipped or squashed. A squash's Jacobian has no parameter in it.
+        constant = (self.log_std + math.log(2 * math.pi) / 2).sum()
+        squares = ((choice - self._mean(hidden)) / self.log_std.exp()).square().sum(dim=-1)
+        return -squares / 2 - constant, (constant + len(self.log_std) / 2).expand_as(squares)
+
+
+class ActorCritic(Configurable, nn.Module):
+    """Two networks on shared embeddings of the observation and the latent.
+
+    The policy is categorical, or Gaussian with a learned spread that is the same in every state. Its
+    methods take steps with `observation` and `latent`, and for the critic `step` and `episode`.
+
+    Args:
+        hidden_sizes: Widths of each network.
+        observation_embedding: Width of a layer. 0 drops the input, and None passes it on as it is.
+        latent_embedding: Likewise.
+        standardise: Which inputs are standardised by their running moments.
+        clip: Bound on a standardised input.
+        activation: Follows every hidden layer and embedding. On a CPU, a tanh costs more than its layer.
+        initialisation: Of hidden layers: Gaussian rows of equal norm (`normc`), or `orthogonal`.
+        squash: Where a Gaussian policy gets a tanh. An action that has none is clipped to [-1, 1].
+        initial_std: A Gaussian policy's spread at first.
+        clock: Tell the critic how far the episode and the trial have come.
+    """
+
+    def __init__(
+        self,
+        *,
+        hidden_sizes: Sequence[int] = (128, 128),
+        observation_embedding: int | None = 64,
+        latent_embedding: int | None = 64,
+        standardise: Sequence[Literal["observation", "latent"]] = ("observation", "latent"),
+        clip: float | None = None,
+        activation: Literal["tanh", "relu"] = "tanh",
+        initialisation: Literal["normc", "orthogonal"] = "normc",
+        squash: Squash = "none",
+        initial_std: float = 1.0,
+        clock: bool = False,
+    ) -> None:
+        super().__init__()
+        check_widths(hidden_sizes)
+        require_range(0, observation_embedding=observation_embedding, latent_embedding=latent_embedding)
+        require_range(1e-6, clip=clip, initial_std=initial_std)
+        for name in standardise:
+            require_choice("standardise", name, ("observation", "latent"))
+        require_choice("activation", activation, _ACTIVATIONS)
+        require_choice("initialisation", initialisation, ("normc", "orthogonal"))
+        require_choice("squash", squash, ("none", "mean", "sample"))
+        self.hidden_sizes, self.activation, self.initialisation = hidden_sizes, activation, initialisation
+        self.observation_embedding, self.latent_embedding = observation_embedding, latent_embedding
+        self.standardise, self.clip, self.clock = standardise, clip, clock
+        self.squash, self.initial_std = squash, initial_std
+
+    def build(self, spec: Spec, latent_size: int) -> None:
+        self.spec, sizes = spec, {"observation": spec.observation_size, "latent": latent_size}
+        self.embeddings = Embeddings(
+            _ACTIVATIONS[self.activation](),
+            observation=(spec.observation_size, self.observation_embedding),
+            latent=(latent_size, self.latent_embedding),
+        )
+        if not self.embeddings.size:
+            raise InputError("The policy's embeddings are 0, so it would see nothing. Keep one.")
+        standardised = [name for name in self.embeddings.names if name in self.standardise]
+        self.moments = nn.ModuleDict({name: RunningMoments(sizes[name]) for name in standardised})
+        size, last = self.embeddings.size, self.hidden_sizes[-1]
+        self.actor = self._network(size)
+        self.critic = self._network(size + 2 * self.clock).append(nn.Linear(last, 1))
+        self.head: _Categorical | _Gaussian = (
+            _Categorical(last, spec.action_size)
+            if spec.discrete
+            else _Gaussian(last, spec.action_size, self.squash, self.initial_std)
+        )
+
+    def _network(self, inputs: int) -> nn.Sequential:
+        gain, activation = nn.init.calculate_gain(self.activation), _ACTIVATIONS[self.activation]
+        layers = [_linear(*sizes, self.initialisation, gain) for sizes in pairwise([inputs, *self.hidden_sizes])]
+        return nn.Sequential(*(part for layer in layers for part in (layer, activation())))
+
+    def update_moments(self, steps: TensorDict) -> None:
+        for name, moments in self.moments.items():
+            moments.update(steps[name])
+
+    def features(self, observation: Tensor, latent: Tensor) -> Tensor:
+        """(..., S) and (..., L) -> what the methods below take."""
+        inputs = {"observation": observation, "latent": latent}
+        for name, moments in self.moments.items():
+            inputs[name] = moments(inputs[name])
+            if self.clip is not None:
+                inputs[name] = inputs[name].clamp(-self.clip, self.clip)
+        return self.embeddings(**inputs)
+
+    def act(self, features: Tensor, *, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
+        """The (N, A) action for the environment, and the `choice` that it was made from."""
+        return self.head.act(self.actor(features), greedy, stream)
+
+    def judge(self, features: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+        """The (...) log probability of each (..., A) choice, and the entropy where it was made."""
+        return self.head.judge(self.actor(features), choice)
+
+    def value(self, features: Tensor, steps: TensorDict) -> Tensor:
+        """(...): the value at each of the steps, whose `step` and `episode` are the clock."""
+        if self.clock:
+            clock = [steps["step"].to(features) / self.spec.horizon, steps["episode"].to(features) / self.spec.episodes]
+            features = torch.cat([features, 4 * torch.stack(clock, dim=-1) - 2], dim=-1)
+        return self.critic(features).squeeze(-1)

@@ -1,0 +1,87 @@
+"""From a trial so far to a latent. Shapes: N trials, T steps, Z latent size."""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_metarl.agent import Belief, Spec, scored_reward
+from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.sequences import GRU, SequenceEncoder
+from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.settings import Configurable
+
+
+class TrialEncoder(Configurable, nn.Module):
+    """Embeds each step's action, next observation and reward, and reads two heads off a sequence encoder.
+
+    The observation gets one more entry, which is 1 at an episode's end. A VAE takes the heads for a
+    Gaussian's mean and log variance. Before the first step they see 0, so the prior is learned.
+
+    Args:
+        sequence: Remembers. By default `GRU()`.
+        latent_size: Z, the width of each head.
+        action_embedding: Width of a ReLU layer. 0 drops the input, and None passes it on as it is.
+        observation_embedding: Likewise.
+        reward_embedding: Likewise.
+    """
+
+    def __init__(
+        self,
+        *,
+        sequence: SequenceEncoder | None = None,
+        latent_size: int = 5,
+        action_embedding: int | None = 16,
+        observation_embedding: int | None = 32,
+        reward_embedding: int | None = 16,
+    ) -> None:
+        super().__init__()
+        require_range(1, latent_size=latent_size)
+        require_range(0, action_embedding=action_embedding, observation_embedding=observation_embedding)
+        require_range(0, reward_embedding=reward_embedding)
+        if action_embedding == observation_embedding == reward_embedding == 0:
+            raise InputError("All three embeddings of the encoder are 0, so it would see nothing. Keep one.")
+        self.sequence = self.settings["sequence"] = sequence or GRU()
+        self.latent_size = latent_size
+        self._widths = action_embedding, observation_embedding, reward_embedding
+
+    def build(self, spec: Spec) -> None:
+        action, observation, reward = zip((spec.action_size, spec.observation_size + 1, 1), self._widths, strict=True)
+        self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward)
+        self.sequence.build(self.embeddings.size, spec.episodes * spec.horizon)
+        self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
+
+    def _embed(self, steps: TensorDict) -> Tensor:
+        ended = steps["terminated"] | steps["truncated"]
+        observation = torch.cat([steps["next_observation"], ended[..., None]], dim=-1)
+        return self.embeddings(action=steps["action"], observation=observation, reward=scored_reward(steps)[..., None])
+
+    def forward(self, trials: TensorDict) -> Tensor:
+        """(..., T) trials, padded at the end -> (..., T + 1, 2Z): before each step, and after the last."""
+        hidden = self.sequence(self._embed(trials).flatten(end_dim=-3))
+        return self.heads(nn.functional.pad(hidden, (0, 0, 1, 0))).unflatten(0, trials.shape[:-1])
+
+    # One step at a time
+
+    def prior(self, count: int) -> Belief:
+        latent = self.heads.bias.detach().expand(count, -1)
+        memory, position = (
+            latent.new_zeros(count, *self.sequence.memory_shape),
+            latent.new_zeros(count, dtype=torch.long),
+        )
+        return TensorDict({"latent": latent, "memory": memory, "position": position}, batch_size=[count])
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        mask, memory, position = transition["mask"], belief["memory"], belief["position"]
+        hidden, new_memory = self.sequence.step(self._embed(transition), memory, position)
+        after = {
+            "latent": self.heads(hidden).where(mask[:, None], belief["latent"]),
+            "memory": new_memory.where(mask.view(-1, *[1] * (memory.ndim - 1)), memory),
+            "position": position + mask,
+        }
+        return TensorDict(after, batch_size=[len(mask)])
+
+    def condition(self, context: TensorDict) -> Belief:
+        belief = self.prior(len(context))
+        for transition in context.unbind(1):
+            belief = self.observe(belief, transition)
+        return belief

@@ -86,7 +86,8 @@ class Workers:
         """The state at the start of a trial in every environment."""
         state = self._new_trials(streams)
         state["observation"] = self.family.reset(self.tasks[state["task"]], streams("starts"))
-        return state.set("family", self.family.state)
+        state["family"] = self.family.state
+        return state
 
     def _new_trials(self, streams: Streams) -> TensorDict:
         zeros = self.choices.new_zeros(self.count)
@@ -112,8 +113,8 @@ class Workers:
         beliefs = list(priors) if history is None else [mind.condition(history) for mind in minds]
         everywhere = torch.ones_like(state["task"], dtype=torch.bool)
         beliefs[0] = agent.begin_episode(_told(agent, beliefs[0], self.tasks[state["task"]]), everywhere, stream)
-        state = state.copy()
-        self.family.restore(self.tasks[state["task"]], state.pop("family").to_dict())
+        self.family.restore(self.tasks[state["task"]], state["family"].to_dict())
+        state = state.exclude("family")
         transitions = []
         for index in range(steps):
             transition = _step(agent, beliefs[0], self.family, state["observation"], everywhere, False, stream)
@@ -138,7 +139,7 @@ class Workers:
 
     def _move_on(self, state: TensorDict, ended: Tensor, over: Tensor, streams: Streams) -> TensorDict:
         """Begin the next episode where one has `ended`, and the next trial where one is `over`."""
-        observation = state.pop("observation")
+        observation, state = state["observation"], state.exclude("observation")
         state["episode"], state["step"] = state["episode"] + ended, state["step"].where(~ended, 0)
         state = self._new_trials(streams).where(over, state)
         starts = self.family.restart(self.tasks[state["task"]], ended, streams("starts"))

@@ -19,6 +19,7 @@ from lit_metarl.learners import BRAC
 from lit_metarl.methods import FOCAL
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
 from lit_metarl.runtime.settings import describe
+from tests.on_policy import ON_POLICY, rollouts_for
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,11 +30,15 @@ def small_focal(mode="value", **settings):
 
 
 #: Every method, small. The contract tests run over these.
-METHODS = {"focal": small_focal}
+METHODS = {"focal": small_focal} | ON_POLICY
 
 
 def small_data(data_dir, **settings):
     return OfflineDataModule(data_dir, **{"tasks_per_batch": 4, "rows_per_task": 8, "context_size": 8} | settings)
+
+
+def data_for(model, data_dir):
+    return small_data(data_dir) if isinstance(model, FOCAL) else rollouts_for(model)
 
 
 def small_trainer(run="run", steps=12, extra=(), precision="32-true", **callbacks):
@@ -58,14 +63,16 @@ def small_trainer(run="run", steps=12, extra=(), precision="32-true", **callback
 def fit(data_dir, run="run", *, model=None, data=None, seed=0, ckpt_path=None, **trainer_settings):
     seed_everything(seed, verbose=False)
     trainer = small_trainer(run, **trainer_settings)
-    trainer.fit(model or small_focal(), datamodule=data or small_data(data_dir), ckpt_path=ckpt_path)
+    model = model or small_focal()
+    trainer.fit(model, datamodule=data or data_for(model, data_dir), ckpt_path=ckpt_path)
     return trainer
 
 
 def write_config(path, data_dir, model=None, steps=12):
+    model = model or small_focal()
     config = {
-        "model": describe(model or small_focal()),
-        "data": describe(small_data(data_dir)),
+        "model": describe(model),
+        "data": describe(data_for(model, data_dir)),
         "trainer": {"max_steps": steps, "log_every_n_steps": 2, "accelerator": "cpu"},
         "evaluation": {"interval": 4, "repeats": 2, "episodes": 2},
         "plots": {"interval": None},
@@ -109,6 +116,7 @@ def assert_same_run(first, second):
         for one, other in zip(ours["optimizer_states"], theirs["optimizer_states"], strict=True):
             torch.testing.assert_close(one["state"], other["state"], rtol=0, atol=0)
             assert one["param_groups"] == other["param_groups"]
+        torch.testing.assert_close(ours.get("OnPolicyDataModule"), theirs.get("OnPolicyDataModule"), rtol=0, atol=0)
     assert metric_rows(first) == metric_rows(second)
 
 

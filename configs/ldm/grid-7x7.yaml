@@ -1,4 +1,4 @@
-# Our settings. docs/ldm.md says how and why they differ from the authors'.
+# Our settings. docs/ldm.md explains them.
 model:
   class_path: lit_metarl.methods.LDM
   init_args:
@@ -21,7 +21,7 @@ model:
         decoded_steps: 32
         trials_per_batch: 16
         batches: 6
-        learning_rate: 1e-2
+        learning_rate: 0.01
         decay_updates: 1000
         max_gradient_norm: 50
     encoder:
@@ -33,17 +33,23 @@ model:
         reward_embedding: 8
     policy:
       class_path: lit_metarl.nn.ActorCritic
-      init_args: {hidden_sizes: [64], observation_embedding: 32, latent_embedding: null, standardise: [], activation: relu, clock: true}
+      init_args:
+        hidden_sizes: [64]
+        observation_embedding: 32
+        latent_embedding: null
+        standardise: []
+        activation: relu
+        clock: true
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
         decay_updates: 1000
-        entropy_weight: 0.1
-        minibatch_of: environments
         clip: 0.2
         clip_value: false
         time_limit: terminal
+        minibatch_of: environments
+        entropy_weight: 0.1
     mixture_workers: 64
     mixture_size: 2
 data:

@@ -1,4 +1,4 @@
-# Our settings. docs/varibad.md says how and why they differ from the authors'.
+# Our settings. docs/varibad.md explains them.
 model:
   class_path: lit_metarl.methods.VariBAD
   init_args:
@@ -18,20 +18,26 @@ model:
         trials_per_batch: 32
         batches: 2
         learning_rate: 5e-3
-        decay_updates: 1000
+        decay_updates: 800
     policy:
       class_path: lit_metarl.nn.ActorCritic
-      init_args: {hidden_sizes: [64, 64], observation_embedding: null, latent_embedding: null, standardise: [latent], activation: relu, clock: true}
+      init_args:
+        hidden_sizes: [64, 64]
+        observation_embedding: null
+        latent_embedding: null
+        standardise: [latent]
+        activation: relu
+        clock: true
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 1000
-        discount: 0.95
-        entropy_weight: 0.15
+        decay_updates: 800
         clip: 0.2
         clip_value: false
         time_limit: terminal
+        discount: 0.95
+        entropy_weight: 0.15
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:
@@ -40,7 +46,7 @@ data:
     environments: 128
     buffer_trials: 2000
 trainer:
-  max_steps: 1000
+  max_steps: 800
 evaluation:
   interval: 50
   repeats: 1

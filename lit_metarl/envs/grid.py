@@ -139,7 +139,8 @@ class Grid(TaskFamily):
         for cells, goal, colour, shift in zip(episodes["cell"].numpy(), tasks.numpy(), colours, shifts, strict=True):
             x, y = np.divmod([0, *cells], self.size)
             axes.plot(x + shift, y + shift, color=colour, linewidth=1.2)
-            axes.scatter(*goal + shift, color=colour, marker="*", s=110, edgecolors="black", linewidths=0.5, zorder=3)
+            x, y = goal + shift
+            axes.scatter(x, y, color=colour, marker="*", s=110, edgecolors="black", linewidths=0.5, zorder=3)
         limits, ticks = (-0.5, self.size - 0.5), range(self.size)
         axes.set(xlabel="x", ylabel="y", xlim=limits, ylim=limits, xticks=ticks, yticks=ticks, aspect="equal")
 

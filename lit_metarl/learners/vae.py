@@ -45,7 +45,8 @@ class VAE(Configurable, nn.Module):
 
     Args:
         encoder: Gives the posteriors. By default `TrialEncoder()`.
-        reward_decoder: A `RewardDecoder` or `CellDecoder`. If no decoder is given, `RewardDecoder()`.
+        reward_decoder: A `RewardDecoder`, `GoalDecoder` or `CellDecoder`. If no decoder of any kind is given,
+            `RewardDecoder()`.
         state_decoder: A `StateDecoder`, for tasks that differ in their dynamics.
         task_decoder: A `TaskDecoder`, which is privileged.
         kl_weight: Multiplies the KL. The authors sum theirs over the batch, so this is their weight × B.

@@ -146,6 +146,7 @@ class ActorCritic(Configurable, nn.Module):
 
     def update_moments(self, steps: TensorDict) -> None:
         for name, moments in self.moments.items():
+            assert isinstance(moments, RunningMoments)
             moments.update(steps[name])
 
     def features(self, observation: Tensor, latent: Tensor) -> Tensor:

@@ -81,15 +81,9 @@ def grid_steps(size: int, goal: Tensor, cells: Tensor, belief: Tensor | None) ->
         walks.append(corner + np.stack(np.divmod([0, *cells[episode, :step].tolist()], size), axis=1))
         axes.text(corner[0] - 0.5, corner[1] + size - 0.2, f"{episode + 1}: step {step}", fontsize=7)
     axes.add_collection(LineCollection(walks, colors="#D55E00", linewidths=1.2))
-    axes.scatter(
-        *np.array([walk[0] + goal.numpy() for walk in walks]).T,
-        marker="*",
-        s=70,
-        c="gold",
-        edgecolors="black",
-        linewidths=0.4,
-    )
-    axes.scatter(*np.array([walk[-1] for walk in walks]).T, s=8, c="#D55E00", zorder=3)
+    goals, ends = np.array([walk[0] for walk in walks]) + goal.numpy(), np.array([walk[-1] for walk in walks])
+    axes.scatter(goals[:, 0], goals[:, 1], marker="*", s=70, c="gold", edgecolors="black", linewidths=0.4)
+    axes.scatter(ends[:, 0], ends[:, 1], s=8, c="#D55E00", zorder=3)
     axes.set(xlim=(-1, columns * across - 1), ylim=(-1 - (episodes * lines - 1) * down, size + 1))
     axes.set_axis_off()
     if belief is not None:

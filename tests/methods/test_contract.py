@@ -10,6 +10,7 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 
 from lit_metarl import InputError, TrainingDiverged
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
+from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.random import Stream
 from tests.support import (
     METHODS,
@@ -18,10 +19,10 @@ from tests.support import (
     SpreadLoss,
     assert_same_run,
     command,
+    data_for,
     fit,
     load,
     metric_rows,
-    small_data,
     small_focal,
     small_trainer,
     write_config,
@@ -71,7 +72,7 @@ def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
         seed_everything(0)
         saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=3, save_top_k=-1, enable_version_counter=False)
         trainer = Trainer(max_steps=7, accelerator="cpu", callbacks=[saver], val_check_interval=3)
-        trainer.fit(model := make(), datamodule=small_data(dataset), ckpt_path=ckpt_path)
+        trainer.fit(model := make(), datamodule=data_for(model, dataset), ckpt_path=ckpt_path)
         return model
 
     whole = train()
@@ -84,22 +85,24 @@ def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
 def test_it_acts_the_same_after_reloading(dataset, make, precision):
     trainer = fit(dataset, model=make(), precision=precision)
-    context = trainer.model.to_own_device(trainer.datamodule.held_out_batch("test")["context"])
+    family, tasks = trainer.datamodule.family, trainer.datamodule.tasks.to(trainer.model.dtype)
     actions = []
     for agent in (trainer.model, type(trainer.model).load_from_checkpoint("run/checkpoints/last.ckpt")):
-        belief = agent.begin_episode(agent.condition(context), context["mask"][:, 0], Stream(0))
-        actions.append(agent.act(belief, context["observation"][:, 0], greedy=False, stream=Stream(1))["action"])
+        draws = {"greedy": False, "stream": Stream(0), "starts": Stream(1)}
+        context, _ = run_episode(agent, agent.prior(len(tasks)), family, tasks, **draws)
+        actions.append(run_episode(agent, agent.condition(context), family, tasks, **draws)[0]["action"])
     assert torch.equal(*actions)
 
 
 @every_method
 def test_test_scores_the_best_checkpoint_as_fit_did(dataset, make):
     trainer = fit(dataset, model=make())
-    (metrics,) = trainer.test(make(), datamodule=small_data(dataset), ckpt_path="best", verbose=False)
+    (metrics,) = trainer.test(make(), datamodule=data_for(make(), dataset), ckpt_path="best", verbose=False)
     report = json.loads(Path("run/test.json").read_text())
     (row,) = (row for row in metric_rows("run") if int(row["step"]) == report["step"])
-    for name in ("offline/test/return", "online/test/episode_1", "loss/test/critics"):
-        assert report["metrics"][name] == pytest.approx(float(row[name]), abs=1e-5) == metrics[name]
+    assert "online/test/episode_1" in metrics
+    for name in metrics:
+        assert report["metrics"][name] == pytest.approx(float(row[name]), abs=1e-5, rel=1e-5) == metrics[name]
 
 
 @every_method
@@ -113,6 +116,7 @@ def test_two_ranks_make_the_update_of_one(dataset, make):
     fit(dataset, "one", model=make(), precision="64-true")
     torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
     torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
+    torch.testing.assert_close(*(load(run).get("OnPolicyDataModule") for run in ("two", "one")), rtol=0, atol=1e-9)
     # Adam hides a gradient's scale, but its moments and the logged norms do not. 11 tasks are evaluated.
     for two, one in zip(load("two")["optimizer_states"], load("one")["optimizer_states"], strict=True):
         torch.testing.assert_close(two["state"], one["state"], rtol=1e-8, atol=1e-12)
@@ -131,7 +135,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, ma
     class Spoil(Callback):
         def on_train_batch_start(self, trainer, module, batch, index):
             if index == 6:
-                batch["transitions", "reward"].fill_(torch.nan)
+                (batch.rollout if hasattr(batch, "rollout") else batch["transitions"])["reward"].fill_(torch.nan)
 
     with pytest.raises(TrainingDiverged, match="by update 7"):
         fit(dataset, model=make(), extra=[Spoil()], checkpoints=Checkpoints(seconds=0))
@@ -152,6 +156,6 @@ def test_a_nan_loss_is_caught_even_if_its_gradient_is_finite(dataset):
 @every_method
 def test_untrained_weights_are_not_scored_and_training_must_end(dataset, make):
     with pytest.raises(InputError, match="untrained"):
-        small_trainer().test(make(), datamodule=small_data(dataset))
+        small_trainer().test(make(), datamodule=data_for(make(), dataset))
     with pytest.raises(InputError, match="max_steps"):
         fit(dataset, model=make(), steps=-1)

@@ -1,0 +1,23 @@
+# The authors' settings. Score last.ckpt, as they do.
+# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
+model:
+  class_path: lit_metarl.methods.TaskOracle
+  init_args:
+    policy:
+      class_path: lit_metarl.nn.ActorCritic
+      init_args: {observation_embedding: 32, latent_embedding: 32, standardise: [observation]}
+data:
+  class_path: lit_metarl.data.OnPolicyDataModule
+  init_args:
+    family: sparse-semicircle
+    episodes: 1
+    task_count: 1000
+    val_tasks: 0
+    test_tasks: train
+    rollout_steps: 400
+trainer:
+  max_steps: 7812
+evaluation:
+  interval: 25
+  tasks: 16
+  repeats: 1

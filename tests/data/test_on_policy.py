@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tensordict import TensorDict
+
+from lit_metarl import InputError
+from lit_metarl.data import OnPolicyDataModule
+from lit_metarl.data.trials import TrialBuffer
+from lit_metarl.envs import SparsePointRobot
+from lit_metarl.learners.policy_gradient import at_steps
+from lit_metarl.methods import TaskOracle
+from lit_metarl.runtime.random import Stream
+from tests.on_policy import ON_POLICY, Ledge, built, small_rl2, small_rollouts, small_varibad
+from tests.support import fit, load
+
+
+def collect(method, data, count):
+    built(method, data)
+    batches = [data.collect(method) for _ in range(count)]
+    return batches, torch.cat([batch.rollout.exclude("trial") for batch in batches], dim=1)
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 999), steps=st.integers(1, 20), episodes=st.integers(1, 3))
+@torch.no_grad()
+def test_trials_follow_each_other_wherever_rollouts_end(seed, steps, episodes):
+    data, method = small_rollouts(rollout_steps=steps, episodes=episodes, warm_up_steps=0), small_rl2()
+    method.seed = seed
+    batches, whole = collect(method, data, 3)
+    for batch in batches:
+        # Acting, re-encoding and cutting agree: a latent is that of its own trial so far, and of nothing else.
+        torch.testing.assert_close(at_steps(method.encoder(batch.trials), batch.rollout), batch.rollout["latent"])
+        assert torch.equal(at_steps(batch.trials["observation"], batch.rollout), batch.rollout["observation"])
+    for row in whole:
+        position = step = episode = 0
+        for index, transition in enumerate(row):
+            assert [int(transition[key]) for key in ("position", "step", "episode")] == [position, step, episode]
+            assert bool(transition["truncated"]) == (step == 3)
+            if index:
+                assert torch.equal(transition["observation"], row["next_observation"][index - 1]) == (step > 0)
+            ended = bool(transition["terminated"] or transition["truncated"])
+            position, step, episode = position + 1, 0 if ended else step + 1, episode + ended
+            assert bool(transition["trial_over"]) == (episode == episodes)
+            if episode == episodes:
+                position = episode = 0
+
+
+@torch.no_grad()
+def test_unfinished_trials_are_encoded_again_by_the_updated_encoder():
+    data, method = small_rollouts(warm_up_steps=0, rollout_steps=3), small_rl2()
+    (first,), _ = collect(method, data, 1)
+    method.encoder.sequence.embedding.weight.mul_(-2)
+    second = data.collect(method)
+    begun = second.rollout["position"][:, 0] > 0
+    assert not torch.isclose(first.following["latent"], second.rollout["latent"][:, 0])[begun].all(dim=1).any()
+    torch.testing.assert_close(at_steps(method.encoder(second.trials), second.rollout), second.rollout["latent"])
+
+
+def test_a_task_lasts_for_its_trial_and_is_a_training_task():
+    data = small_rollouts(warm_up_steps=0)
+    _, steps = collect(TaskOracle(), data, 12)
+    told = steps["latent"]
+    torch.testing.assert_close(steps["reward"], -(steps["next_observation"] - told).norm(dim=-1))
+    changed = (told[:, 1:] != told[:, :-1]).any(dim=-1)
+    assert changed.any()
+    assert not (changed & ~steps["trial_over"][:, :-1]).any()
+    assert {*map(tuple, told.flatten(0, 1).tolist())} == {*map(tuple, data.tasks[data.split["train"]].float().tolist())}
+
+
+@pytest.mark.parametrize("make", [small_varibad, *(ON_POLICY[name] for name in ("rl2", "ldm", "task-blind"))])
+def test_nothing_that_a_method_is_given_names_the_task(make):
+    data, method, keys = small_rollouts(SparsePointRobot(4)), make(), set()
+    observe = method.observe
+    method.observe = lambda belief, transition: keys.update(transition.keys()) or observe(belief, transition)
+    batches, steps = collect(method, data, 2)
+    for part in vars(batches[-1]).values():
+        keys.update(() if part is None else part.keys())
+    assert "reward" in keys
+    assert not keys & {"task", "task_parameters", "likelihood", "family", "sparse_reward"}
+    assert not steps["reward"][~steps.get("imagined", ~steps["mask"])].any(), "the dense reward tells the goal"
+
+
+def test_the_buffer_gets_every_finished_trial_once():
+    data = small_rollouts(warm_up_steps=0, buffer_trials=500, rollout_steps=9)
+    _, steps = collect(small_varibad(), data, 4)
+    expected = []
+    for row in steps:
+        ends = (row["trial_over"].nonzero().flatten() + 1).tolist()
+        expected += [trial.tolist() for trial in row["reward"].tensor_split(ends)[:-1]]
+    stored = data.state_dict()["buffer"]["trials"]
+    found = [reward[mask].tolist() for reward, mask in zip(stored["reward"], stored["mask"], strict=True)]
+    assert sorted(found) == sorted(expected)
+
+
+def test_warm_up_comes_before_the_first_batch_only():
+    data = small_rollouts(warm_up_steps=170)
+    collect(small_varibad(), data, 2)
+    assert data.env_steps == 200 + 40
+
+
+@given(sizes=st.lists(st.integers(0, 9), min_size=1, max_size=6), capacity=st.integers(1, 7), then=st.integers(1, 7))
+def test_the_buffer_keeps_the_latest_trials_also_across_a_checkpoint(sizes, capacity, then):
+    def trials(names):
+        return TensorDict({"name": names[:, None], "mask": names[:, None] >= 0}, [len(names), 1])
+
+    def content(buffer):
+        return sorted(buffer.sample(1, len(buffer), Stream(0))["name"].flatten().tolist())
+
+    buffer, restored, names = TrialBuffer(capacity), TrialBuffer(then), torch.arange(sum(sizes))
+    for part in names.split(sizes):
+        buffer.add(trials(part))
+    assert content(buffer) == names.tolist()[-capacity:]
+    restored.load_state_dict(buffer.state_dict(), torch.device("cpu"))
+    restored.add(trials(torch.tensor([100])))
+    assert content(restored) == [*names.tolist()[-capacity:], 100][-then:]
+
+
+def test_only_the_last_checkpoint_holds_the_buffer_and_the_others_refill_it():
+    fit(None, model=small_varibad())
+    assert len(load("run")["OnPolicyDataModule"]["buffer"]["trials"]["mask"]) == 20
+    for name in ("best", "step-10"):
+        assert "buffer" not in load("run", name)["OnPolicyDataModule"]
+    fit(None, "branch", model=small_varibad(), ckpt_path="run/checkpoints/step-10.ckpt")
+    assert load("branch")["global_step"] == 12
+
+
+@pytest.mark.parametrize("change", [{"environments": 4}, {"episodes": 3}, {"family": Ledge(5), "task_count": 11}])
+def test_a_run_resumes_only_with_its_own_environments(change):
+    fit(None, model=small_varibad(), steps=2)
+    with pytest.raises(InputError, match="family, episodes or number of environments"):
+        fit(None, model=small_varibad(), data=small_rollouts(**change), ckpt_path=Path("run/checkpoints/last.ckpt"))
+
+
+def test_splits():
+    sizes = [len(tasks) for tasks in OnPolicyDataModule("sparse-semicircle").split.values()]
+    assert sizes == [140, 20, 40]
+    expert = OnPolicyDataModule("grid-7x7", train_tasks=[5], test_tasks="train")
+    assert expert.split == {"train": [5], "val": [], "test": [5]}
+    with pytest.raises(InputError, match="grid-5x5 has 21 tasks"):
+        OnPolicyDataModule("grid-5x5", task_count=30)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lit_metarl.learners.policy_gradient import at_steps
+from lit_metarl.methods.ldm import mixture_weights
+from lit_metarl.nn import RewardDecoder
+from lit_metarl.rollout import run_episode
+from lit_metarl.runtime.random import Stream
+from tests.on_policy import built, small_grid, small_ldm, small_rollouts, small_vae
+
+
+@given(seed=st.integers(0, 999), count=st.integers(1, 14), beta=st.floats(0, 4))
+def test_mixture_weights_by_hand(seed, count, beta):
+    uniform = np.random.default_rng(seed).random((3, count))
+    gamma = np.log(1 / (1 - uniform))
+    found = mixture_weights(torch.from_numpy(uniform), beta).numpy()
+    np.testing.assert_allclose(found, beta * gamma / gamma.sum(1, keepdims=True) - (beta - 1) / count, atol=1e-12)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("beta", [1, 2])
+def test_mixture_weights_are_spread_as_numpys_dirichlet(beta):
+    found = mixture_weights(Stream(0).uniform(torch.empty(40_000, 4)), beta).numpy()
+    expected = beta * np.random.default_rng(0).dirichlet(np.ones(4), 40_000) - (beta - 1) / 4
+    quantiles = np.linspace(0.05, 0.95, 10)
+    np.testing.assert_allclose(
+        np.quantile(found, quantiles, axis=0), np.quantile(expected, quantiles, axis=0), atol=0.02
+    )
+    assert (found.min() < 0) == (beta > 1)
+
+
+@pytest.mark.parametrize("family", [None, small_grid()], ids=["point", "grid"])
+@torch.no_grad()
+def test_a_mixture_worker_is_paid_the_decoded_mixture_of_normal_workers(family):
+    vae = small_vae(reward_decoder=RewardDecoder(hidden_sizes=[8], action_embedding=0), decoder_input="posterior")
+    data = small_rollouts(family, rollout_steps=1)
+    method, decoder, previous = built(small_ldm(vae=vae), data), vae.reward_decoder, None
+    data.collect(method)
+    for _ in range(12):
+        tasks, batch = data.state_dict()["workers"]["imagined"], data.collect(method)
+        steps, latents = batch.rollout[:, 0], at_steps(vae.encoder(batch.trials), batch.rollout)[:, 0]
+        assert steps["imagined"].sum() == 3
+        for worker in steps["imagined"].nonzero().flatten():
+            sources, weights = tasks["sources"][worker], tasks["weights"][worker]
+            assert len(sources.unique()) == 4
+            assert not steps["imagined"][sources].any()
+            assert len(weights.unique(dim=0)) == 6, "each dimension has its own weights"
+            mixture = torch.stack([weights[index] @ latents[sources, index] for index in range(6)])
+            seen = [decoder.observations(observation=steps[key][worker]) for key in ("next_observation", "observation")]
+            (output,) = decoder.network.rest(decoder.network.first(torch.cat([mixture, *seen])).relu())
+            torch.testing.assert_close(steps["reward"][worker], 1.1 * output.sigmoid() - 0.1 if family else output)
+        if previous is not None:
+            redrawn = (tasks["weights"] != previous["weights"]).flatten(1).any(dim=1)
+            assert torch.equal(redrawn, steps["position"] == 0), "weights last for exactly one trial"
+        previous = tasks
+
+
+@torch.no_grad()
+def test_imagined_rewards_reach_the_policy_network_but_never_the_buffer():
+    data = small_rollouts(small_grid(), buffer_trials=500)
+    method = built(small_ldm(), data)
+    for _ in range(5):
+        batch = data.collect(method)
+    real = torch.tensor([-0.1, 1.0])
+    assert torch.equal(~torch.isin(batch.rollout["reward"], real), batch.rollout["imagined"])
+    torch.testing.assert_close(at_steps(method.encoder(batch.trials), batch.rollout), batch.rollout["latent"])
+    stored = data.state_dict()["buffer"]["trials"]["reward"]
+    assert len(stored) == 5 * (data.env_steps // 8 // 8)
+    assert torch.isin(stored, real).all()
+
+
+def test_acting_needs_only_the_policy_network():
+    data = small_rollouts()
+    method, tasks, actions = built(small_ldm(), data), data.tasks.float(), []
+    for _ in range(2):
+        draws = {"greedy": False, "stream": Stream(0), "starts": Stream(1)}
+        actions.append(run_episode(method, method.prior(len(tasks)), data.family, tasks, **draws)[0]["action"])
+        method.vae = None
+    assert torch.equal(*actions)

@@ -1,7 +1,10 @@
 """What the benchmarks share."""
 
+import csv
 import io
 import pickle
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -9,6 +12,20 @@ import numpy as np
 
 #: GFLOP/s of `product_rate` on the two Zen 3 cores where the original code bases were timed.
 REFERENCE_RATE = 82
+#: The same by number of threads.
+REFERENCE_RATES = {1: 45, 2: REFERENCE_RATE}
+
+
+def command(*arguments):
+    subprocess.run([sys.executable, "-m", "lit_metarl", *map(str, arguments)], check=True, capture_output=True)
+
+
+def add_result(name, row):
+    with (Path(__file__).parent / "results" / name).open("a", newline="") as file:
+        writer = csv.DictWriter(file, list(row), lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerow(row)
 
 
 def product_rate(repeats=200):

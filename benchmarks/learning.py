@@ -1,4 +1,4 @@
-"""Runs shipped configs at full length through the command line, and scores `best.ckpt`.
+"""Runs FOCAL's shipped configs at full length through the command line, and scores `best.ckpt`.
 
 python benchmarks/learning.py [--cases ...] [--seeds 0 1 2] [--stage validate] [flags for fit]
 
@@ -6,23 +6,15 @@ Tune with `--stage validate`. Each `test` run of an unchanged config is added to
 """
 
 import argparse
-import csv
 import json
 import statistics
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import REFERENCE_RATE, product_rate, write_authors_folder
+from common import REFERENCE_RATE, add_result, command, product_rate, write_authors_folder
 
 CASES = ["sparse-point-robot", "authors-folder", "point-robot", "semicircle", "point-robot-wind"]
-RESULTS = Path(__file__).parent / "results" / "learning.csv"
-
-
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "lit_metarl", *map(str, arguments)], check=True, capture_output=True)
 
 
 def run(case, seed, stage, flags):
@@ -65,11 +57,7 @@ def main():
             rows.append(row := run(case, seed, options.stage, flags))
             print(row, flush=True)
             if options.stage == "test" and not flags:
-                with RESULTS.open("a", newline="") as file:
-                    writer = csv.DictWriter(file, list(row), lineterminator="\n")
-                    if not file.tell():
-                        writer.writeheader()
-                    writer.writerow(row)
+                add_result("learning.csv", row)
         returns = [row["offline"] for row in rows]
         mean, oracle = statistics.mean(returns), rows[0]["oracle"]
         print(f"{case} {flags}: {mean:.2f} ± {statistics.pstdev(returns):.2f}, oracle {oracle:.2f}", flush=True)

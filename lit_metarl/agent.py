@@ -6,6 +6,7 @@ on padding. Rewards and flags have no feature axis. N counts the tasks of a batc
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Protocol
 
@@ -76,6 +77,13 @@ class Agent(ABC):
     @abstractmethod
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         """The belief after one more (N,) transition. Where its `mask` is false, nothing has happened."""
+
+
+def observe_all(observe: Callable[[Belief, TensorDict], Belief], belief: Belief, context: TensorDict) -> Belief:
+    """The belief after observing an (N, rows) context, row by row."""
+    for transition in context.unbind(1):
+        belief = observe(belief, transition)
+    return belief
 
 
 class Relabeller(Protocol):

@@ -108,34 +108,41 @@ class Workers:
             keys, transitions have the state's counters, `trial_over`, `next_latent` and `imagined`.
         """
         agent, relabeller, stream = self.agent, self.relabeller, streams("actions")
-        minds: list[Agent | Relabeller] = [agent] if relabeller is None else [agent, relabeller]
-        priors = [mind.prior(self.count) for mind in minds]
-        beliefs = list(priors) if history is None else [mind.condition(history) for mind in minds]
-        everywhere = torch.ones_like(state["task"], dtype=torch.bool)
-        beliefs[0] = agent.begin_episode(_told(agent, beliefs[0], self.tasks[state["task"]]), everywhere, stream)
         self.family.restore(self.tasks[state["task"]], state["family"].to_dict())
-        state = state.exclude("family")
+        state, everywhere = state.exclude("family"), torch.ones_like(state["task"], dtype=torch.bool)
+        belief = self._begin_episodes(self._recall(agent, history), state, everywhere, streams)
+        labelling = None if relabeller is None else self._recall(relabeller, history)
         transitions = []
         for index in range(steps):
-            transition = _step(agent, beliefs[0], self.family, state["observation"], everywhere, False, stream)
+            transition = _step(agent, belief, self.family, state["observation"], everywhere, False, stream)
             if "sparse_reward" in transition:  # The dense one would give the task away.
                 transition["reward"] = transition.pop("sparse_reward")
-            if relabeller is not None:
-                transition.update(relabeller.relabel(beliefs[1], state["imagined"], transition, stream))
-            beliefs = [mind.observe(belief, transition) for mind, belief in zip(minds, beliefs, strict=True)]
+            if relabeller is not None and labelling is not None:
+                transition.update(relabeller.relabel(labelling, state["imagined"], transition, stream))
+                labelling = relabeller.observe(labelling, transition)
+            belief = agent.observe(belief, transition)
 
             ended = transition["terminated"] | transition["truncated"]
             over = ended & (state["episode"] == self.episodes - 1)
             counters = {key: state[key] for key in ("task", "position", "step", "episode")}
-            transitions.append(transition.update(counters | {"trial_over": over, "next_latent": beliefs[0]["latent"]}))
+            transitions.append(transition.update(counters | {"trial_over": over, "next_latent": belief["latent"]}))
             state["observation"] = transition["next_observation"]
             state["position"], state["step"] = counters["position"] + 1, counters["step"] + 1
             if ended.any():
-                state = self._move_on(state, ended, over, partial(streams, index))
-                beliefs = [prior.where(over, belief) for prior, belief in zip(priors, beliefs, strict=True)]
-                beliefs[0] = agent.begin_episode(_told(agent, beliefs[0], self.tasks[state["task"]]), ended, stream)
+                # Ranks differ in when they get here, so each step has streams of its own for it.
+                own = partial(streams, index)
+                state = self._move_on(state, ended, over, own)
+                belief = self._begin_episodes(agent.prior(self.count).where(over, belief), state, ended, own)
+                if relabeller is not None and labelling is not None:
+                    labelling = relabeller.prior(self.count).where(over, labelling)
         state["family"] = self.family.state
-        return TensorDict.stack(transitions, dim=1), state, beliefs[0]
+        return TensorDict.stack(transitions, dim=1), state, belief
+
+    def _recall(self, holder: Agent | Relabeller, history: TensorDict | None) -> Belief:
+        return holder.prior(self.count) if history is None else holder.condition(history)
+
+    def _begin_episodes(self, belief: Belief, state: TensorDict, mask: Tensor, streams: Streams) -> Belief:
+        return self.agent.begin_episode(_told(self.agent, belief, self.tasks[state["task"]]), mask, streams("episodes"))
 
     def _move_on(self, state: TensorDict, ended: Tensor, over: Tensor, streams: Streams) -> TensorDict:
         """Begin the next episode where one has `ended`, and the next trial where one is `over`."""

@@ -23,3 +23,5 @@ trainer:
 evaluation:
   interval: 500
   repeats: 1
+plots:
+  interval: 2000

@@ -32,3 +32,5 @@ trainer:
 evaluation:
   interval: 50
   repeats: 1
+plots:
+  interval: 300

@@ -33,3 +33,5 @@ trainer:
 evaluation:
   interval: 50
   repeats: 1
+plots:
+  interval: 400

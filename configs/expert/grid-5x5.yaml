@@ -35,3 +35,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 25

@@ -64,3 +64,5 @@ trainer:
 evaluation:
   interval: 50
   repeats: 1
+plots:
+  interval: 250

@@ -28,3 +28,5 @@ trainer:
 evaluation:
   interval: 500
   repeats: 1
+plots:
+  interval: 2000

@@ -40,3 +40,5 @@ trainer:
 evaluation:
   interval: 50
   repeats: 1
+plots:
+  interval: 250

@@ -40,3 +40,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 150

@@ -24,3 +24,5 @@ evaluation:
   interval: 25
   tasks: 16
   repeats: 1
+plots:
+  interval: 2000

@@ -32,3 +32,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 75

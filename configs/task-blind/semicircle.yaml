@@ -31,3 +31,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 50

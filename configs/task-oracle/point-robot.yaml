@@ -29,3 +29,5 @@ trainer:
   max_steps: 100
 evaluation:
   interval: 25
+plots:
+  interval: 50

@@ -30,3 +30,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 50

@@ -6,6 +6,7 @@ model:
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args: {observation_embedding: 32, latent_embedding: 32, standardise: [observation]}
+    learner: {class_path: lit_metarl.learners.PPO}
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:
@@ -21,3 +22,5 @@ evaluation:
   interval: 25
   tasks: 16
   repeats: 1
+plots:
+  interval: 2000

@@ -34,3 +34,5 @@ trainer:
 evaluation:
   interval: 500
   repeats: 1
+plots:
+  interval: 2000

@@ -50,3 +50,5 @@ trainer:
 evaluation:
   interval: 50
   repeats: 1
+plots:
+  interval: 400

@@ -52,3 +52,5 @@ trainer:
   max_steps: 300
 evaluation:
   interval: 25
+plots:
+  interval: 150

@@ -54,3 +54,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 300

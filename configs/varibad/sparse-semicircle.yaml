@@ -55,3 +55,5 @@ trainer:
 evaluation:
   interval: 25
   repeats: 1
+plots:
+  interval: 300

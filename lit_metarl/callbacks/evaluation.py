@@ -106,10 +106,10 @@ class Evaluation(Periodic):
             raise InputError(f"evaluation.tasks names {listing(unknown)}, which no split holds. Leave them out.")
         if not self.chosen_tasks(data, splits):
             raise InputError(f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits.")
-        if self.family is not None and _sizes(self.family) != _sizes(data.family):
+        if self.family is not None and _outline(self.family) != _outline(data.family):
             raise InputError(
                 f"evaluation.family {self.family.name} cannot run this data's tasks. Set data.family too, "
-                "to a family with the same observation, action and task sizes."
+                "to a family with the same observations, actions and task size."
             )
         if self.family is not None and data.spec.sparse and not self.family.sparse:
             raise InputError(f"evaluation.family {self.family.name} has no sparse reward. Choose one that has.")
@@ -231,5 +231,8 @@ class Evaluation(Periodic):
             write_text(run_folder(trainer) / name, json.dumps(report, indent=1) + "\n")
 
 
-def _sizes(family: TaskFamily | None) -> tuple[int, int, int] | None:
-    return None if family is None else (family.observation_size, family.action_size, family.task_size)
+def _outline(family: TaskFamily | None) -> tuple[object, ...] | None:
+    if family is None:
+        return None
+    cells = family.cell_observations()
+    return family.observation_size, family.action_size, family.task_size, None if cells is None else cells.tolist()

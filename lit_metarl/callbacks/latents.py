@@ -15,6 +15,9 @@ from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.files import write_arrays
 from lit_metarl.runtime.random import Stream
 
+# A trial keeps the latent of every step, so this bounds the memory.
+_TRIALS_AT_ONCE = 512
+
 
 def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
     rows, draws = (Stream(data.task_seed, "latent rows"), Stream(data.task_seed, "latents", device=method.device))
@@ -30,7 +33,7 @@ def _from_trials(method: Method, data: TaskDataModule, tasks: Tensor, contexts: 
     """The latent that the last step of each trial was taken with."""
     assert data.family is not None
     trials = Trials(method, data, data.family, tasks, repeats=contexts, episodes=data.spec.episodes, greedy=False)
-    return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts))
+    return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts)).clone()
 
 
 def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
@@ -42,7 +45,8 @@ def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
         if isinstance(data, OfflineDataModule):
             samples = _from_logs(method, data, tasks, contexts).cpu().numpy()
         else:
-            samples = _from_trials(method, data, tasks, contexts).cpu().numpy()
+            pieces = tasks.split(max(1, _TRIALS_AT_ONCE // contexts))
+            samples = torch.cat([_from_trials(method, data, piece, contexts) for piece in pieces]).cpu().numpy()
     dump = {"task": tasks.numpy(), "mean": samples.mean(axis=1), "variance": samples.var(axis=1)}
     dump["split"] = np.array([splits[task] for task in tasks.tolist()])
     if data.tasks is not None:

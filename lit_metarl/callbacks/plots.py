@@ -101,7 +101,7 @@ def _whole_trials(trainer: Trainer, evaluation: Evaluation, splits: Sequence[str
 
     method, data = parts(trainer)
     chosen = evaluation.chosen_tasks(data, splits)
-    if chosen.get("test") == data.split["train"]:  # Nothing is held out.
+    if "test" in chosen and data.split["test"] == data.split["train"]:  # Nothing is held out.
         chosen["train"] = chosen.pop("test")
     tasks, trials, returns, oracle = {}, {}, {}, {}
     for split, indices in chosen.items():

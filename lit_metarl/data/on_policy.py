@@ -4,6 +4,7 @@ import copy
 from typing import Any, Literal
 
 import torch
+from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 
 from lit_metarl.agent import Experience, Replay, Spec
@@ -19,7 +20,7 @@ from lit_metarl.runtime.checkpoint import BUFFER
 from lit_metarl.runtime.distributed import gather_rows, own_share, world_size
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import describe
+from lit_metarl.runtime.settings import defaults, describe
 
 
 class OnPolicyDataModule(TaskDataModule):
@@ -38,7 +39,8 @@ class OnPolicyDataModule(TaskDataModule):
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default all goals of a grid, and 200 elsewhere.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
-        val_tasks: Likewise. By default the grid's own, and a tenth elsewhere.
+        val_tasks: Likewise. By default the grid's own, and a tenth elsewhere. An expert, which names its
+            `train_tasks` and is tested on them, has none.
         test_tasks: Likewise, or `train` to score the training tasks. By default the grid's own, and a
             fifth elsewhere.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
@@ -87,6 +89,8 @@ class OnPolicyDataModule(TaskDataModule):
             name: family.standard_split().get(name) if portion is None else portion for name, portion in given.items()
         }
         held_out = portions["test"] != "train"
+        if train_tasks is not None and val_tasks is None and not held_out:
+            portions["val"] = 0  # Other tasks than its own must not choose an expert's checkpoint.
         portions["test"] = portions["test"] if held_out else 0
         self.split = split_tasks(len(self.tasks), **portions, shuffle=shuffle_tasks, seed=task_seed)
         self.split["test"] = self.split["test" if held_out else "train"]
@@ -104,7 +108,10 @@ class OnPolicyDataModule(TaskDataModule):
             reward_levels=family.reward_levels,
             goal_prior=None if prior is None else tuple(prior.tolist()),
         )
-        self.fingerprint = f"{environments} environments, {episodes} episodes, {describe(family)}"
+        # Without the defaults, so that a family can gain a setting and still resume its runs.
+        usual, settings = describe(defaults(type(family))), describe(family.settings)
+        unusual = {key: value for key, value in sorted(settings.items()) if key not in usual or value != usual[key]}
+        self.fingerprint = f"{environments} environments, {episodes} episodes, {type(family).__name__} {unusual}"
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -150,7 +157,7 @@ class OnPolicyDataModule(TaskDataModule):
             self.episodes,
             method.relabeller(self.environments),
         )
-        self._unpack_loaded(method.device, method.dtype)
+        self._unpack_loaded(method, workers)
         experience, replay = self._roll_out(workers, method), method.replay
         while self.env_steps < self.warm_up_steps or (replay and len(self._buffer) < replay.trials):
             experience = self._roll_out(workers, method)
@@ -172,7 +179,9 @@ class OnPolicyDataModule(TaskDataModule):
             rollout, self._unfinished, self.episodes * self.family.horizon
         )
         if method.replay is not None:
-            real = finished[~finished["imagined"][:, 0]].exclude("imagined") if "imagined" in finished else finished
+            real = (
+                finished[~finished["imagined"].any(dim=1)].exclude("imagined") if "imagined" in finished else finished
+            )
             self._buffer.add(gather_rows(real).to(method.device))
         self._rollouts += 1
         self.env_steps += self.environments * self.rollout_steps
@@ -203,11 +212,25 @@ class OnPolicyDataModule(TaskDataModule):
         self._start_afresh()
         self._loaded, self.env_steps, self._rollouts = state, state["env_steps"], state["rollouts"]
 
-    def _unpack_loaded(self, device: torch.device, dtype: torch.dtype) -> None:
+    def _unpack_loaded(self, method: Any, workers: Workers) -> None:
         state, self._loaded = self._loaded or {}, None
+        if "workers" not in state:
+            return
+        share, shape = own_share(self.environments), state["unfinished"]["mask"].shape
+        self._state = method.to_own_device(TensorDict(state["workers"], batch_size=shape[:1])[share])
+        self._unfinished = method.to_own_device(TensorDict(state["unfinished"], batch_size=shape)[share])
+        if _layout(workers.start(self._streams(method))) != _layout(self._state):
+            raise InputError(
+                "The checkpoint's unfinished trials do not fit the model's settings. "
+                "Keep its mixture_size and mixture_workers, or start a new run."
+            )
         if BUFFER in state:
-            self._buffer.load_state_dict(state[BUFFER], device)
-        if "workers" in state:
-            share, shape = own_share(self.environments), state["unfinished"]["mask"].shape
-            self._state = TensorDict(state["workers"], batch_size=shape[:1])[share].to(device)
-            self._unfinished = TensorDict(state["unfinished"], batch_size=shape)[share].to(device)
+            self._buffer.load_state_dict(state[BUFFER], method.to_own_device)
+        elif method.replay is not None:
+            rank_zero_warn(
+                "Only last.ckpt holds the VAE's buffer. It fills anew, so this run will differ from the first."
+            )
+
+
+def _layout(state: Any) -> dict[Any, torch.Size]:
+    return {key: value.shape for key, value in state.items(include_nested=True, leaves_only=True)}

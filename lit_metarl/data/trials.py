@@ -3,6 +3,7 @@
 Shapes: N environments, R steps of a rollout, K trials per environment, T steps of the longest trial.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -70,9 +71,9 @@ class TrialBuffer:
         filled = None if self._trials is None else self._trials[: len(self)].clone().to_dict()
         return {"trials": filled, "added": self._added}
 
-    def load_state_dict(self, state: dict[str, Any], device: torch.device) -> None:
+    def load_state_dict(self, state: dict[str, Any], convert: Callable[[TensorDict], TensorDict]) -> None:
         if state["trials"] is not None:
-            stored = TensorDict(state["trials"], batch_size=state["trials"]["mask"].shape).to(device)
+            stored = convert(TensorDict(state["trials"], batch_size=state["trials"]["mask"].shape))
             # Oldest first and into their old places, which also works if the capacity has changed.
             self._added = state["added"] - len(stored) if len(stored) == self._capacity else 0
             self.add(stored[(torch.arange(len(stored)) + state["added"]) % len(stored)])

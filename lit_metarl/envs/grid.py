@@ -76,12 +76,12 @@ class Grid(TaskFamily):
 
     @property
     def task_lists(self) -> Mapping[str, Callable[[int], np.ndarray]]:  # type: ignore[override]
-        return {"cells": lambda count: self._goals[:count]}
+        return {"cells": lambda count: self._goals}
 
     def standard_split(self) -> dict[str, Portion | str]:
         rings = self._goals.max(axis=1)
         split = {name: np.flatnonzero(np.isin(rings, own)).tolist() for name, own in self._rings.items()}
-        return {**split, "test": split["test"] or "train"}
+        return {"val": split["val"], "test": split["test"] or "train"}
 
     # Moving
 

@@ -16,6 +16,7 @@ from lit_metarl.nn.normalisers import moments
 from lit_metarl.runtime.distributed import world_size
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import defaults
 
 
 class PPO(PolicyGradient):
@@ -43,6 +44,7 @@ class PPO(PolicyGradient):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
+        self.settings = defaults(PolicyGradient) | self.settings
         require_range(1, epochs=epochs, minibatches=minibatches)
         require_range(1e-6, clip=clip)
         require_choice("minibatch_of", minibatch_of, ("steps", "environments"))

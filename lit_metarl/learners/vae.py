@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from lit_metarl.agent import Replay, Spec
 from lit_metarl.learners.base import Descend, Metrics, Trainable
-from lit_metarl.nn.decoders import Decoder, RewardDecoder, StepDecoder, TaskDecoder
+from lit_metarl.nn.decoders import CellDecoder, Decoder, RewardDecoder, StateDecoder, StepDecoder, TaskDecoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 from lit_metarl.runtime.distributed import world_size
 from lit_metarl.runtime.errors import require_choice, require_range
@@ -45,8 +45,7 @@ class VAE(Configurable, nn.Module):
 
     Args:
         encoder: Gives the posteriors. By default `TrialEncoder()`.
-        reward_decoder: A `RewardDecoder`, `GoalDecoder` or `CellDecoder`. If no decoder of any kind is given,
-            `RewardDecoder()`.
+        reward_decoder: A `RewardDecoder` or `CellDecoder`. If no decoder is given, `RewardDecoder()`.
         state_decoder: A `StateDecoder`, for tasks that differ in their dynamics.
         task_decoder: A `TaskDecoder`, which is privileged.
         kl_weight: Multiplies the KL. The authors sum theirs over the batch, so this is their weight × B.
@@ -67,8 +66,8 @@ class VAE(Configurable, nn.Module):
         self,
         *,
         encoder: TrialEncoder | None = None,
-        reward_decoder: StepDecoder | None = None,
-        state_decoder: StepDecoder | None = None,
+        reward_decoder: RewardDecoder | CellDecoder | None = None,
+        state_decoder: StateDecoder | None = None,
         task_decoder: TaskDecoder | None = None,
         kl_weight: float = 1.0,
         kl_to: Literal["previous", "standard"] = "previous",
@@ -100,6 +99,7 @@ class VAE(Configurable, nn.Module):
         self.kl_weight, self.kl_to, self.decode, self.decoder_input = kl_weight, kl_to, decode, decoder_input
         self.prefixes, self.decoded_steps, self.average_over = prefixes, decoded_steps, average_over
         self.learning_rate, self.decay_updates, self.max_gradient_norm = learning_rate, decay_updates, max_gradient_norm
+        self.decoded_size = self.encoder.latent_size * (1 if decoder_input == "sample" else 2)
         self.replay = Replay(batches, trials_per_batch, with_tasks=task_decoder is not None)
 
     # Networks
@@ -112,7 +112,7 @@ class VAE(Configurable, nn.Module):
     def build(self, spec: Spec) -> None:
         self.encoder.build(spec)
         for decoder in self.decoders.values():
-            decoder.build(spec, self.encoder.latent_size * (1 if self.decoder_input == "sample" else 2))
+            decoder.build(spec, self.decoded_size)
 
     def trainables(self) -> dict[str, Trainable]:
         networks = {"vae_encoder": self.encoder} | {f"{name}_decoder": part for name, part in self.decoders.items()}

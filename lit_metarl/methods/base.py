@@ -119,8 +119,6 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def to_own_device(self, batch: TensorDict) -> TensorDict:
         """A batch of the data's, on this module's device and in its precision."""
-        if self.device.type == "cpu" and self.dtype == torch.float32:
-            return batch
         moved = batch.apply(lambda part: part.to(self.device, self.dtype if part.is_floating_point() else None))
         return cast(TensorDict, moved)
 

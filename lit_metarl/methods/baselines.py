@@ -1,10 +1,12 @@
 """Policies that infer nothing. They bound from above and below what a meta-learner can earn."""
 
+from abc import abstractmethod
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief, Spec
+from lit_metarl.agent import Belief, Spec, observe_all
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.methods.on_policy import OnPolicyMethod
 from lit_metarl.nn.actor_critic import ActorCritic
@@ -12,19 +14,12 @@ from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.random import Stream
 
 
-class TaskBlind(OnPolicyMethod):
-    """Sees the observation alone, and has no memory. Trained on one task, it is that task's expert.
-
-    Args:
-        policy: The actor and critic. By default `ActorCritic()`.
-        learner: Trains them. By default `PPO()`.
-    """
-
+class _Baseline(OnPolicyMethod):
     def __init__(self, *, policy: ActorCritic | None = None, learner: PolicyGradient | None = None) -> None:
         super().__init__(policy, learner)
 
-    def _first_latent(self, spec: Spec) -> tuple[float, ...]:
-        return ()
+    @abstractmethod
+    def _first_latent(self, spec: Spec) -> tuple[float, ...]: ...
 
     def build(self, spec: Spec) -> None:
         self.policy.build(spec, len(self._first_latent(spec)))
@@ -35,16 +30,25 @@ class TaskBlind(OnPolicyMethod):
         return TensorDict({"latent": latent.expand(count, -1)}, batch_size=[count])
 
     def condition(self, context: TensorDict) -> Belief:
-        belief = self.prior(len(context))
-        for transition in context.unbind(1):
-            belief = self.observe(belief, transition)
-        return belief
+        return observe_all(self.observe, self.prior(len(context)), context)
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         return belief
 
 
-class TaskOracle(TaskBlind):
+class TaskBlind(_Baseline):
+    """Sees the observation alone, and has no memory. Trained on one task, it is that task's expert.
+
+    Args:
+        policy: The actor and critic. By default `ActorCritic()`.
+        learner: Trains them. By default `PPO()`.
+    """
+
+    def _first_latent(self, spec: Spec) -> tuple[float, ...]:
+        return ()
+
+
+class TaskOracle(_Baseline):
     """An oracle: it is told the true task, in training and in testing, and never has to explore.
 
     Args:
@@ -58,7 +62,7 @@ class TaskOracle(TaskBlind):
         return (0.0,) * spec.task_size
 
 
-class BeliefOracle(TaskBlind):
+class BeliefOracle(_Baseline):
     """An oracle: it is given the exact posterior over a grid's goals, and has only to learn how to explore.
 
     Args:

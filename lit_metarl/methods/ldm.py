@@ -19,7 +19,7 @@ from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.learners.vae import VAE
 from lit_metarl.methods.rl2 import RL2
 from lit_metarl.nn.actor_critic import ActorCritic
-from lit_metarl.nn.decoders import RewardDecoder, RewardModel
+from lit_metarl.nn.decoders import RewardDecoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 from lit_metarl.runtime.distributed import gather, own_share
 from lit_metarl.runtime.errors import InputError, require_range
@@ -37,8 +37,7 @@ class LDM(RL2):
     """LDM. The defaults are the authors' for MuJoCo, without their subsampling.
 
     Args:
-        vae: The latent dynamics network, with a `RewardDecoder` or `GoalDecoder`. By default the former,
-            with dropout 0.5.
+        vae: The latent dynamics network, which needs a `RewardDecoder`. By default one with dropout 0.5.
         encoder: The policy network's memory. By default `TrialEncoder(latent_size=128)`.
         policy: Its actor and critic. By default one layer of 128, on the raw observation and latent.
         learner: Trains the policy network, on all workers. By default `PPO()`.
@@ -65,9 +64,9 @@ class LDM(RL2):
         require_range(1, mixture_workers=mixture_workers, mixture_size=mixture_size)
         require_range(0, extrapolation=extrapolation)
         self.vae = self.settings["vae"] = vae or VAE(reward_decoder=RewardDecoder(dropout=0.5), average_over=("steps",))
-        if not isinstance(self.vae.reward_decoder, RewardModel):
+        if not isinstance(self.vae.reward_decoder, RewardDecoder):
             raise InputError(
-                "LDM's vae needs a RewardDecoder or GoalDecoder as its reward_decoder, to imagine rewards with. "
+                "LDM's vae needs a RewardDecoder as its reward_decoder, to imagine rewards with. "
                 "A CellDecoder's outputs can never pay in a cell that held no training goal."
             )
         self.replay = self.vae.replay
@@ -132,14 +131,17 @@ class Mixtures:
 
     def imagine(self, stream: Stream) -> TensorDict:
         """Each worker's (n,) `sources` and, as every latent dimension is mixed apart, its (Z, n) `weights`."""
-        latents = self.vae.latents(self.prior(len(self.mixing))["latent"], stream)
-        sources = self.normal[stream.uniform(latents[:, :1].expand(-1, len(self.normal))).topk(self.size).indices]
-        weights = mixture_weights(stream.uniform(latents[..., None].expand(-1, -1, self.size)), self.extrapolation)
+
+        def uniform(*shape: int) -> Tensor:
+            return stream.uniform(self.vae.encoder.heads.bias.new_empty(len(self.mixing), *shape))
+
+        sources = self.normal[uniform(len(self.normal)).topk(self.size).indices]
+        weights = mixture_weights(uniform(self.vae.decoded_size, self.size), self.extrapolation)
         return TensorDict({"sources": sources, "weights": weights}, batch_size=[len(sources)])
 
     def relabel(self, belief: Belief, tasks: TensorDict, transition: TensorDict, stream: Stream) -> dict[str, Tensor]:
         decoder = self.vae.reward_decoder
-        assert isinstance(decoder, RewardModel)
+        assert isinstance(decoder, RewardDecoder)
         # From before the step, so that no real reward of it can show through.
         latents = gather(self.vae.latents(belief["latent"], stream))
         mixture = (tasks["weights"] * latents[tasks["sources"]].mT).sum(dim=-1)

@@ -109,6 +109,11 @@ class OnPolicyMethod(Method):
 class RecurrentMethod(OnPolicyMethod):
     """Its belief is a `TrialEncoder`'s."""
 
+    def __init__(self, policy: ActorCritic | None, learner: PolicyGradient | None) -> None:
+        super().__init__(policy, learner)
+        if self.policy.latent_embedding == 0:
+            raise InputError("The policy's latent_embedding is 0, so it would have no memory. Use TaskBlind for that.")
+
     @property
     @abstractmethod
     def memory(self) -> TrialEncoder: ...

@@ -88,7 +88,8 @@ class ActorCritic(Configurable, nn.Module):
         initialisation: Of hidden layers: Gaussian rows of equal norm (`normc`), or `orthogonal`.
         squash: Where a Gaussian policy gets a tanh. An action that has none is clipped to [-1, 1].
         initial_std: A Gaussian policy's spread at first.
-        clock: Tell the critic how far the episode and the trial have come.
+        clock: Tell the critic how far the episode and the trial have come. Where a time limit is terminal,
+            a critic without it takes places that are reached late for places with little future.
     """
 
     def __init__(

@@ -35,10 +35,11 @@ def _at(values: Tensor, steps: Tensor | None) -> Tensor:
 
 
 class Decoder(Configurable, nn.Module, ABC):
-    def __init__(self, weight: float) -> None:
+    def __init__(self, hidden_sizes: Sequence[int], weight: float) -> None:
         super().__init__()
+        check_widths(hidden_sizes)
         require_range(0, weight=weight)
-        self.weight = weight
+        self.hidden_sizes, self.weight = hidden_sizes, weight
 
     @abstractmethod
     def build(self, spec: Spec, latent_size: int) -> None: ...
@@ -74,18 +75,51 @@ class _StepNetwork(nn.Module):
         return self.rest(hidden.relu_().flatten(end_dim=2)).unflatten(0, hidden.shape[:3])
 
 
-class RewardModel(StepDecoder):
-    """Predicts the reward of any step, by squared error.
+class RewardDecoder(StepDecoder):
+    """Predicts the reward from m and the next observation, by squared error.
 
     Where there are only two rewards, it predicts the chance of the higher, by cross-entropy.
+
+    Args:
+        hidden_sizes: Widths of its ReLU layers.
+        observation_embedding: Width of a ReLU layer for observations. None passes them on as they are.
+        action_embedding: Likewise. 0 leaves the action out.
+        previous_observation: Also give it the observation before the step.
+        dropout: Share of the embeddings that is dropped. m is never dropped.
+        weight: Multiplies its loss.
     """
+
+    def __init__(
+        self,
+        *,
+        hidden_sizes: Sequence[int] = (64, 32),
+        observation_embedding: int | None = 32,
+        action_embedding: int | None = 16,
+        previous_observation: bool = True,
+        dropout: float = 0.0,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(hidden_sizes, weight)
+        require_range(1, observation_embedding=observation_embedding)
+        require_range(0, action_embedding=action_embedding)
+        require_range(0, 0.99, dropout=dropout)
+        self.observation_embedding, self.action_embedding = observation_embedding, action_embedding
+        self.previous_observation, self.dropout = previous_observation, dropout
 
     def build(self, spec: Spec, latent_size: int) -> None:
         self.levels, self._action_size = spec.reward_levels, spec.action_size
+        self.observations = Embeddings(torch.relu, observation=(spec.observation_size, self.observation_embedding))
+        self.actions = Embeddings(torch.relu, action=(spec.action_size, self.action_embedding))
+        size = (1 + self.previous_observation) * self.observations.size + self.actions.size
+        self.network = _StepNetwork(latent_size, size, self.hidden_sizes, 1)
 
-    @abstractmethod
     def _output(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
-        """(B, K, J) rewards or logits, for what `errors` is given."""
+        keys = ["next_observation", "observation"] if self.previous_observation else ["next_observation"]
+        parts = [self.observations(observation=trials[key]) for key in keys]
+        features = torch.cat([*parts, self.actions(action=trials["action"])] if self.actions.size else parts, dim=-1)
+        if self.dropout and stream is not None:
+            features = features * (stream.uniform(features) >= self.dropout) / (1 - self.dropout)
+        return self.network(latents, features, steps).squeeze(-1)
 
     def errors(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
         output = self._output(latents, trials, steps, stream)
@@ -107,75 +141,6 @@ class RewardModel(StepDecoder):
         return output.sigmoid().reshape(*latents.shape[:-1], len(cells))
 
 
-class RewardDecoder(RewardModel):
-    """Predicts the reward from m and the next observation, as the authors of VariBAD and LDM do.
-
-    Args:
-        hidden_sizes: Widths of its ReLU layers.
-        observation_embedding: Width of a ReLU layer for observations. None passes them on as they are.
-        action_embedding: Likewise. 0 leaves the action out.
-        previous_observation: Also give it the observation before the step.
-        dropout: Share of the embeddings that is dropped. m is never dropped.
-        weight: Multiplies its loss.
-    """
-
-    def __init__(
-        self,
-        *,
-        hidden_sizes: Sequence[int] = (64, 32),
-        observation_embedding: int | None = 32,
-        action_embedding: int | None = 16,
-        previous_observation: bool = True,
-        dropout: float = 0.0,
-        weight: float = 1.0,
-    ) -> None:
-        super().__init__(weight)
-        self.hidden_sizes = check_widths(hidden_sizes)
-        require_range(1, observation_embedding=observation_embedding)
-        require_range(0, action_embedding=action_embedding)
-        require_range(0, 0.99, dropout=dropout)
-        self.observation_embedding, self.action_embedding = observation_embedding, action_embedding
-        self.previous_observation, self.dropout = previous_observation, dropout
-
-    def build(self, spec: Spec, latent_size: int) -> None:
-        super().build(spec, latent_size)
-        self.observations = Embeddings(torch.relu, observation=(spec.observation_size, self.observation_embedding))
-        self.actions = Embeddings(torch.relu, action=(spec.action_size, self.action_embedding))
-        size = (1 + self.previous_observation) * self.observations.size + self.actions.size
-        self.network = _StepNetwork(latent_size, size, self.hidden_sizes, 1)
-
-    def _output(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
-        keys = ["next_observation", "observation"] if self.previous_observation else ["next_observation"]
-        parts = [self.observations(observation=trials[key]) for key in keys]
-        features = torch.cat([*parts, self.actions(action=trials["action"])] if self.actions.size else parts, dim=-1)
-        if self.dropout and stream is not None:
-            features = features * (stream.uniform(features) >= self.dropout) / (1 - self.dropout)
-        return self.network(latents, features, steps).squeeze(-1)
-
-
-class GoalDecoder(RewardModel):
-    """Reads a goal off m, linearly, and predicts a reward or logit that falls linearly with the distance to it.
-
-    It cannot learn which observations paid in training, and a mixture of latents is a mixture of goals.
-    It assumes much: that the observation is a position, and that the task is to be near some point.
-
-    Args:
-        weight: Multiplies its loss.
-    """
-
-    def __init__(self, *, weight: float = 1.0) -> None:
-        super().__init__(weight)
-
-    def build(self, spec: Spec, latent_size: int) -> None:
-        super().build(spec, latent_size)
-        self.goal = nn.Linear(latent_size, spec.observation_size)
-        self.log_slope, self.radius = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
-
-    def _output(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
-        distances = (_at(trials["next_observation"], steps) - self.goal(latents)[:, :, None]).norm(dim=-1)
-        return self.log_slope.exp() * (self.radius - distances)
-
-
 class CellDecoder(StepDecoder):
     """For grids: predicts from m alone the chance of a reward in every cell, by cross-entropy in the one entered.
 
@@ -185,8 +150,7 @@ class CellDecoder(StepDecoder):
     """
 
     def __init__(self, *, hidden_sizes: Sequence[int] = (32, 32), weight: float = 1.0) -> None:
-        super().__init__(weight)
-        self.hidden_sizes = check_widths(hidden_sizes)
+        super().__init__(hidden_sizes, weight)
 
     def build(self, spec: Spec, latent_size: int) -> None:
         if spec.goal_prior is None:
@@ -223,8 +187,7 @@ class StateDecoder(StepDecoder):
         difference: bool = False,
         weight: float = 1.0,
     ) -> None:
-        super().__init__(weight)
-        self.hidden_sizes = check_widths(hidden_sizes)
+        super().__init__(hidden_sizes, weight)
         require_range(1, observation_embedding=observation_embedding, action_embedding=action_embedding)
         self.observation_embedding, self.action_embedding = observation_embedding, action_embedding
         self.difference = difference
@@ -259,8 +222,7 @@ class TaskDecoder(Decoder):
         target: Literal["parameters", "index"] = "parameters",
         weight: float = 1.0,
     ) -> None:
-        super().__init__(weight)
-        self.hidden_sizes = check_widths(hidden_sizes)
+        super().__init__(hidden_sizes, weight)
         require_choice("target", target, ("parameters", "index"))
         self.target = target
 

@@ -20,10 +20,9 @@ def check_layers(hidden_sizes: Sequence[int], initialisation: str) -> None:
     check_widths(hidden_sizes)
 
 
-def check_widths(hidden_sizes: Sequence[int]) -> Sequence[int]:
+def check_widths(hidden_sizes: Sequence[int]) -> None:
     if not hidden_sizes or min(hidden_sizes) < 1:
         raise InputError(f"hidden_sizes is {list(hidden_sizes)}. Give at least one positive width.")
-    return hidden_sizes
 
 
 class MLP(nn.Module):

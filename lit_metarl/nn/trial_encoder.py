@@ -4,7 +4,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Belief, Spec, scored_reward
+from lit_metarl.agent import Belief, Spec, observe_all, scored_reward
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
 from lit_metarl.runtime.errors import InputError, require_range
@@ -81,7 +81,4 @@ class TrialEncoder(Configurable, nn.Module):
         return TensorDict(after, batch_size=[len(mask)])
 
     def condition(self, context: TensorDict) -> Belief:
-        belief = self.prior(len(context))
-        for transition in context.unbind(1):
-            belief = self.observe(belief, transition)
-        return belief
+        return observe_all(self.observe, self.prior(len(context)), context)

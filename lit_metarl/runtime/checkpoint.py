@@ -47,7 +47,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def without_buffers(path: Path) -> bytes:
     """The content of a checkpoint that we have just written, less any replay buffer."""
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     buffers = [state.pop(BUFFER) for state in checkpoint.values() if isinstance(state, dict) and BUFFER in state]
     if not buffers:
         return path.read_bytes()

@@ -59,6 +59,12 @@ def _recording(initialise: Any) -> Any:
     return record
 
 
+def defaults(kind: type) -> dict[str, Any]:
+    """The default of each constructor argument that has one."""
+    arguments = inspect.signature(kind).parameters.values()
+    return {argument.name: argument.default for argument in arguments if argument.default is not argument.empty}
+
+
 def class_path(kind: type) -> str:
     """The shallowest import path of a class, which stays valid when its file moves."""
     package = ".".join(kind.__module__.split(".")[:2])

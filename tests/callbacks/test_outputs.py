@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from matplotlib.image import imread
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn.utils import parameters_to_vector
 
 from lit_metarl.callbacks import Latents, Plots, resume_point
-from lit_metarl.report import figures
+from lit_metarl.report import figures, trial_figures
 from lit_metarl.report.metrics import read_rows
+from tests.on_policy import ON_POLICY, small_grid, small_ldm, small_rollouts
 from tests.support import Crash, fit, write_logs
 
 
@@ -60,3 +62,43 @@ def test_pictures(dataset, simulator):
     name = "offline/train/return" if simulator else "loss/train/encoder"
     line = figures.learning_curves(rows).axes[0].lines[0]
     assert line.get_xydata().tolist() == [[0, float(rows[0][name])], [4, float(rows[-1][name])]]
+
+
+@pytest.mark.parametrize(
+    ("make", "family", "expected"),
+    [
+        (small_ldm, small_grid(), {"latents", "goal_map", "posterior", "grid"}),
+        (ON_POLICY["belief-oracle"], small_grid(test_rings=[]), {"latents", "goal_map", "grid"}),
+        (ON_POLICY["task-blind"], None, set()),
+        (ON_POLICY["varibad"], None, {"latents", "posterior"}),
+    ],
+    ids=["ldm", "belief-oracle", "task-blind", "varibad"],
+)
+def test_pictures_of_trials(make, family, expected):
+    data = small_rollouts(family)
+    trainer = fit(None, model=make(), data=data, steps=3, plots=Plots())
+    expected = expected | {"learning_curve", "episode_returns", "trajectories"}
+    assert {path.stem for path in Path("run/plots").iterdir()} == expected
+    trainer.test(make(), datamodule=data, ckpt_path="best", verbose=False)
+    pictures = {path.stem: imread(path) for path in Path("run/plots").iterdir()}
+    assert pictures.keys() - expected == {f"test_{name}" for name in expected - {"learning_curve", "latents"}}
+    assert all(picture.std() > 0.05 for picture in pictures.values())
+
+
+def test_grid_pictures_put_values_in_their_cells():
+    goals, returns = {"train": torch.tensor([[2.0, 0]]), "test": torch.tensor([[1.0, 2]])}, torch.tensor([[7.0], [9]])
+    (image,) = trial_figures.goal_map(3, goals, dict(zip(goals, returns, strict=True)), 10).axes[0].images
+    assert image.get_array().filled(0).tolist() == [[0, 0, 7], [0, 0, 0], [0, 9, 0]]
+
+    belief = torch.zeros(5, 9)
+    belief[3:, 3 * 2 + 0] = 0.25  # From the first step of episode 2, at (2, 0).
+    axes = trial_figures.grid_steps(3, goals["train"][0], torch.tensor([[1, 2], [3, 6]]), belief).axes[0]
+    assert [float(tile.get_array()[0, 2]) for tile in axes.images] == [0, 0, 0, 0, 0.5, 0.5]
+    walk = axes.collections[0].get_segments()[-1]
+    assert (walk - walk[0]).tolist() == [[0, 0], [1, 0], [2, 0]]
+
+
+def test_latent_dumps_from_trials():
+    data = fit(None, model=ON_POLICY["task-oracle"](), steps=2).datamodule
+    dump = np.load("run/latents/step-2.npz")
+    np.testing.assert_allclose(dump["mean"], data.tasks, atol=1e-6)  # This oracle's latent is the task.

@@ -48,8 +48,8 @@ def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
     assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINING if name != "focal/logs"])
-def test_shipped_configs_run_shrunk(name):
+@pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith("focal/") and name != "focal/logs"])
+def test_shipped_offline_configs_run_shrunk(name):
     family = name.split("/")[1].removesuffix("-paper")
     main(["collect", "--config", f"collect/{family}", "--episodes", "1"])
     small = "--trainer.max_steps 2 --data.context_size 8 --data.rows_per_task 4 --plots.interval null"
@@ -57,6 +57,17 @@ def test_shipped_configs_run_shrunk(name):
     main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
     metrics = json.loads(Path("runs/0/test.json").read_text())["metrics"]
     assert -math.inf < metrics["offline/test/return"] < metrics["offline/test/oracle_return"]
+
+
+@pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith("focal/")])
+def test_shipped_on_policy_configs_run_shrunk(name):
+    small = "--trainer.max_steps 2 --data.episodes 1 --data.rollout_steps 10 --data.warm_up_steps 0"
+    quiet = "--plots.interval null --latents.interval null --evaluation.tasks 2 --evaluation.repeats 1"
+    main(["fit", "--config", name, *small.split(), *quiet.split()])
+    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
+    report = json.loads(Path("runs/0/test.json").read_text())
+    assert report["chosen_by"] in ("max of online/val/trial_return", "max of online/train/trial_return")
+    assert -math.inf < report["metrics"]["online/test/return"] < report["metrics"]["online/test/oracle_return"] + 1e-4
 
 
 def test_logs_without_a_simulator_train_and_test():
@@ -71,7 +82,8 @@ def test_logs_without_a_simulator_train_and_test():
 def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
     def check(kind, settings):
         for key, value in settings.items():
-            default = inspect.signature(kind).parameters[key].default
+            signatures = [inspect.signature(base.__init__).parameters for base in kind.__mro__]
+            default = next(parameters[key] for parameters in signatures if key in parameters).default
             assert value != (list(default) if isinstance(default, tuple) else default), key
             if isinstance(value, dict):
                 check(resolve_name(value["class_path"]), value.get("init_args", {}))

@@ -29,13 +29,20 @@ def public_objects():
             yield f"{package.__name__}.{name}", getattr(package, name)
 
 
+def arguments(value):
+    *own, last = [*inspect.signature(value).parameters.values()] or [None]
+    if last is not None and last.kind is last.VAR_KEYWORD:
+        return [*own, *arguments(value.__base__)]
+    return [*own, last] if last else []
+
+
 def public_surface(capsys):
     lines = {f"config {name}" for name in shipped_names()}
-    lines |= {f"family {name} {task_list}" for name, kind in FAMILIES.items() for task_list in kind.task_lists}
+    lines |= {f"family {name} {task_list}" for name, kind in FAMILIES.items() for task_list in kind().task_lists}
     for name, value in public_objects():
         lines.add(name)
         if not (inspect.isclass(value) and issubclass(value, Exception)):
-            for place, argument in enumerate(inspect.signature(value).parameters.values()):
+            for place, argument in enumerate(arguments(value)):
                 position = "" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"
                 default = "" if argument.default is argument.empty else f" = {argument.default!r}"
                 lines.add(f"{name}: {argument.name}{position}{default}")

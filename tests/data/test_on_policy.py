@@ -13,7 +13,7 @@ from lit_metarl.envs import SparsePointRobot
 from lit_metarl.learners.policy_gradient import at_steps
 from lit_metarl.methods import TaskOracle
 from lit_metarl.runtime.random import Stream
-from tests.on_policy import ON_POLICY, Ledge, built, small_rl2, small_rollouts, small_varibad
+from tests.on_policy import ON_POLICY, Ledge, built, small_ldm, small_rl2, small_rollouts, small_varibad
 from tests.support import fit, load
 
 
@@ -113,7 +113,7 @@ def test_the_buffer_keeps_the_latest_trials_also_across_a_checkpoint(sizes, capa
     for part in names.split(sizes):
         buffer.add(trials(part))
     assert content(buffer) == names.tolist()[-capacity:]
-    restored.load_state_dict(buffer.state_dict(), torch.device("cpu"))
+    restored.load_state_dict(buffer.state_dict(), lambda stored: stored)
     restored.add(trials(torch.tensor([100])))
     assert content(restored) == [*names.tolist()[-capacity:], 100][-then:]
 
@@ -123,7 +123,8 @@ def test_only_the_last_checkpoint_holds_the_buffer_and_the_others_refill_it():
     assert len(load("run")["OnPolicyDataModule"]["buffer"]["trials"]["mask"]) == 20
     for name in ("best", "step-10"):
         assert "buffer" not in load("run", name)["OnPolicyDataModule"]
-    fit(None, "branch", model=small_varibad(), ckpt_path="run/checkpoints/step-10.ckpt")
+    with pytest.warns(UserWarning, match="fills anew"):
+        fit(None, "branch", model=small_varibad(), ckpt_path="run/checkpoints/step-10.ckpt")
     assert load("branch")["global_step"] == 12
 
 
@@ -134,10 +135,25 @@ def test_a_run_resumes_only_with_its_own_environments(change):
         fit(None, model=small_varibad(), data=small_rollouts(**change), ckpt_path=Path("run/checkpoints/last.ckpt"))
 
 
+def test_a_run_goes_on_in_another_precision_but_not_with_other_mixtures():
+    fit(None, model=small_ldm(), steps=2)
+    for steps, precision in ((3, "64-true"), (4, "32-true")):
+        fit(None, model=small_ldm(), steps=steps, precision=precision, ckpt_path="run/checkpoints/last.ckpt")
+    assert load("run")["OnPolicyDataModule"]["buffer"]["trials"]["reward"].dtype == torch.float32
+    with pytest.raises(InputError, match="Keep its mixture_size"):
+        fit(None, model=small_ldm(mixture_size=2), ckpt_path="run/checkpoints/last.ckpt")
+
+
 def test_splits():
-    sizes = [len(tasks) for tasks in OnPolicyDataModule("sparse-semicircle").split.values()]
-    assert sizes == [140, 20, 40]
+    def sizes(family, **settings):
+        return [len(tasks) for tasks in OnPolicyDataModule(family, **settings).split.values()]
+
+    assert sizes("sparse-semicircle") == [140, 20, 40]
+    assert sizes("semicircle", train_tasks=[50], test_tasks="train") == [1, 0, 1]
+    assert sizes("grid-7x7", val_tasks=4) == [14, 4, 27]
+    assert sizes("grid-7x7", test_tasks="train") == [45, 0, 45]
+    assert sizes("grid-5x5", test_tasks=0.2) == [17, 0, 4]
     expert = OnPolicyDataModule("grid-7x7", train_tasks=[5], test_tasks="train")
     assert expert.split == {"train": [5], "val": [], "test": [5]}
     with pytest.raises(InputError, match="grid-5x5 has 21 tasks"):
-        OnPolicyDataModule("grid-5x5", task_count=30)
+        OnPolicyDataModule("grid-5x5", task_count=10)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lit_metarl import InputError
-from lit_metarl.envs import PointRobot, PointRobotWind, Semicircle, SparsePointRobot
+from lit_metarl.envs import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.rollout import episode_return, run_episode
 from lit_metarl.runtime.random import Stream
@@ -54,9 +54,12 @@ def test_the_sparse_reward():
     assert SparsePointRobot().sparse_reward(torch.tensor([0, -0.05, -0.2, -1])).tolist() == [1, 0.75, 0, 0]
 
 
-@pytest.mark.parametrize("family", [kind() for kind in FAMILIES.values()], ids=FAMILIES)
+@pytest.mark.parametrize(
+    "family", [kind() for kind in FAMILIES.values() if not kind.discrete], ids=lambda family: family.name
+)
 def test_the_oracle_return_is_reached_and_never_beaten(family):
-    tasks = family.task_list("focal", 200)
+    # Without the ends of the arc, where a step ends exactly on the rim of the sparse reward.
+    tasks = family.task_list("focal", 200)[1:-1]
     exact, noisy = roll(family, tasks), roll(family, tasks, noise=0.3)
     oracle = family.oracle_return(tasks, exact["observation"][:, 0])
     torch.testing.assert_close(episode_return(exact), oracle)
@@ -69,6 +72,7 @@ def test_the_oracle_return_is_reached_and_never_beaten(family):
     ("family", "count", "expected", "tolerance"),
     [
         (SparsePointRobot(), 100, 12.47, 0.005),
+        (SparseSemicircle(), 20_000, 93.382, 0.002),
         (Semicircle(), 20_000, -3.841, 0.001),
         (PointRobot(), 100_000, -5.19, 0.05),
         (PointRobotWind(), 100_000, -5.001, 0.02),

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributions import Bernoulli, Categorical, Normal, kl_divergence
 
-from lit_metarl.nn import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
+from lit_metarl.nn import CellDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_grid, small_rollouts, small_vae, small_varibad
 
@@ -30,10 +30,6 @@ def embed(embeddings, name, value):
 def step_error(decoder, latent, step):
     if isinstance(decoder, CellDecoder):
         return -Bernoulli(logits=decoder.network(latent)[step["cell"]]).log_prob((step["reward"] == 1).double())
-
-    if isinstance(decoder, GoalDecoder):
-        distance = torch.dist(decoder.goal(latent), step["next_observation"])
-        return (decoder.log_slope.exp() * (decoder.radius - distance) - step["reward"]) ** 2
 
     def network(*inputs):
         return decoder.network.rest(decoder.network.first(torch.cat([latent, *inputs])).relu())
@@ -99,7 +95,6 @@ SWITCHES = {
     "next observation alone": lambda: {
         "reward_decoder": RewardDecoder(observation_embedding=None, action_embedding=0, previous_observation=False)
     },
-    "goal": lambda: {"reward_decoder": GoalDecoder(weight=3), "decoded_steps": 2},
     "state": lambda: {"reward_decoder": None, "state_decoder": StateDecoder(weight=2), "decoded_steps": 2},
     "state change": lambda: {"state_decoder": StateDecoder(difference=True, action_embedding=None)},
     "task": lambda: {"task_decoder": TaskDecoder(weight=0.5)},
@@ -112,7 +107,9 @@ SWITCHES = {
 
 @pytest.mark.parametrize("name", SWITCHES)
 def test_the_loss_and_its_gradient(name):
-    data = small_rollouts(small_grid(size=2, train_rings=[1], test_rings=[]) if "grid" in name else None)
+    data = small_rollouts(
+        small_grid(size=2, train_rings=[1], test_rings=[]) if "grid" in name else None, warm_up_steps=200
+    )
     method = built(small_varibad(vae=small_vae(trials_per_batch=6, **SWITCHES[name]())), data).double()
     vae, replayed, stream, losses = method.vae, data.collect(method).replayed, Recording(), []
     if "grid" in name:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from pytorch_lightning import Callback
 
 from lit_metarl import InputError
-from lit_metarl.callbacks import Checkpoints, Evaluation
+from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
 from lit_metarl.learners import A2C, PPO
 from lit_metarl.methods import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.nn import GRU, LSTM, CellDecoder, RewardDecoder, StateDecoder, Transformer
@@ -69,8 +68,10 @@ def test_an_expert_with_continuous_actions_reaches_its_goal():
     data = small_rollouts(
         "semicircle", episodes=1, environments=64, rollout_steps=20, train_tasks=[50], test_tasks="train"
     )
-    (found,) = returns_after(TaskBlind(policy=small_policy(), learner=quick(clip=0.2)), data, 30)
-    assert found > -6  # Standing still gives -20, and the best possible is -3.1.
+    (found,) = returns_after(
+        TaskBlind(policy=small_policy(clock=True), learner=quick(clip=0.2, discount=0.8)), data, 32
+    )
+    assert found > -4  # Standing still gives -20, and the best possible is -3.1.
 
 
 def moved(make, steps=1):
@@ -164,6 +165,7 @@ def test_gradients_are_bounded_network_by_network_and_rates_decay():
         (small_varibad, {"rollout_steps": 1}, "too few for 2 minibatches"),
         (small_varibad, {"buffer_trials": 2}, "trials_per_batch is 3"),
         (lambda: small_varibad(policy=small_policy(clock=True)), {}, "time_limit to terminal"),
+        (lambda: small_rl2(policy=small_policy(latent_embedding=0)), {}, "would have no memory"),
         (small_focal, {}, "FOCAL learns from a lit_metarl.data.OfflineDataModule"),
     ],
 )
@@ -178,6 +180,18 @@ def test_logs_are_of_no_use_and_there_are_none_to_evaluate_with(dataset):
         fit(dataset, model=small_rl2(), data=small_data(dataset))
     with pytest.raises(InputError, match="needs logs"):
         fit(None, model=small_rl2(), evaluation=Evaluation(protocols=["offline"]))
+
+
+def test_a_learners_inherited_settings_belong_to_the_run():
+    fit(None, model=small_varibad(learner=PPO()), steps=1)
+    with pytest.raises(InputError, match=r"model\.learner\.discount is 0\.97 and not 0\.5"):
+        fit(None, model=small_varibad(learner=PPO(discount=0.5)), ckpt_path=resume_point("run"))
+
+
+def test_a_grid_is_not_scored_in_another_view():
+    data, evaluation = small_rollouts(small_grid()), Evaluation(family=small_grid(view="centred"))
+    with pytest.raises(InputError, match="same observations"):
+        fit(None, model=small_rl2(), data=data, evaluation=evaluation)
 
 
 def test_environments_that_the_ranks_cannot_share():

@@ -1,4 +1,4 @@
-# The authors' settings. Score last.ckpt, as they do.
+# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 model:
   class_path: lit_metarl.methods.LDM
   init_args:
@@ -40,3 +40,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 2000
+checkpoints:
+  monitor: step

@@ -19,6 +19,7 @@ model:
         kl_weight: 0.1
         prefixes: 8
         decoded_steps: 32
+        decode: past
         trials_per_batch: 16
         batches: 6
         learning_rate: 0.01
@@ -50,7 +51,7 @@ model:
         time_limit: terminal
         minibatch_of: environments
         entropy_weight: 0.1
-    mixture_workers: 64
+    mixture_workers: 80
     mixture_size: 2
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
@@ -66,3 +67,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 250
+checkpoints:
+  monitor: step

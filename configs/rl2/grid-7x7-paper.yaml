@@ -1,4 +1,4 @@
-# The authors' settings. Score last.ckpt, as they do.
+# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # They are LDM's authors here, whose policy network this is.
 model:
   class_path: lit_metarl.methods.RL2
@@ -30,3 +30,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 2000
+checkpoints:
+  monitor: step

@@ -42,3 +42,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 250
+checkpoints:
+  monitor: step

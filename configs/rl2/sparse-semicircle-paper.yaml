@@ -1,4 +1,4 @@
-# The authors' settings. Score last.ckpt, as they do.
+# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
 model:
   class_path: lit_metarl.methods.RL2
@@ -26,3 +26,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 2000
+checkpoints:
+  monitor: step

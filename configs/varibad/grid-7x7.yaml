@@ -56,3 +56,5 @@ evaluation:
   repeats: 1
 plots:
   interval: 250
+checkpoints:
+  monitor: step

@@ -47,6 +47,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
         monitor: The evaluation metric that chooses `best.ckpt`, never one of the test tasks. By default
             the first protocol's `return` on the validation tasks (`trial_return` for on-policy methods), or
             `loss/val/action_error` without a simulator. Training tasks stand in where there are no validation tasks.
+            `step` chooses the latest evaluation.
         mode: Whether its best is the max or the min. By default min for losses and max for the rest.
     """
 
@@ -95,8 +96,8 @@ class Checkpoints(InConfig, ModelCheckpoint):
                 f"checkpoints.monitor is {monitor}, but test tasks must not choose the checkpoint. "
                 "Monitor the val or train split."
             )
-        if monitor is not None and monitor not in known:
-            remedy = suggest(monitor, known) if known else "Turn evaluation on for the val or train split."
+        if monitor not in (None, "step", *known):
+            remedy = suggest(str(monitor), known) if known else "Turn evaluation on for the val or train split."
             raise InputError(f"checkpoints.monitor is {monitor}, which this run does not compute. {remedy}")
         self._rule = None
         if evaluation and monitor:
@@ -108,7 +109,8 @@ class Checkpoints(InConfig, ModelCheckpoint):
         result = evaluation.latest if evaluation else None
         if self._rule is None or result is None or result.step != trainer.global_step:
             return
-        score, sign = result.metrics[self._rule["monitor"]], 1 if self._rule["mode"] == "max" else -1
+        score = (result.metrics | {"step": result.step})[self._rule["monitor"]]
+        sign = 1 if self._rule["mode"] == "max" else -1
         if math.isfinite(score) and (self._best is None or sign * score > sign * self._best["score"]):
             self._best = {"rule": self._rule, "score": score, "step": result.step}
 

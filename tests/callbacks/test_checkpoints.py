@@ -221,3 +221,8 @@ def test_a_damaged_checkpoint_is_refused(dataset, damage, message):
     damage(LAST)
     with pytest.raises(InputError, match=f"last.ckpt: .*{message}"):
         fit(dataset, ckpt_path=LAST)
+
+
+def test_monitoring_the_step_keeps_the_latest(dataset):
+    fit(dataset, steps=6, checkpoints=Checkpoints(monitor="step"))
+    assert (load("run", "best")["global_step"], load("run", "best")["best_by"]) == (6, "max of step")

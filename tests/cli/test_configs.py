@@ -66,7 +66,9 @@ def test_shipped_on_policy_configs_run_shrunk(name):
     main(["fit", "--config", name, *small.split(), *quiet.split()])
     main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
     report = json.loads(Path("runs/0/test.json").read_text())
-    assert report["chosen_by"] in ("max of online/val/trial_return", "max of online/train/trial_return")
+    assert report["chosen_by"] in [
+        f"max of {name}" for name in ("online/val/trial_return", "online/train/trial_return", "step")
+    ]
     assert -math.inf < report["metrics"]["online/test/return"] < report["metrics"]["online/test/oracle_return"] + 1e-4
 
 

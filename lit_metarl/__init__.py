@@ -2,5 +2,5 @@
 
 from lit_metarl.runtime.errors import InputError, TrainingDiverged
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "TrainingDiverged"]

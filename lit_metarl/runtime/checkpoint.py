@@ -10,7 +10,8 @@ import torch
 
 from lit_metarl.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+# Format 2 has more fields in the spec, and an on-policy DataModule's state. Format 1 reads as it is.
+FORMAT_VERSION = 2
 RECORD = "lit_metarl"
 #: The key of a replay buffer within a DataModule's state.
 BUFFER = "buffer"

@@ -33,6 +33,10 @@ class Spec:
     sparse: bool = False
     #: Observations are divided by this before a network sees them.
     observation_scale: tuple[float, ...] | None = None
+    #: If given, this is subtracted from them first.
+    observation_shift: tuple[float, ...] | None = None
+    #: If given, logged rewards are divided by this.
+    reward_scale: float | None = None
     #: Whether an action is a one-hot choice among `action_size`.
     discrete: bool = False
     #: Steps per episode and episodes per trial, where the method learns from its own trials.
@@ -41,6 +45,8 @@ class Spec:
     #: Parameters per task, and tasks in the list. Only oracles and task decoders have a use for them.
     task_size: int = 0
     task_count: int = 0
+    #: Off-policy, the parameters of each training task. Likewise only for oracles.
+    train_tasks: tuple[tuple[float, ...], ...] = ()
     #: The lower and the higher reward, if there are only two.
     reward_levels: tuple[float, float] | None = None
     #: On a grid, each cell's chance of being the goal. Transitions then carry `cell`.
@@ -77,6 +83,22 @@ class Agent(ABC):
     @abstractmethod
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         """The belief after one more (N,) transition. Where its `mask` is false, nothing has happened."""
+
+
+class Memoryless(Agent):
+    """Learns nothing within a trial."""
+
+    def prior(self, count: int) -> Belief:
+        return TensorDict(batch_size=[count])
+
+    def condition(self, context: TensorDict) -> Belief:
+        return self.prior(len(context))
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        return belief
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        return belief
 
 
 def observe_all(observe: Callable[[Belief, TensorDict], Belief], belief: Belief, context: TensorDict) -> Belief:

@@ -11,9 +11,24 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Agent, Belief, Relabeller, scored_reward
+from lit_metarl.agent import Agent, Belief, Memoryless, Relabeller, scored_reward
+from lit_metarl.envs.checks import check_finite, random_actions
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
+
+
+@dataclass(frozen=True)
+class Uniform(Memoryless):
+    """Acts at random."""
+
+    family: TaskFamily
+    device: torch.device
+
+    def prior(self, count: int) -> Belief:
+        return TensorDict({"latent": torch.zeros(count, 0, device=self.device)}, batch_size=[count])
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        return TensorDict({"action": random_actions(self.family, observation, stream)}, batch_size=[len(observation)])
 
 
 def _told(agent: Agent, belief: Belief, tasks: Tensor) -> Belief:
@@ -52,7 +67,9 @@ def run_episode(
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
-    return TensorDict.stack(transitions, dim=1), belief
+    episodes = TensorDict.stack(transitions, dim=1)
+    check_finite(family, episodes)
+    return episodes, belief
 
 
 def episode_return(episodes: TensorDict) -> Tensor:
@@ -66,32 +83,34 @@ Streams = Callable[..., Stream]
 
 @dataclass(frozen=True)
 class Workers:
-    """`count` environments that each run one trial after another, in tasks drawn from `choices`.
+    """N environments that each run one trial after another, in tasks drawn from their row of `choices`.
 
-    All that changes is in a (count,) TensorDict, the `state`, so that a rollout can end anywhere. It has
-    the `task`'s index, the `observation` to act on, how many steps the trial (`position`) and the episode
-    (`step`) have had, the `episode`'s index, the `family`'s own state, and any `imagined` task.
+    All that changes is in the family and in an (N,) TensorDict, the `state`, so that a rollout can end
+    anywhere. That has the `task`'s index, the `observation` to act on, how many steps the trial (`position`)
+    and the episode (`step`) have had, the `episode`'s index, and any `imagined` task.
     """
 
     agent: Agent
     family: TaskFamily
     #: (all tasks, P), on the agent's device.
     tasks: Tensor
+    #: (N, any) task indices.
     choices: Tensor
-    count: int
     episodes: int
     relabeller: Relabeller | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.choices)
 
     def start(self, streams: Streams) -> TensorDict:
         """The state at the start of a trial in every environment."""
         state = self._new_trials(streams)
-        state["observation"] = self.family.reset(self.tasks[state["task"]], streams("starts"))
-        state["family"] = self.family.state
-        return state
+        return state.set("observation", self.family.reset(self.tasks[state["task"]], streams("starts")))
 
     def _new_trials(self, streams: Streams) -> TensorDict:
         zeros = self.choices.new_zeros(self.count)
-        task = self.choices[streams("tasks").integers(zeros + len(self.choices), 1)[:, 0]]
+        task = self.choices.gather(1, streams("tasks").integers(zeros + self.choices.shape[1], 1))[:, 0]
         state = TensorDict({"task": task, "position": zeros, "step": zeros, "episode": zeros}, batch_size=[self.count])
         if self.relabeller is not None:
             state["imagined"] = self.relabeller.imagine(streams("imagined"))
@@ -108,8 +127,7 @@ class Workers:
             keys, transitions have the state's counters, `trial_over`, `next_latent` and `imagined`.
         """
         agent, relabeller, stream = self.agent, self.relabeller, streams("actions")
-        self.family.restore(self.tasks[state["task"]], state["family"].to_dict())
-        state, everywhere = state.exclude("family"), torch.ones_like(state["task"], dtype=torch.bool)
+        state, everywhere = state.copy(), torch.ones_like(state["task"], dtype=torch.bool)
         belief = self._begin_episodes(self._recall(agent, history), state, everywhere, streams)
         labelling = None if relabeller is None else self._recall(relabeller, history)
         transitions = []
@@ -135,8 +153,9 @@ class Workers:
                 belief = self._begin_episodes(agent.prior(self.count).where(over, belief), state, ended, own)
                 if relabeller is not None and labelling is not None:
                     labelling = relabeller.prior(self.count).where(over, labelling)
-        state["family"] = self.family.state
-        return TensorDict.stack(transitions, dim=1), state, belief
+        rollout = TensorDict.stack(transitions, dim=1)
+        check_finite(self.family, rollout)
+        return rollout, state, belief
 
     def _recall(self, holder: Agent | Relabeller, history: TensorDict | None) -> Belief:
         return holder.prior(self.count) if history is None else holder.condition(history)

@@ -38,7 +38,7 @@ class Doors(TaskFamily):
     def __init__(self):
         super().__init__(1)
 
-    def standard_split(self):
+    def standard_split(self, task_list, count):
         return {"val": 0, "test": "train"}
 
     def reset(self, tasks, stream):
@@ -102,6 +102,7 @@ ON_POLICY = {
     "varibad": full_varibad,
     "rl2": small_rl2,
     "ldm": small_ldm,
+    "ldm of finished trials": lambda: small_ldm(mixture_of="finished", mixture_size=2),
     "task-oracle": _baseline(TaskOracle),
     "belief-oracle": _baseline(BeliefOracle),
     "task-blind": _baseline(TaskBlind),

@@ -16,9 +16,10 @@ from torch import nn
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots, standard_callbacks
 from lit_metarl.data import OfflineDataModule
 from lit_metarl.learners import BRAC
-from lit_metarl.methods import FOCAL
+from lit_metarl.methods import FOCAL, SAC
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
 from lit_metarl.runtime.settings import describe
+from tests.off_policy import OFF_POLICY, small_replay
 from tests.on_policy import ON_POLICY, rollouts_for
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +31,7 @@ def small_focal(mode="value", **settings):
 
 
 #: Every method, small. The contract tests run over these.
-METHODS = {"focal": small_focal} | ON_POLICY
+METHODS = {"focal": small_focal} | ON_POLICY | OFF_POLICY
 
 
 def small_data(data_dir, **settings):
@@ -38,6 +39,8 @@ def small_data(data_dir, **settings):
 
 
 def data_for(model, data_dir):
+    if isinstance(model, SAC):
+        return small_replay()
     return small_data(data_dir) if isinstance(model, FOCAL) else rollouts_for(model)
 
 
@@ -68,11 +71,11 @@ def fit(data_dir, run="run", *, model=None, data=None, seed=0, ckpt_path=None, *
     return trainer
 
 
-def write_config(path, data_dir, model=None, steps=12):
+def write_config(path, data_dir, model=None, steps=12, data=None):
     model = model or small_focal()
     config = {
         "model": describe(model),
-        "data": describe(data_for(model, data_dir)),
+        "data": describe(data or data_for(model, data_dir)),
         "trainer": {"max_steps": steps, "log_every_n_steps": 2, "accelerator": "cpu"},
         "evaluation": {"interval": 4, "repeats": 2, "episodes": 2},
         "plots": {"interval": None},
@@ -108,6 +111,10 @@ def metric_rows(run):
         ]
 
 
+def data_state(checkpoint):
+    return checkpoint.get("OnPolicyDataModule") or checkpoint.get("OffPolicyDataModule")
+
+
 def assert_same_run(first, second):
     for name in ("last", "best"):
         ours, theirs = load(first, name), load(second, name)
@@ -116,7 +123,7 @@ def assert_same_run(first, second):
         for one, other in zip(ours["optimizer_states"], theirs["optimizer_states"], strict=True):
             torch.testing.assert_close(one["state"], other["state"], rtol=0, atol=0)
             assert one["param_groups"] == other["param_groups"]
-        torch.testing.assert_close(ours.get("OnPolicyDataModule"), theirs.get("OnPolicyDataModule"), rtol=0, atol=0)
+        torch.testing.assert_close(data_state(ours), data_state(theirs), rtol=0, atol=0)
     assert metric_rows(first) == metric_rows(second)
 
 

@@ -59,10 +59,11 @@ class Logs(Callback):
         self._training_seconds += time.perf_counter() - self._update_started
         every, step = trainer.log_every_n_steps, trainer.global_step
         if every and (step % every == 0 or step == trainer.max_steps):
-            method = parts(trainer)[0]
+            method, data = parts(trainer)
             means = {name: value.mean() for name, value in outputs.items()} | _norms(method)
             (values,) = average([torch.stack(list(means.values()))])
-            record(trainer, dict(zip(means, values.tolist(), strict=True)) | self._costs(trainer, method))
+            counts = {} if data.diverged is None else {"rollout/diverged": data.diverged}
+            record(trainer, dict(zip(means, values.tolist(), strict=True)) | counts | self._costs(trainer, method))
 
     def _costs(self, trainer: Any, method: Method) -> dict[str, float]:
         costs = {

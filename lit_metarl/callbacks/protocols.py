@@ -37,6 +37,8 @@ class Trials:
     greedy: bool
     prior_episodes: int = 0
     context_rows: int = 0
+    #: Names the draws. Evaluations share theirs.
+    purpose: tuple[str | int, ...] = ()
 
     @property
     def tasks(self) -> Tensor:
@@ -48,7 +50,8 @@ class Trials:
         """Gives a trial the same draws at every evaluation, whichever others share its batch."""
         assert self.data.tasks is not None
         rows = (self.indices[:, None] * self.repeats + torch.arange(self.repeats)).flatten()
-        return Stream(self.data.task_seed, name, device=device, share=(rows, len(self.data.tasks) * self.repeats))
+        share = (rows, len(self.data.tasks) * self.repeats)
+        return Stream(self.data.task_seed, *self.purpose, name, device=device, share=share)
 
     def run(self, protocol: ProtocolName) -> TensorDict:
         """(N, E, T) transitions."""

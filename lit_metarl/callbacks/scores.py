@@ -18,6 +18,11 @@ def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict
         scores["oracle_return"] = oracle
     if family.has_success:
         scores["success"] = (last["success"] & last["mask"]).any(dim=1)
+    if family.terminates:
+        scores["length"] = last["mask"].sum(dim=1)
+    if "diverged" in episodes:
+        scores["diverged"] = episodes["diverged"].flatten(1).any(dim=1)
+    scores |= family.measures(tasks, last)
     scores |= {f"episode_{index}": value for index, value in enumerate(returns.unbind(dim=1), start=1)}
     return TensorDict({name: value.cpu().double() for name, value in scores.items()}, batch_size=[len(tasks)])
 
@@ -27,7 +32,7 @@ def _summarise(scores: TensorDict) -> dict[str, float]:
     summary = {}
     for name, values in scores.to_dict().items():
         summary[name] = float(values.mean())
-        if name not in ("oracle_return", "success"):
+        if name in ("return", "trial_return") or name.startswith("episode_"):
             summary[f"{name}_std"] = float(values.std(correction=0))
     return summary
 

@@ -10,7 +10,7 @@ from lit_metarl.runtime.errors import InputError, TrainingDiverged, suggest
 __all__ = ["main"]
 
 COMMANDS = {
-    "collect": "Write a goal_idx dataset from a scripted controller.",
+    "collect": "Write a goal_idx dataset from a scripted or learned policy.",
     "inspect": "Sum up a dataset and list its problems.",
     "fit": "Train a method, or resume a run.",
     "validate": "Score a checkpoint on its validation tasks.",

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import SUPPRESS
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.configs import as_arguments, take_configs
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.data.writer import check_destination
-from lit_metarl.runtime.console import console
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.console import console, quieten_lightning
+from lit_metarl.runtime.errors import InputError, listing
 
 _FAMILY = "A family's name, or its class_path and init_args."
-_TASK_LIST = "Whose tasks: focal, csro or gentle."
+_TASK_LIST = "Whose tasks: such as focal, csro, gentle or ldm."
 
 
 def collect(arguments: list[str]) -> None:
@@ -26,19 +27,33 @@ def collect(arguments: list[str]) -> None:
         out=(str, "The dataset's folder. By default data/<family>."),
         task_list=(str | None, _TASK_LIST),
         task_count=(int, "How many tasks. By default 100."),
-        episodes=(int, "Files per task and quality. By default 50."),
+        episodes=(int, "Files per task and quality or stage. By default 50."),
+        policy=(
+            str | None,
+            "scripted, or SAC: per-task or conditioned. By default the first if it exists, else the last.",
+        ),
         qualities=(list[str], "Any of [random, medium, expert]. By default all."),
         noise=(float, "Standard deviation of the action noise. By default 0.5."),
-        seed=(int, "Seeds the noise and the starts. By default 0."),
+        updates=(int, "How long SAC trains. By default 100000."),
+        stages=(int, "At how many points of that it writes episodes. By default 5."),
+        learner=(dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),
+        replay=(dict[str, Any], "Arguments of its OffPolicyDataModule."),
+        seed=(int, "Seeds the training, the noise and the starts. By default 0."),
     )
+    parser.add_argument("--ckpt_path", type=str, nargs="+", default=SUPPRESS, help="Write from trained checkpoints.")
     parser.add_argument("--overwrite", type=bool, nargs="?", const=True, default=SUPPRESS, help="Replace a dataset.")
     parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
     settings = _parse(parser, as_arguments(*take_configs(arguments)))
-    if "family" not in settings:
+    checkpoints = settings.pop("ckpt_path", None)
+    if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "seed", "overwrite"})):
+        raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")
+    if not checkpoints and "family" not in settings:
         raise InputError("collect needs a family. Give --config, such as collect/sparse-point-robot, or --family.")
     if "out" in settings:  # Before torch loads.
         check_destination(Path(settings["out"]).expanduser(), settings.get("overwrite", False))
-    print(f"Wrote {workflows.collect(**settings)}")
+    write = partial(workflows.collect_from, checkpoints) if checkpoints else workflows.collect
+    quieten_lightning()
+    print(f"Wrote {write(**settings)}")
 
 
 def inspect(arguments: list[str]) -> None:
@@ -47,6 +62,8 @@ def inspect(arguments: list[str]) -> None:
         family=(str | dict[str, Any], f"Check the logs against it. {_FAMILY}"),
         task_list=(str, _TASK_LIST),
         task_count=(int, "The length of that list."),
+        task_parameters=(list[float | list[float]], "Each folder's task, in place of a list's."),
+        action_bounds=(list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
         observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
     )
     parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ...")

@@ -1,7 +1,5 @@
 """`fit`, `validate` and `test`, through LightningCLI."""
 
-import logging
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
 from lit_metarl.methods.base import Method
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.console import quieten_lightning
 from lit_metarl.runtime.errors import InputError, require_range
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots)
@@ -24,10 +23,7 @@ _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": Fals
 
 
 def run(request: Request) -> None:
-    # Lightning's notes on hardware, seeds and cloud services would bury ours.
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", message="LightningCLI's args parameter|.*LeafSpec")
+    quieten_lightning()
     try:
         _CLI(request)
     except MisconfigurationException as error:

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 from lit_metarl.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from lit_metarl.data.off_policy import OffPolicyDataModule
     from lit_metarl.data.offline import OfflineDataModule
     from lit_metarl.data.on_policy import OnPolicyDataModule
 
-__all__ = ["OfflineDataModule", "OnPolicyDataModule"]
-__getattr__ = lazy_exports(__name__, OfflineDataModule="offline", OnPolicyDataModule="on_policy")
+__all__ = ["OffPolicyDataModule", "OfflineDataModule", "OnPolicyDataModule"]
+__getattr__ = lazy_exports(
+    __name__, OffPolicyDataModule="off_policy", OfflineDataModule="offline", OnPolicyDataModule="on_policy"
+)

@@ -1,7 +1,7 @@
 """What methods and callbacks can expect of every DataModule."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pytorch_lightning import LightningDataModule
 from tensordict import TensorDict
@@ -33,6 +33,8 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     fingerprint: str
     #: Environment steps taken for training.
     env_steps = 0
+    #: How many of those diverged, if the simulator can tell.
+    diverged: int | None = None
 
     @abstractmethod
     def changed(self) -> str:
@@ -53,6 +55,10 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
                     f"{name} is {count}, which {world_size()} devices cannot share equally. "
                     f"Make it a multiple of {world_size()}, or change the number of devices."
                 )
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        # Lightning converts a batch to float64 as if it were a dict, which loses its axes.
+        return batch.auto_batch_size_() if isinstance(batch, TensorDict) and not batch.batch_dims else batch
 
     def val_dataloader(self) -> OneBatch:
         return OneBatch(self.held_out_batch("val" if self.split["val"] else "train"))

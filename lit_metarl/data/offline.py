@@ -2,29 +2,36 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Spec
+from lit_metarl.data.agreement import replay_logs
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection, require_folders, task_folders
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.manifest import read_manifest, read_observation_scale
+from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
-from lit_metarl.data.tasks import check_shape, check_tasks, manifest_family, task_parameters
+from lit_metarl.data.tasks import check_shape, check_tasks, folder_tasks, manifest_family
+from lit_metarl.data.units import ActionBounds, column_moments, pieces
+from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
-from lit_metarl.envs.splits import split_tasks
+from lit_metarl.envs.splits import split_or_share
 from lit_metarl.runtime.distributed import own_share
-from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import describe
 
 _ROWS_CHECKED_PER_TASK = 256
 _MOST_HELD_OUT_TASKS = 100
@@ -41,11 +48,13 @@ class OfflineDataModule(TaskDataModule):
         data_dir: The folder that holds goal_idx0, goal_idx1, ...
         family: The simulator to score in, by name or class. By default the manifest's, if there is one.
             Naming the manifest's family keeps its settings, such as the horizon.
-        task_list: Whose list of tasks the folders follow: focal, csro or gentle. Needed without a manifest.
+        task_list: Whose list of tasks the folders follow, such as focal. Needed without a manifest.
         task_count: The length of that list. A manifest's own count takes its place.
+        task_parameters: The task of folder 0, folder 1, ... They take the place of a list's and a manifest's.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
         val_tasks: Likewise. They choose the best checkpoint.
-        test_tasks: Likewise. They steer nothing.
+        test_tasks: Likewise. They steer nothing. `standard` takes those that the list's authors hold out, and
+            `train` scores the training tasks.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
         task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
         steps: Behaviour checkpoints to read: 4800, [2200, 4800], 2200..4800, last or all.
@@ -56,6 +65,9 @@ class OfflineDataModule(TaskDataModule):
         episode_limit: The collector's time limit. Only shorter episodes end in a terminal state.
             By default the manifest's, or else the longest episode.
         observation_size: Where the columns of flat files part, if that cannot be worked out.
+        action_bounds: The lowest and the highest logged action, each a number or a list. They become -1 and 1.
+        standardise: Bring `observations` to mean 0 and spread 1, and `rewards` to spread 1, by all rows of the
+            training tasks. That happens inside the method, so returns keep their units.
         tasks_per_batch: M, over all devices together.
         rows_per_task: Transitions per slot for the policy and critics.
         context_size: Transitions per slot for the encoder.
@@ -73,9 +85,10 @@ class OfflineDataModule(TaskDataModule):
         family: TaskFamily | str | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
+        task_parameters: list[float | list[float]] | None = None,
         train_tasks: int | float | list[int] | None = None,
         val_tasks: int | float | list[int] = 0.1,
-        test_tasks: int | float | list[int] = 0.2,
+        test_tasks: int | float | list[int] | Literal["standard", "train"] = 0.2,
         shuffle_tasks: bool = True,
         task_seed: int = 0,
         steps: int | list[int] | str = "all",
@@ -85,6 +98,8 @@ class OfflineDataModule(TaskDataModule):
         actions: Actions = "sampled",
         episode_limit: int | None = None,
         observation_size: int | None = None,
+        action_bounds: list[float | list[float]] | None = None,
+        standardise: Sequence[Literal["observations", "rewards"]] = (),
         tasks_per_batch: int = 16,
         rows_per_task: int = 256,
         context_size: int = 256,
@@ -105,9 +120,13 @@ class OfflineDataModule(TaskDataModule):
         self.family = None if family is None else make_family(family)
         self._family_name = "" if isinstance(family, TaskFamily) else family
         self.task_list, self.task_count, self.task_seed = task_list, task_count, task_seed
+        for name in standardise:
+            require_choice("standardise", name, ("observations", "rewards"))
+        self.task_parameters, self.action_bounds, self.standardise = task_parameters, action_bounds, standardise
         self._split_tasks = partial(
-            split_tasks, train=train_tasks, val=val_tasks, test=test_tasks, shuffle=shuffle_tasks, seed=task_seed
+            split_or_share, train=train_tasks, val=val_tasks, shuffle=shuffle_tasks, seed=task_seed
         )
+        self._test_tasks: Any = test_tasks
         self._selection = Selection(steps, files_per_task, actions)
         self._test_selection = Selection(
             steps if test_steps is None else test_steps,
@@ -131,13 +150,17 @@ class OfflineDataModule(TaskDataModule):
                 raise InputError(
                     f"Offline methods need continuous actions, and {self.family.name} has none. Use another."
                 )
-            self.tasks = task_parameters(root, self.family, manifest, self.task_list, self.task_count)
-        self.split = self._split_tasks(len(manifest.tasks) if manifest else self.task_count or max(folders) + 1)
+            self.tasks = folder_tasks(
+                root, self.family, self.task_parameters, manifest, self.task_list, self.task_count
+            )
+        self._choose_split(manifest, max(folders) + 1)
         self._check_split(stage)
+        if self.family is not None and self.tasks is not None:
+            check_family(self.family, self.tasks[self.split["train"]])
         self._train_tasks = torch.tensor(self.split["train"])
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
-        used = sorted(task for tasks in self.split.values() for task in tasks)
+        used = sorted({task for tasks in self.split.values() for task in tasks})
         require_folders(root, folders, used)
         selections = dict.fromkeys(used, self._selection) | dict.fromkeys(self.split["test"], self._test_selection)
         sources = {
@@ -151,6 +174,21 @@ class OfflineDataModule(TaskDataModule):
             self.family.observation_size if self.family else self.observation_size,
             partial(self._adopt, {task: folders[task] for task in used}),
         )
+
+    def _choose_split(self, manifest: Manifest | None, folder_count: int) -> None:
+        known = manifest.tasks if manifest and self.task_parameters is None else self.task_parameters
+        count, test = self.task_count or folder_count if known is None else len(known), self._test_tasks
+        if self.family is None and (test == "standard" or self.task_parameters is not None):
+            raise InputError("task_parameters and a standard split belong to a family. Set family, or leave them out.")
+        if self.family is not None and test == "standard":
+            test = self.family.standard_split(self.task_list or (manifest.task_list if manifest else None), count)[
+                "test"
+            ]
+        self.split = self._split_tasks(count, test=test)
+        if self.split["test"] == self.split["train"] and self._selection != replace(self._test_selection, prefix=""):
+            raise InputError(
+                "The test tasks are the training tasks, so they have no files of their own. Leave test_* out."
+            )
 
     def _check_split(self, stage: str | None) -> None:
         self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
@@ -173,19 +211,47 @@ class OfflineDataModule(TaskDataModule):
                 "Set it to the collector's time limit."
             )
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
-        self.sampler = Sampler(table, limit, scale, self.family)
+        self.sampler = Sampler(table, limit, scale, self._checked_bounds(folders, table), self.family)
         logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
-        if (reach := logged["action"].abs().max()) > 1 + 1e-6:
-            rank_zero_warn(f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Rescale them.")
+        if (reach := logged["action"].abs().max()) > 1 + 1e-5:
+            rank_zero_warn(
+                f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Give their action_bounds."
+            )
         if self.family is not None and self.tasks is not None:
             check_tasks(folders, self.family, self.tasks, logged)
+            if (agreement := replay_logs(self.family, self.tasks[list(folders)], logged)) and not agreement.holds:
+                rank_zero_warn(f"{self.data_dir}: {agreement}")
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
+        if self.action_bounds or self.standardise:
+            reading += f" {describe(self.action_bounds)} {sorted(self.standardise)}"
         self.fingerprint = hashlib.blake2b(reading.encode(), digest_size=16).hexdigest()
         self.spec = Spec(
             *table.shape,
             sparse=self.family is not None and self.family.sparse,
             observation_scale=None if scale is None else tuple(scale.tolist()),
         )
+        if self.standardise:
+            self._standardise(table, 1.0 if scale is None else scale)
+
+    def _checked_bounds(self, folders: dict[int, Path], table: Table) -> ActionBounds | None:
+        if self.action_bounds is None:
+            return None
+        bounds = ActionBounds(self.action_bounds, table.shape.action_size)
+        for task, folder in folders.items():
+            if not all(bounds.hold(rows[:, table.shape.columns["action"]]) for rows in pieces(table, task)):
+                raise InputError(
+                    f"{folder}: actions lie outside action_bounds {self.action_bounds}. Correct those, or clip the "
+                    "actions as the environment did. `lit-metarl inspect` names the files."
+                )
+        return bounds
+
+    def _standardise(self, table: Table, stored_scale: np.ndarray | float) -> None:
+        (mean, spread), columns = column_moments(table, self.split["train"]), table.shape.columns
+        if "observations" in self.standardise:
+            shift, scale = (tuple((part[columns["observation"]] * stored_scale).tolist()) for part in (mean, spread))
+            self.spec = replace(self.spec, observation_shift=shift, observation_scale=scale)
+        if "rewards" in self.standardise:
+            self.spec = replace(self.spec, reward_scale=float(spread[columns["reward"]]))
 
     def changed(self) -> str:
         return (
@@ -223,10 +289,6 @@ class OfflineDataModule(TaskDataModule):
             extra = self.sampler.sample(tasks, extra_batches * self.rows_per_task, stream)
             parts["extra"] = extra.unflatten(1, (extra_batches, self.rows_per_task))
         return TensorDict(parts, batch_size=[len(tasks)])
-
-    def on_before_batch_transfer(self, batch: TensorDict, dataloader_idx: int) -> TensorDict:
-        # Lightning converts a batch to float64 as if it were a dict, which loses its axes.
-        return batch if batch.batch_dims else batch.auto_batch_size_()
 
     def train_dataloader(self) -> Updates:
         assert self.trainer is not None

@@ -7,12 +7,17 @@ from torch import Tensor
 
 from lit_metarl.data.cache import Table
 from lit_metarl.data.episodes import Shape
+from lit_metarl.data.units import ActionBounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
 
 
 def as_transitions(
-    rows: np.ndarray, shape: Shape, observation_scale: np.ndarray | None, family: TaskFamily | None
+    rows: np.ndarray,
+    shape: Shape,
+    observation_scale: np.ndarray | None,
+    action_bounds: ActionBounds | None,
+    family: TaskFamily | None,
 ) -> dict[str, Tensor]:
     """(..., at least width) logged rows -> named columns, in the environment's own units."""
     packed = torch.from_numpy(rows)
@@ -20,6 +25,8 @@ def as_transitions(
     if observation_scale is not None:
         for name in ("observation", "next_observation"):
             columns[name] = columns[name] * torch.from_numpy(observation_scale)
+    if action_bounds is not None:
+        columns["action"] = torch.from_numpy(action_bounds.rescale(columns["action"].numpy()))
     if family is not None and family.sparse:
         columns["sparse_reward"] = family.sparse_reward(columns["reward"])
     return columns
@@ -34,9 +41,14 @@ class Sampler:
     """
 
     def __init__(
-        self, table: Table, episode_limit: int, observation_scale: np.ndarray | None, family: TaskFamily | None
+        self,
+        table: Table,
+        episode_limit: int,
+        observation_scale: np.ndarray | None,
+        action_bounds: ActionBounds | None,
+        family: TaskFamily | None,
     ) -> None:
-        self._table, self._observation_scale, self._family = table, observation_scale, family
+        self._table, self._reading = table, (table.shape, observation_scale, action_bounds, family)
         self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
@@ -46,7 +58,7 @@ class Sampler:
         """(N,) task indices -> (N, rows) transitions."""
         indices = self._firsts[tasks, None] + stream.integers(self._counts[tasks], rows)
         drawn = self._table.rows.take(indices.numpy(), axis=0)
-        columns = as_transitions(drawn, self._table.shape, self._observation_scale, self._family)
+        columns = as_transitions(drawn, *self._reading)
         lengths = drawn[..., -1]
         columns["terminated"] = torch.from_numpy((lengths > 0) & (lengths < self.terminal_below))
         columns["mask"] = torch.ones(indices.shape, dtype=torch.bool)

@@ -1,6 +1,6 @@
 """Tying a dataset's folders to a family's tasks, and checking the tie against the logged transitions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,24 +30,33 @@ def manifest_family(root: Path, manifest: Manifest | None) -> TaskFamily | None:
         ) from None
 
 
-def task_parameters(
-    root: Path, family: TaskFamily, manifest: Manifest | None, task_list: str | None, task_count: int | None
+def folder_tasks(
+    root: Path,
+    family: TaskFamily,
+    stated: Sequence[float | Sequence[float]] | None,
+    manifest: Manifest | None,
+    task_list: str | None,
+    task_count: int | None,
 ) -> Tensor:
-    """(N, P): the task of each folder, from the manifest or else from a published list."""
+    """(N, P): the task of each folder, as the user has stated it, or else from the manifest or a published list."""
+    if stated is not None:
+        return family.as_tasks(stated)
     if manifest is None:
         if task_list is None or task_count is None:
             raise InputError(
                 f"{root}: has no {MANIFEST}, so its tasks are unknown. Set task_list "
-                f"({', '.join(family.task_lists)}) and task_count, or set family to null to train unscored."
+                f"({', '.join(family.task_lists)}) and task_count, or task_parameters, "
+                "or set family to null to train unscored."
             )
-        return family.task_list(task_list, task_count)
+        return family.task_list(task_list, task_count, exactly=True)
     tasks = torch.tensor(manifest.tasks, dtype=torch.float64)
     if tasks.shape[1] != family.task_size:
         raise InputError(
             f"{root / MANIFEST}: its tasks have {tasks.shape[1]} parameters, and those of {family.name} "
             f"{family.task_size}. Use the family that made the data, {manifest.family}."
         )
-    if task_list is not None and not torch.allclose(tasks, family.task_list(task_list, len(tasks)), atol=1e-5):
+    listed = tasks if task_list is None else family.task_list(task_list, len(tasks))
+    if listed.shape != tasks.shape or not torch.allclose(tasks, listed, atol=1e-5):
         raise InputError(
             f"{root / MANIFEST}: its {manifest.family} tasks are not {family.name}'s task_list {task_list!r}. "
             "Use the family that made the data, or set task_list to null to take the manifest's tasks."

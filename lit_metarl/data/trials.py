@@ -14,7 +14,7 @@ from lit_metarl.runtime.random import Stream
 
 _KEPT = (
     *("observation", "action", "reward", "next_observation", "terminated", "truncated", "mask"),
-    *("cell", "likelihood", "imagined", "task"),
+    *("cell", "likelihood", "imagined", "diverged", "task"),
 )
 
 

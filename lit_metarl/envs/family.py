@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.splits import Portion
-from lit_metarl.runtime.errors import require_choice, require_range
+from lit_metarl.envs.task_lists import TaskList
+from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
 
@@ -23,25 +25,33 @@ if TYPE_CHECKING:
 class TaskFamily(Configurable, ABC):
     """A batch of environments that differ only in their task, a plain vector that is never observed.
 
-    Actions lie in [-1, 1], or are one-hot. The batch lives on the device of the tasks that `reset` is given.
+    A subclass sets `name`, the three sizes and `task_lists`, and writes `reset` and `step`. Actions lie in
+    [-1, 1], or are one-hot. The batch lives on the device of the tasks that `reset` is given.
+
+    Args:
+        horizon: Steps per episode.
     """
 
-    name: ClassVar[str]
+    name: str
     observation_size: int
-    action_size: ClassVar[int]
-    task_size: ClassVar[int]
-    #: Published lists by name, each a function from a count to (count, P). The first is the default.
-    task_lists: ClassVar[Mapping[str, Callable[[int], np.ndarray]]]
+    action_size: int
+    task_size: int
+    #: Lists by name, each a function from a count to (count, P), or to a fixed list. The first is the default.
+    task_lists: Mapping[str, TaskList]
+    #: For lists whose authors fix the test tasks: how many, at the end. With 0 they score the training tasks.
+    held_out: Mapping[str, int] = MappingProxyType({})
     #: Whether an episode can end before the time limit.
-    terminates: ClassVar[bool] = False
+    terminates = False
     #: Whether the family is scored by `sparse_reward`, with the dense `reward` left to guide critics.
-    sparse: ClassVar[bool] = False
+    sparse = False
     #: Whether `step` gives `success`.
-    has_success: ClassVar[bool] = False
+    has_success = False
     #: Whether an action is a one-hot choice among `action_size`.
-    discrete: ClassVar[bool] = False
+    discrete = False
     #: The lower and the higher reward, if there are only two.
-    reward_levels: ClassVar[tuple[float, float] | None] = None
+    reward_levels: tuple[float, float] | None = None
+    #: Whether random actions are enough to tell tasks apart, so that a family which ignores its task is refused.
+    check_tasks = True
     #: How many tasks an online method gets by default.
     task_count = 200
     #: All that `step` depends on, as (N, ...) tensors that are replaced and never written to.
@@ -52,14 +62,42 @@ class TaskFamily(Configurable, ABC):
         require_range(1, horizon=horizon)
         self.horizon = horizon
 
-    def task_list(self, name: str, count: int) -> Tensor:
-        """(count, P): the tasks that a published code base gives the indices 0 to count - 1."""
-        require_choice(f"task_list for {self.name}", name, self.task_lists)
-        return torch.from_numpy(np.ascontiguousarray(self.task_lists[name](count), dtype=np.float64))
+    @property
+    def scored_key(self) -> str:
+        return "sparse_reward" if self.sparse else "reward"
 
-    def standard_split(self) -> dict[str, Portion | str]:
-        """The splits that an online method gets by default. Training takes the rest."""
-        return {"val": 0.1, "test": 0.2}
+    def twin(self) -> Self:
+        """Another batch with the same settings, which shares no simulator with this one."""
+        return type(self)(**self.settings)
+
+    def task_list(self, name: str | None = None, count: int | None = None, *, exactly: bool = False) -> Tensor:
+        """(count, P): the tasks that a list gives the indices 0 to count - 1.
+
+        A fixed list ignores another `count`, or with `exactly` refuses it.
+        """
+        name = name or next(iter(self.task_lists))
+        require_choice(f"task_list for {self.name}", name, self.task_lists)
+        tasks = self.as_tasks(self.task_lists[name](count or self.task_count))
+        if exactly and count not in (None, len(tasks)):
+            raise InputError(f"task_count is {count}, but {self.name} has {len(tasks)} tasks. Set it to that.")
+        return tasks
+
+    def as_tasks(self, parameters: Any) -> Tensor:
+        """(N, P) in float64, from a list of tasks. A task of one parameter may be a bare number."""
+        rows = [np.ravel(task.tolist() if isinstance(task, Tensor) else task) for task in parameters]
+        for index, row in enumerate(rows):
+            if len(row) != self.task_size or not np.isfinite(row).all():
+                raise InputError(
+                    f"{self.name}: task {index} is {row}. Give {self.task_size} finite number(s) for each."
+                )
+        return torch.tensor(np.array(rows, dtype=np.float64))
+
+    def standard_split(self, task_list: str | None, count: int) -> dict[str, Portion | str]:
+        """The validation and test tasks of a list of that length. Training takes the rest."""
+        held_out = 0 if count == 1 else self.held_out.get(task_list or "")
+        if held_out is None:
+            return {"val": 0.1, "test": 0.2}
+        return {"val": 0.1 if count - held_out >= 10 else 0, "test": list(range(count - held_out, count)) or "train"}
 
     @abstractmethod
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
@@ -70,6 +108,8 @@ class TaskFamily(Configurable, ABC):
         """(N, A) -> `next_observation` (N, S) and `reward`, `terminated`, `truncated` (N,).
 
         A family may add `sparse_reward` and `success` (N,), and a grid the `cell` that the step ended on.
+        A simulator adds `diverged`: such a step is void, and truncates its episode. Once an episode has
+        ended, further steps may give anything.
         """
 
     def restart(self, tasks: Tensor, mask: Tensor, stream: Stream) -> Tensor:
@@ -79,10 +119,19 @@ class TaskFamily(Configurable, ABC):
         self.state = TensorDict(self.state, batch_size=[len(mask)]).where(mask, running).to_dict()
         return observation
 
-    def restore(self, tasks: Tensor, state: dict[str, Tensor]) -> None:
-        """Go on from an earlier `state` of these (N, P) tasks."""
+    def restore(self, tasks: Tensor, state: dict[str, Tensor]) -> bool:
+        """Go on from an earlier `state` of these (N, P) tasks, and say whether that was possible."""
         self.reset(tasks, Stream(0, "restore", device=tasks.device))
         self.state = state
+        return True
+
+    def place(self, tasks: Tensor, observation: Tensor) -> Tensor | None:
+        """Go to the states behind (N, S) observations, to replay logs. Says for which, as (N,), that is possible."""
+        return None
+
+    def measures(self, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
+        """What shows the behaviour in (N, T) masked episodes, as (N,) per name. It is logged beside the return."""
+        return {}
 
     def sparse_reward(self, reward: Tensor) -> Tensor:
         """The sparse reward that goes with a dense one."""
@@ -114,6 +163,6 @@ class TaskFamily(Configurable, ABC):
 
     def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
         """Draw one episode of each task: `episodes` is (N, T) and `colours` (N, 4)."""
-        for rewards, colour in zip(episodes["reward"], colours, strict=True):
-            axes.plot(rewards, color=colour)
+        for rewards, mask, colour in zip(episodes["reward"], episodes["mask"], colours, strict=True):
+            axes.plot(rewards[mask], color=colour)
         axes.set(xlabel="step", ylabel="reward")

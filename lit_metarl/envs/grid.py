@@ -5,7 +5,7 @@ A cell's id is x × size + y, and its ring is max(x, y). Shapes: N tasks, C cell
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -46,6 +46,7 @@ class Grid(TaskFamily):
     task_size = 2
     discrete = True
     has_success = True
+    check_tasks = False
     reward_levels = (ELSEWHERE, ON_GOAL)
 
     def __init__(
@@ -70,15 +71,11 @@ class Grid(TaskFamily):
         self.observation_size = size**2 if view == "one_hot" else 2
         self._rings = dict(zip(SPLITS, (train_rings, val_rings, test_rings), strict=True))
         self._goals = np.array([cell for cell in np.ndindex(size, size) if max(cell) in rings])
-        self.task_count = len(self._goals)
+        self.task_lists, self.task_count = {"cells": lambda count: self._goals}, len(self._goals)
 
     # Tasks
 
-    @property
-    def task_lists(self) -> Mapping[str, Callable[[int], np.ndarray]]:  # type: ignore[override]
-        return {"cells": lambda count: self._goals}
-
-    def standard_split(self) -> dict[str, Portion | str]:
+    def standard_split(self, task_list: str | None, count: int) -> dict[str, Portion | str]:
         rings = self._goals.max(axis=1)
         split = {name: np.flatnonzero(np.isin(rings, own)).tolist() for name, own in self._rings.items()}
         return {"val": split["val"], "test": split["test"] or "train"}

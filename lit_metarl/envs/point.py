@@ -11,6 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.task_lists import AUTHORS_SEED, uniform
 from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.random import Stream
 
@@ -18,11 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SPEED = 0.1
-AUTHORS_SEED = 1337
-
-
-def _goals_in_square(count: int) -> np.ndarray:
-    return np.random.RandomState(AUTHORS_SEED).uniform(-1, 1, (count, 2))
 
 
 def _goals_on_arc(count: int) -> np.ndarray:
@@ -79,6 +75,11 @@ class _Point(TaskFamily):
         }
         return TensorDict(outcome, batch_size=[len(action)])
 
+    def place(self, tasks: Tensor, observation: Tensor) -> Tensor:
+        self.reset(tasks, Stream(0, "place", device=tasks.device))
+        self.state = self.state | {"position": observation}
+        return torch.ones_like(tasks[:, 0], dtype=torch.bool)
+
     def oracle_return(self, tasks: Tensor, starts: Tensor) -> Tensor:
         # The axes move independently, so one path is nearest to the goal at every step at once.
         steps = torch.arange(1, self.horizon + 1).to(tasks)[:, None, None]
@@ -111,7 +112,7 @@ class PointRobot(_Point):
     """
 
     name = "point-robot"
-    task_lists = MappingProxyType({"focal": _goals_in_square, "gentle": _goals_in_square})
+    task_lists = MappingProxyType(dict.fromkeys(["focal", "gentle"], uniform(AUTHORS_SEED, -1, 1, 2)))
 
     def __init__(self, horizon: int = 20) -> None:
         super().__init__(horizon)
@@ -171,6 +172,7 @@ class SparseSemicircle(Semicircle):
     """
 
     name = "sparse-semicircle"
+    check_tasks = False
     has_success = True
 
     def __init__(self, horizon: int = 100, radius: float = 0.2) -> None:

@@ -5,13 +5,18 @@ from typing import Any
 
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid5x5, Grid7x7
+from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
+from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
 from lit_metarl.runtime.errors import require_choice
 from lit_metarl.runtime.settings import rebuild
 
 FAMILIES: dict[str, type[TaskFamily]] = {
     family.name: family
-    for family in (PointRobot, SparsePointRobot, PointRobotWind, Semicircle, SparseSemicircle, Grid5x5, Grid7x7)
+    for family in (
+        *(PointRobot, SparsePointRobot, PointRobotWind, Semicircle, SparseSemicircle, Grid5x5, Grid7x7),
+        *(CheetahVel, CheetahDir, AntDir, AntGoal, HumanoidDir, WalkerParams, HopperParams),
+    )
 }
 
 

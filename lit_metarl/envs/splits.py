@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from lit_metarl.runtime.errors import InputError, listing
+from lit_metarl.runtime.errors import InputError, listing, require_choice
 
 SPLITS = ("train", "val", "test")
 
@@ -46,6 +46,17 @@ def split_tasks(
     if not split["train"]:
         raise InputError(f"None of the {count} tasks is left for training. Lower val_tasks or test_tasks.")
     return {name: split[name] for name in SPLITS}
+
+
+def split_or_share(
+    count: int, *, train: Portion | None, val: Portion, test: Portion | str, shuffle: bool, seed: int
+) -> dict[str, list[int]]:
+    """Like `split_tasks`, but `test` may be "train": then nothing is held out, and the training tasks are scored."""
+    if not isinstance(test, str):
+        return split_tasks(count, train=train, val=val, test=test, shuffle=shuffle, seed=seed)
+    require_choice("test_tasks", test, ["train"])
+    split = split_tasks(count, train=train, val=val, test=0, shuffle=shuffle, seed=seed)
+    return split | {"test": split["train"]}
 
 
 def _named(name: str, tasks: Sequence[int], count: int) -> list[int]:

@@ -3,6 +3,7 @@
 from lit_metarl.learners.a2c import A2C
 from lit_metarl.learners.brac import BRAC
 from lit_metarl.learners.ppo import PPO
+from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.learners.vae import VAE
 
-__all__ = ["A2C", "BRAC", "PPO", "VAE"]
+__all__ = ["A2C", "BRAC", "PPO", "VAE", "SoftActorCritic"]

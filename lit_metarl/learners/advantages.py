@@ -30,10 +30,13 @@ def advantages(
     - `terminal`: nothing follows.
     - `mask`: as in VariBAD's code, the step gets advantage 0, and so does every other that hits a time
       limit. That cuts the credit between episodes, and is only for matching the authors' curves.
+
+    A step in which the simulation diverged is always masked so.
     """
     over, terminated = steps["trial_over"], steps["terminated"]
     final = over & terminated if time_limit == "bootstrap" else over
     surprise = steps["reward"] + discount * next_value.where(~final, 0) - value
     masked = steps["truncated"] & ~terminated if time_limit == "mask" else torch.zeros_like(over)
+    masked = masked | steps["diverged"] if "diverged" in steps else masked
     factors = torch.full_like(value, discount * gae_lambda).where(~(over | masked), 0)
     return discounted_sums(surprise.where(~masked, 0), factors)

@@ -4,6 +4,7 @@ from lit_metarl.methods.baselines import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.methods.focal import FOCAL
 from lit_metarl.methods.ldm import LDM
 from lit_metarl.methods.rl2 import RL2
+from lit_metarl.methods.sac import SAC
 from lit_metarl.methods.varibad import VariBAD
 
-__all__ = ["FOCAL", "LDM", "RL2", "BeliefOracle", "TaskBlind", "TaskOracle", "VariBAD"]
+__all__ = ["FOCAL", "LDM", "RL2", "SAC", "BeliefOracle", "TaskBlind", "TaskOracle", "VariBAD"]

@@ -17,7 +17,7 @@ from lit_metarl.learners.brac import BRAC
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, MeanEncoder
-from lit_metarl.nn.normalisers import ObservationScale
+from lit_metarl.nn.normalisers import DatasetScale
 from lit_metarl.runtime.distributed import gather
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
@@ -75,7 +75,7 @@ class FOCAL(Method):
             )
         observations = 2 if self.next_observation_in_context else 1
         self.feature_size = observations * spec.observation_size + spec.action_size + 1
-        self.scale = ObservationScale(spec)
+        self.scale = DatasetScale(spec)
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
@@ -86,7 +86,7 @@ class FOCAL(Method):
 
     def _features(self, transitions: TensorDict) -> Tensor:
         """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
-        reward = transitions["sparse_reward" if self.sparse_context else "reward"]
+        reward = transitions["sparse_reward"] if self.sparse_context else self.scale.reward(transitions["reward"])
         parts = [self.scale(transitions["observation"]), transitions["action"], reward[..., None]]
         if self.next_observation_in_context:
             parts.append(self.scale(transitions["next_observation"]))

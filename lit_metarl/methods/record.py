@@ -44,10 +44,10 @@ def record_run(trainer: Any) -> dict[str, Any]:
 
 
 def stored_spec(record: dict[str, Any]) -> Spec:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in record["spec"].items()
-    }
-    return Spec(**fields)
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Spec(**{name: frozen(value) for name, value in record["spec"].items()})
 
 
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:

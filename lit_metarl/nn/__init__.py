@@ -1,7 +1,7 @@
 """Networks and losses that methods are assembled from."""
 
 from lit_metarl.nn.actor_critic import ActorCritic
-from lit_metarl.nn.decoders import CellDecoder, RewardDecoder, StateDecoder, TaskDecoder
+from lit_metarl.nn.decoders import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import AttentionEncoder, ContextEncoder, MeanEncoder
 from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
@@ -15,6 +15,7 @@ __all__ = [
     "CellDecoder",
     "ContextEncoder",
     "EncoderLoss",
+    "GoalDecoder",
     "MeanEncoder",
     "MetricLoss",
     "RewardDecoder",

@@ -20,6 +20,9 @@ from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
 
+# Adam moves a lone number slowly.
+_PEAK_PACE = 4
+
 
 def _network(*sizes: int) -> nn.Sequential:
     layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
@@ -139,6 +142,31 @@ class RewardDecoder(StepDecoder):
         standing = TensorDict({"observation": cells, "action": action, "next_observation": cells}, [len(cells)])
         output = self._output(latents.reshape(1, -1, latents.shape[-1]), standing.unsqueeze(0), None, None)
         return output.sigmoid().reshape(*latents.shape[:-1], len(cells))
+
+
+class GoalDecoder(RewardDecoder):
+    """Reads a goal off m, linearly, and predicts a reward or logit that falls linearly with the distance to it.
+
+    It cannot learn which observations paid in training, and a mixture of latents is a mixture of goals.
+    It assumes much: that the observation is a position, and that the task is to be near some point.
+
+    Args:
+        weight: Multiplies its loss.
+    """
+
+    def __init__(self, *, weight: float = 1.0) -> None:
+        super().__init__(weight=weight)
+
+    def build(self, spec: Spec, latent_size: int) -> None:
+        self.levels, self._action_size = spec.reward_levels, spec.action_size
+        self.goal, self.doubt = nn.Linear(latent_size, spec.observation_size), nn.Linear(latent_size, 1)
+        self.log_slope, self.peak = nn.Parameter(torch.ones(())), nn.Parameter(torch.zeros(()))
+
+    def _output(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
+        gaps = _at(trials["next_observation"], steps) - self.goal(latents)[:, :, None]
+        # A latent that has seen no reward yet can lower the whole cone, and so need not claim a goal.
+        peak = _PEAK_PACE * self.peak - self.doubt(latents).relu()
+        return peak - self.log_slope.exp() * (gaps.square().sum(dim=-1) + 1e-4).sqrt()
 
 
 class CellDecoder(StepDecoder):

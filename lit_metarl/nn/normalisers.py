@@ -8,24 +8,32 @@ from lit_metarl.agent import Spec
 from lit_metarl.runtime.distributed import average, world_size
 
 
-class ObservationScale(nn.Module):
-    """Divides by the dataset's fixed scale. It travels with the weights, so live observations match."""
+class DatasetScale(nn.Module):
+    """Shifts and divides by the dataset's fixed figures. They travel with the weights, so live steps match."""
 
     divisor: Tensor
+    shift: Tensor | None
+    reward_divisor: Tensor | None
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.register_buffer("divisor", torch.tensor(spec.observation_scale or [1.0] * spec.observation_size))
+        for name, value in (("shift", spec.observation_shift), ("reward_divisor", spec.reward_scale)):
+            self.register_buffer(name, None if value is None else torch.tensor(value))
 
     def forward(self, observation: Tensor) -> Tensor:
-        return observation / self.divisor
+        return (observation if self.shift is None else observation - self.shift) / self.divisor
+
+    def reward(self, reward: Tensor) -> Tensor:
+        return reward if self.reward_divisor is None else reward / self.reward_divisor
 
     def batch(self, batch: TensorDict) -> TensorDict:
-        """The transitions that a learner trains on, with their observations scaled."""
+        """The transitions that a learner trains on, scaled."""
         scaled = batch.exclude("context").copy()
         for part in {"transitions", "extra"}.intersection(scaled.keys()):
             for key in ("observation", "next_observation"):
                 scaled[part][key] = self(batch[part][key])
+            scaled[part]["reward"] = self.reward(batch[part]["reward"])
         return scaled
 
 

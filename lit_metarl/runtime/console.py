@@ -1,5 +1,7 @@
 """Terminal output. Markup is off, so that paths and names print as they are."""
 
+import logging
+import warnings
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -16,3 +18,10 @@ def console(*, stderr: bool = False) -> Console:
 def track(items: Collection[Item], description: str) -> Iterable[Item]:
     """Iterate behind a progress bar on standard error."""
     return progress.track(items, description, console=console(stderr=True))
+
+
+def quieten_lightning() -> None:
+    """Its notes on hardware, seeds and cloud services would bury ours. Call this once it is imported."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", message="LightningCLI's args parameter|.*LeafSpec")

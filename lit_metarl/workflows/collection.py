@@ -1,23 +1,28 @@
-"""`collect`: writes a goal_idx dataset from a scripted controller."""
+"""`collect`: writes a goal_idx dataset from a scripted controller, from SAC as it learns, or from checkpoints."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from tensordict import TensorDict
+from torch import Tensor
 
-from lit_metarl.data.episodes import Shape
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
 from lit_metarl.data.manifest import MANIFEST, Manifest
-from lit_metarl.data.writer import new_dataset, write_episode
+from lit_metarl.data.writer import check_destination, new_dataset
+from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
-from lit_metarl.rollout import episode_return, run_episode
-from lit_metarl.runtime.console import track
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
+from lit_metarl.methods import SAC
+from lit_metarl.methods.base import Method
+from lit_metarl.methods.record import check_same_split
+from lit_metarl.rollout import run_episode
+from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import describe
+from lit_metarl.runtime.settings import describe, rebuild
+from lit_metarl.workflows.behaviour import train_behaviour
+from lit_metarl.workflows.recording import sampled_episodes, write_stage
 from lit_metarl.workflows.scripted import NoisyOracle
 
 
@@ -37,69 +42,165 @@ def collect(
     task_list: str | None = None,
     task_count: int = 100,
     episodes: int = 50,
+    policy: str | None = None,
     qualities: Sequence[str] = ("random", "medium", "expert"),
     noise: float = 0.5,
+    updates: int = 100_000,
+    stages: int = 5,
+    learner: Mapping[str, Any] | None = None,
+    replay: Mapping[str, Any] | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> Path:
     """Write a dataset with its manifest, and return its folder. It appears whole or not at all.
 
+    SAC trains in the run folder `<out>-behaviour`, and the same call continues it after a kill.
+
     Args:
         family: A family, its name, or its `class_path` and `init_args`.
         out: The dataset's folder. By default `data/<family>`.
         task_list: Whose tasks to use. By default the family's first list.
-        task_count: The length of that list.
-        episodes: Files per task and quality.
-        qualities: Any of random, medium and expert, written as steps 0, 2400 and 4800.
+        task_count: The length of that list, unless it is fixed.
+        episodes: Files per task and quality or stage.
+        policy: The family's `scripted` controller, or SAC: one `per-task`, or one `conditioned` on the task.
+            By default the controller if there is one, and else the last.
+        qualities: Of the controller: any of random, medium and expert, written as steps 0, 2400 and 4800.
         noise: Standard deviation of the controller's action noise.
-        seed: Seeds the noise and the starts.
+        updates: How long SAC trains.
+        stages: At how many evenly spaced points of that it writes episodes.
+        learner: Arguments of its `SoftActorCritic`.
+        replay: Arguments of its `OffPolicyDataModule`, but for the tasks.
+        seed: Seeds the training, the noise and the starts.
         overwrite: Replace a dataset that is already there.
     """
-    family = make_family(family)
-    if family.discrete:
-        raise InputError(f"Datasets hold continuous actions, and {family.name} has none. Choose another family.")
+    family = _continuous(make_family(family))
     require_range(1, MAX_TASKS, task_count=task_count)
     require_range(1, episodes=episodes)
+    scripted = type(family).oracle_action is not TaskFamily.oracle_action
+    policy = policy or ("scripted" if scripted else "conditioned")
+    require_choice(f"policy for {family.name}", policy, [*["scripted"] * scripted, "per-task", "conditioned"])
+    task_list = task_list or next(iter(family.task_lists))
+    tasks, out = family.task_list(task_list, task_count), _destination(out, family, overwrite)
+    if policy != "scripted":
+        checkpoints = train_behaviour(
+            family,
+            Path(f"{out.resolve()}-behaviour"),
+            task_list=task_list,
+            task_count=len(tasks),
+            per_task=policy == "per-task",
+            updates=updates,
+            stages=stages,
+            learner=learner or {},
+            replay=replay or {},
+            seed=seed,
+        )
+        return collect_from(checkpoints, out, episodes=episodes, seed=seed, overwrite=overwrite)
+
     require_range(0, noise=noise)
     if not qualities:
         raise InputError(f"qualities is empty. Name some of {', '.join(_QUALITIES)}.")
     for quality in qualities:
         require_choice("qualities", quality, _QUALITIES)
-    task_list = task_list or next(iter(family.task_lists))
-    tasks = family.task_list(task_list, task_count)
-    out = Path(out or Path("data", family.name)).expanduser()
-
+    check_family(family, tasks)
     with new_dataset(out, overwrite) as root:
-        behaviour = []
-        for quality in dict.fromkeys(qualities):
-            step, random_share = _QUALITIES[quality]
-            repeated = tasks.float().repeat_interleave(episodes, dim=0)
-            agent = NoisyOracle(family, repeated, noise, random_share)
-            stream, starts = Stream(seed, "collect", quality), Stream(seed, "collect starts", quality)
-            logs, _ = run_episode(
-                agent, agent.prior(len(repeated)), family, repeated, greedy=False, stream=stream, starts=starts
-            )
-            _write(root, logs.unflatten(0, (task_count, episodes)), step, f"Writing {quality:<6}")
-            policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
-            behaviour.append({"step": step, **policy, "return": round(float(episode_return(logs).mean()), 4)})
-        manifest = Manifest(
-            family=family.name,
-            family_settings=describe(family.settings),
-            task_list=task_list,
-            seed=seed,
-            episode_limit=family.horizon,
-            behaviour=behaviour,
-            tasks=tasks.tolist(),
-        )
-        (root / MANIFEST).write_text(manifest.to_json())
+        behaviour = [
+            _write_scripted(root, family, tasks, episodes, quality, noise, seed) for quality in dict.fromkeys(qualities)
+        ]
+        _write_manifest(root, family, task_list, tasks, seed, behaviour)
     return out
 
 
-def _write(root: Path, logs: TensorDict, step: int, description: str) -> None:
-    """(tasks, episodes, T) transitions -> a file per episode."""
-    parts = [logs["observation"], logs["action"], logs["reward"][..., None], logs["next_observation"]]
-    shape = Shape(parts[0].shape[-1], parts[1].shape[-1])
-    rows, lengths = torch.cat(parts, dim=-1).numpy(), logs["mask"].sum(dim=-1).tolist()
-    for task in track(range(len(rows)), description):
-        for number, length in enumerate(lengths[task]):
-            write_episode(root, task, number, step, rows[task, number, :length], shape)
+def collect_from(
+    checkpoints: str | Path | Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    episodes: int = 50,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Path:
+    """Like `collect`, from trained checkpoints of any method, in all tasks of their run.
+
+    Actions are sampled. A method that learns from trials writes every episode of them, and an offline one
+    takes its context from its dataset.
+
+    Args:
+        checkpoints: One or more with the same tasks. Each one's number of updates is its step in the file names.
+        out: The dataset's folder. By default `data/<family>`.
+        episodes: Files per task and checkpoint.
+        seed: Seeds the actions and the starts.
+        overwrite: Replace a dataset that is already there.
+    """
+    require_range(1, episodes=episodes)
+    paths = [
+        Path(path).expanduser() for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)
+    ]
+    methods = [Method.load_from_checkpoint(path).eval() for path in paths]
+    if len(paths) != len({method.updates for method in methods}) or not paths:
+        raise InputError(f"Checkpoints [{listing(paths)}]: give at least one, and no two of the same update.")
+    data = rebuild(read_checkpoint(paths[0])[RECORD]["config"]["data"], TaskDataModule)  # type: ignore[type-abstract]
+    data.setup("collect")
+    if data.family is None or data.tasks is None:
+        raise InputError(f"{paths[0]}: its run has no simulator to act in. Give one that was trained with a family.")
+    family, tasks = _continuous(data.family), data.tasks
+    for path, method in zip(paths, methods, strict=True):
+        check_same_split(path, read_checkpoint(path)[RECORD], data)
+        method.ensure_built(data.spec)
+
+    out = _destination(out, family, overwrite)
+    if out.resolve() == Path(data.settings.get("data_dir", paths[0])).resolve():
+        raise InputError(f"{out}: is the dataset that {paths[0]} was trained on. Choose another folder for out.")
+    with new_dataset(out, overwrite) as root:
+        behaviour = []
+        for method in methods:
+            summary = write_stage(root, method.updates, len(tasks), sampled_episodes(method, data, episodes, seed))
+            behaviour.append({"step": method.updates, "policy": _policy_name(method), **summary})
+        _write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
+    return out
+
+
+def _continuous(family: TaskFamily) -> TaskFamily:
+    if family.discrete:
+        raise InputError(f"Datasets hold continuous actions, and {family.name} has none. Choose another family.")
+    return family
+
+
+def _destination(out: str | Path | None, family: TaskFamily, overwrite: bool) -> Path:
+    out = Path(out or Path("data", family.name)).expanduser()
+    check_destination(out, overwrite)
+    return out
+
+
+def _policy_name(method: Method) -> str:
+    if isinstance(method, SAC):
+        return "SAC, per-task" if method.per_task else "SAC, conditioned"
+    return type(method).__name__
+
+
+def _write_scripted(
+    root: Path, family: TaskFamily, tasks: Tensor, episodes: int, quality: str, noise: float, seed: int
+) -> dict[str, Any]:
+    step, random_share = _QUALITIES[quality]
+    repeated = tasks.float().repeat_interleave(episodes, dim=0)
+    agent = NoisyOracle(family, repeated, noise, random_share)
+    stream, starts = Stream(seed, "collect", quality), Stream(seed, "collect starts", quality)
+    logs, _ = run_episode(
+        agent, agent.prior(len(repeated)), family, repeated, greedy=False, stream=stream, starts=starts
+    )
+    summary = write_stage(root, step, len(tasks), logs.unflatten(0, (len(tasks), episodes)).unbind(0))
+    policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
+    return {"step": step, **policy, **summary}
+
+
+def _write_manifest(
+    root: Path, family: TaskFamily, task_list: str | None, tasks: Tensor, seed: int, behaviour: list[dict[str, Any]]
+) -> None:
+    manifest = Manifest(
+        family=family.name,
+        family_settings=describe(family.settings),
+        task_list=task_list,
+        seed=seed,
+        episode_limit=family.horizon,
+        behaviour=behaviour,
+        tasks=tasks.tolist(),
+    )
+    (root / MANIFEST).write_text(manifest.to_json())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from rich.console import Group
@@ -18,6 +18,7 @@ from lit_metarl.data.episodes import Episode, Shape, read_episode
 from lit_metarl.data.folders import EpisodeFile, episode_files, require_folders, task_folders
 from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.shapes import CommonShape
+from lit_metarl.data.units import ActionBounds
 from lit_metarl.runtime.console import track
 from lit_metarl.runtime.errors import InputError, listing
 
@@ -28,14 +29,14 @@ _ROWS_CHECKED_PER_TASK = 64
 
 
 class _Read(NamedTuple):
-    """What is kept of a file that could be read. `sums` and `peaks` are per column."""
+    """What is kept of a file that could be read. Per column, it has the `sums` and the (2,) `extremes`."""
 
     task: int
     path: Path
     file: EpisodeFile
     length: int
     sums: np.ndarray
-    peaks: np.ndarray
+    extremes: np.ndarray
 
 
 @dataclass
@@ -75,7 +76,10 @@ class Inspection:
             returns = [read.sums[self._shape.columns["reward"]] for read in reads] if self._shape else []
             cells = [
                 step,
-                next((entry.get("quality", "") for entry in behaviour if entry.get("step") == step), ""),
+                next(
+                    (entry.get("quality", entry.get("policy", "")) for entry in behaviour if entry.get("step") == step),
+                    "",
+                ),
                 "sampled" if sampled else "mean",
                 len({read.task for read in reads}),
                 f"{len(reads):,}",
@@ -93,6 +97,8 @@ def inspect(
     family: TaskFamily | str | None = None,
     task_list: str | None = None,
     task_count: int | None = None,
+    task_parameters: list[float | list[float]] | None = None,
+    action_bounds: list[float | list[float]] | None = None,
     observation_size: int | None = None,
 ) -> Inspection:
     """Read every episode file. The other arguments are those of `OfflineDataModule`."""
@@ -104,20 +110,24 @@ def inspect(
     manifest = report._manifest
     report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
     with report._noting():
-        require_folders(root, folders, range(len(manifest.tasks) if manifest else task_count or max(folders) + 1))
+        known = task_parameters or (manifest and manifest.tasks)
+        require_folders(root, folders, range(len(known) if known else task_count or max(folders) + 1))
 
     samples = _read_all(report, folders, observation_size)
     if (shape := report._shape) is None:
         return report
-    if outside := [read.path for read in report._files if read.peaks[shape.columns["action"]].max() > 1 + 1e-6]:
-        report.problems.append(f"{listing(outside, 3)}: actions leave [-1, 1], where policies act. Rescale them.")
+    bounds = ActionBounds(action_bounds or [-1, 1], shape.action_size)
+    if outside := [read.path for read in report._files if not bounds.hold(read.extremes[:, shape.columns["action"]])]:
+        remedy = "Give their true action_bounds, or clip them."
+        report.problems.append(f"{listing(outside, 3)}: actions leave {action_bounds or [-1, 1]}. {remedy}")
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
             report._notes.append("Observations are stored divided by normalizer.npz.")
     if manifest or family:
         with report._noting():
-            _check_against_family(report, folders, samples, scale, family, task_list, task_count)
+            choice = task_parameters, manifest, task_list, task_count
+            _check_against_family(report, folders, samples, (shape, scale, bounds), family, choice)
     return report
 
 
@@ -133,10 +143,13 @@ def _read_all(report: Inspection, folders: dict[int, Path], observation_size: in
                 with report._noting():
                     episode = read_episode(path := folder / file.name)
                     rows, kind = episode.rows, (episode.rows.shape[1], episode.shape)
-                    kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), abs(rows).max(axis=0)))
+                    extremes = np.stack([rows.min(axis=0), rows.max(axis=0)])
+                    kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), extremes))
                     if kind not in longest or len(rows) > len(longest[kind][1].rows):
                         longest[kind] = (path, episode)
-                    samples[task, rows.shape[1]] = np.resize(rows, (_ROWS_CHECKED_PER_TASK, rows.shape[1]))
+                    samples[task, rows.shape[1]] = rows[
+                        np.linspace(0, len(rows) - 1, _ROWS_CHECKED_PER_TASK, dtype=int)
+                    ]
 
     common = CommonShape(observation_size)
     for key, reads in sorted(kinds.items(), key=lambda item: -len(item[1])):
@@ -154,28 +167,31 @@ def _check_against_family(
     report: Inspection,
     folders: dict[int, Path],
     samples: dict[int, np.ndarray],
-    scale: np.ndarray | None,
+    reading: tuple[Shape, np.ndarray | None, ActionBounds],
     family: TaskFamily | str | None,
-    task_list: str | None,
-    task_count: int | None,
+    choice: tuple[Any, Manifest | None, str | None, int | None],
 ) -> None:
     # Only this part needs torch.
     from tensordict import TensorDict
 
+    from lit_metarl.data.agreement import replay_logs
     from lit_metarl.data.sampler import as_transitions
-    from lit_metarl.data.tasks import check_shape, check_tasks, manifest_family, task_parameters
+    from lit_metarl.data.tasks import check_shape, check_tasks, folder_tasks, manifest_family
     from lit_metarl.envs.registry import make_family
 
-    root, manifest, shape = report.root, report._manifest, report._shape
+    root, manifest, shape = report.root, report._manifest, reading[0]
     simulator = make_family(family) if family else manifest_family(root, manifest)
-    if simulator is None or shape is None:
+    if simulator is None:
         return
     check_shape(root, shape, simulator)
-    tasks = task_parameters(root, simulator, manifest, task_list, task_count)
+    tasks = folder_tasks(root, simulator, *choice)
     if extra := [folders[task].name for task in folders if task >= len(tasks)]:
         report.problems.append(f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used.")
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
-        logged = TensorDict(as_transitions(rows, shape, scale, simulator), batch_size=rows.shape[:2])
+        logged = TensorDict(as_transitions(rows, *reading, simulator), batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
-        report._notes.append(f"The logs fit the tasks of {simulator.name}.")
+        agreement = replay_logs(simulator, tasks[list(listed)], logged)
+        if agreement is not None and agreement.holds:
+            report._notes.append(f"The logs fit the tasks of {simulator.name}.")
+        report._notes.append(str(agreement or f"Logged steps cannot be replayed in {simulator.name}."))

@@ -4,12 +4,12 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Agent, Belief
+from lit_metarl.agent import Belief, Memoryless
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
 
 
-class NoisyOracle(Agent):
+class NoisyOracle(Memoryless):
     """An oracle: it is told the (N, P) tasks, and follows the family's controller with noise.
 
     Args:
@@ -27,17 +27,3 @@ class NoisyOracle(Agent):
             at_random = stream.uniform(action[:, :1]) < self._random_share
             action = torch.where(at_random, 2 * stream.uniform(action) - 1, noisy)
         return TensorDict({"action": action}, batch_size=[len(action)])
-
-    # It has nothing to learn, so its belief is empty.
-
-    def prior(self, count: int) -> Belief:
-        return TensorDict(batch_size=[count])
-
-    def condition(self, context: TensorDict) -> Belief:
-        return self.prior(len(context))
-
-    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
-        return belief
-
-    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        return belief

@@ -10,6 +10,8 @@ from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
 from lit_metarl.cli.configs import as_arguments, read_config, shipped_names
+from lit_metarl.envs.registry import make_family
+from lit_metarl.runtime.settings import describe
 from tests.support import write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
@@ -48,28 +50,37 @@ def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
     assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
+def short(family):
+    """A family's config, with episodes of three steps."""
+    family = describe(make_family(family))
+    return json.dumps(family | {"init_args": family["init_args"] | {"horizon": 3}})
+
+
+def fit_and_test(name, flags):
+    family = short(read_config(name)["data"]["init_args"]["family"])
+    quiet = "--trainer.max_steps 2 --plots.interval null --latents.interval null --evaluation.tasks 2 --evaluation.repeats 1"
+    main(["fit", "--config", name, "--data.family", family, *flags.split(), *quiet.split()])
+    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
+    report = json.loads(Path("runs/0/test.json").read_text())
+    metrics, protocol = report["metrics"], "offline" if name.startswith("focal/") else "online"
+    assert (
+        -math.inf < metrics[f"{protocol}/test/return"] < metrics.get(f"{protocol}/test/oracle_return", math.inf) + 1e-4
+    )
+    assert "/test/" not in report["chosen_by"]
+
+
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith("focal/") and name != "focal/logs"])
 def test_shipped_offline_configs_run_shrunk(name):
-    family = name.split("/")[1].removesuffix("-paper")
-    main(["collect", "--config", f"collect/{family}", "--episodes", "1"])
-    small = "--trainer.max_steps 2 --data.context_size 8 --data.rows_per_task 4 --plots.interval null"
-    main(["fit", "--config", name, *small.split(), "--evaluation.tasks", "2", "--evaluation.repeats", "1"])
-    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
-    metrics = json.loads(Path("runs/0/test.json").read_text())["metrics"]
-    assert -math.inf < metrics["offline/test/return"] < metrics["offline/test/oracle_return"]
+    source = name.replace("focal/", "collect/").removesuffix("-paper")
+    family, task_list = short(read_config(source)["family"]), read_config(name)["data"]["init_args"]["task_list"]
+    small = f"--episodes 1 --task_list {task_list} --updates 1 --stages 1 --replay.warm_up_steps 0"
+    main(["collect", "--config", source, "--family", family, *small.split()])
+    fit_and_test(name, "--data.context_size 8 --data.rows_per_task 4")
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith("focal/")])
-def test_shipped_on_policy_configs_run_shrunk(name):
-    small = "--trainer.max_steps 2 --data.episodes 1 --data.rollout_steps 10 --data.warm_up_steps 0"
-    quiet = "--plots.interval null --latents.interval null --evaluation.tasks 2 --evaluation.repeats 1"
-    main(["fit", "--config", name, *small.split(), *quiet.split()])
-    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
-    report = json.loads(Path("runs/0/test.json").read_text())
-    assert report["chosen_by"] in [
-        f"max of {name}" for name in ("online/val/trial_return", "online/train/trial_return", "step")
-    ]
-    assert -math.inf < report["metrics"]["online/test/return"] < report["metrics"]["online/test/oracle_return"] + 1e-4
+def test_shipped_online_configs_run_shrunk(name):
+    fit_and_test(name, "--data.rollout_steps 12 --data.warm_up_steps 0")
 
 
 def test_logs_without_a_simulator_train_and_test():

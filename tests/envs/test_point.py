@@ -4,7 +4,6 @@ import torch
 
 from lit_metarl import InputError
 from lit_metarl.envs import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
-from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.rollout import episode_return, run_episode
 from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows.scripted import NoisyOracle
@@ -55,7 +54,9 @@ def test_the_sparse_reward():
 
 
 @pytest.mark.parametrize(
-    "family", [kind() for kind in FAMILIES.values() if not kind.discrete], ids=lambda family: family.name
+    "family",
+    [kind() for kind in (PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle)],
+    ids=lambda family: family.name,
 )
 def test_the_oracle_return_is_reached_and_never_beaten(family):
     # Without the ends of the arc, where a step ends exactly on the rim of the sparse reward.

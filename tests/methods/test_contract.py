@@ -20,6 +20,7 @@ from tests.support import (
     assert_same_run,
     command,
     data_for,
+    data_state,
     fit,
     load,
     metric_rows,
@@ -116,7 +117,7 @@ def test_two_ranks_make_the_update_of_one(dataset, make):
     fit(dataset, "one", model=make(), precision="64-true")
     torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
     torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
-    torch.testing.assert_close(*(load(run).get("OnPolicyDataModule") for run in ("two", "one")), rtol=0, atol=1e-9)
+    torch.testing.assert_close(*(data_state(load(run)) for run in ("two", "one")), rtol=0, atol=1e-9)
     # Adam hides a gradient's scale, but its moments and the logged norms do not. 11 tasks are evaluated.
     for two, one in zip(load("two")["optimizer_states"], load("one")["optimizer_states"], strict=True):
         torch.testing.assert_close(two["state"], one["state"], rtol=1e-8, atol=1e-12)

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pytorch_lightning import Callback
 
 from lit_metarl.learners.policy_gradient import at_steps
 from lit_metarl.methods.ldm import mixture_weights
@@ -10,6 +11,7 @@ from lit_metarl.nn import RewardDecoder
 from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_grid, small_ldm, small_rollouts, small_vae
+from tests.support import fit
 
 
 @given(seed=st.integers(0, 999), count=st.integers(1, 14), beta=st.floats(0, 4))
@@ -56,6 +58,34 @@ def test_a_mixture_worker_is_paid_the_decoded_mixture_of_normal_workers(family):
             redrawn = (tasks["weights"] != previous["weights"]).flatten(1).any(dim=1)
             assert torch.equal(redrawn, steps["position"] == 0), "weights last for exactly one trial"
         previous = tasks
+
+
+def test_a_mixture_of_finished_trials_lies_between_their_last_posteriors_and_lasts_for_the_trial():
+    class Compare(Callback):
+        def on_train_batch_end(self, trainer, method, outputs, batch, index):
+            trials = batch.replayed.reshape(-1, batch.replayed.shape[-1])
+            assert not trials["mask"].all(), "some have ended early"
+            torch.testing.assert_close(method.finished.flatten(0, 1), vae.encoder.condition(trials)["latent"])
+
+    vae = small_vae(decoder_input="posterior", batches=2)
+    method = small_ldm(vae=vae, mixture_of="finished", mixture_size=2, extrapolation=1)
+    fit(None, model=method, steps=3, extra=[Compare()])
+
+    method.finished.copy_(torch.tensor([-1.0, 3.0])[:, None, None])
+    mixtures = method.relabeller(8)
+    drawn = torch.cat([mixtures.imagine(Stream(seed))["mixture"] for seed in range(30)])
+    between = drawn[(drawn > -0.999).any(dim=1) & (drawn < 2.999).any(dim=1)]
+    assert 0.45 < len(between) / len(drawn) < 0.75, "3 of 5 pairs have one of each kind"
+    assert (between.min(), between.mean(), between.max()) == pytest.approx((-1, 1, 3), abs=0.15)
+
+    data = small_rollouts(rollout_steps=1)
+    data.collect(method)
+    for _ in range(6):
+        mixture, steps = data.state_dict()["workers"]["imagined"]["mixture"], data.collect(method).rollout[:, 0]
+        paid = vae.reward_decoder.predict(mixture, steps, Stream(0))
+        assert torch.equal(paid == steps["reward"], steps["imagined"])
+        kept = (data.state_dict()["workers"]["imagined"]["mixture"] == mixture).all(dim=1)
+        assert (kept | steps["trial_over"]).all()
 
 
 @torch.no_grad()

@@ -1,0 +1,159 @@
+"""The DataModule for off-policy methods: replay that grows, apart for each training task."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.data.episodes import Shape
+from lit_metarl.data.loaders import Updates
+from lit_metarl.data.replay import ReplayBuffer, pack
+from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.rollout import Uniform, Workers
+from lit_metarl.runtime.checkpoint import BUFFER
+from lit_metarl.runtime.distributed import gather, own_share
+from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.random import Stream
+
+_WARM_UP_STRIDE = 64
+
+
+class OffPolicyDataModule(SimulatedDataModule):
+    """Lets the method act now and then, and draws its batches from all that it has seen.
+
+    A batch has M slots, each with (M, rows_per_task) `transitions` of one task. An oracle also gets the
+    (M, P) `task_parameters`. The ranks share the environments and the slots, and each holds the whole buffer.
+
+    Args:
+        family: The environments, by name or class.
+        environments: How many run side by side, over all devices together. By default one per training
+            task. If there are fewer, each takes its share of the tasks in random order.
+        rollout_steps: Steps in each environment per rollout.
+        updates_per_rollout: Updates between rollouts.
+        warm_up_steps: Environment steps with uniform actions before the first update. They go on until
+            every task has some.
+        buffer_rows: The latest transitions that are kept of each task.
+        tasks_per_batch: M, over all devices together. By default every training task once. If it is a
+            multiple of their number they take equal shares, and otherwise they are drawn at random.
+        rows_per_task: Transitions per slot.
+        task_list: Which of the family's lists of tasks to use. By default its first.
+        task_count: The length of that list. By default 200, unless the list is fixed.
+        train_tasks: A count, a fraction or a list of task indices. By default all that are left.
+        val_tasks: Likewise. By default the list's own, or else a tenth.
+        test_tasks: Likewise, or `train` to score the training tasks. By default the list's own, or
+            else a fifth.
+        shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
+        task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
+    """
+
+    kind = "OffPolicyDataModule"
+
+    def __init__(
+        self,
+        family: TaskFamily | str,
+        *,
+        environments: int | None = None,
+        rollout_steps: int = 1,
+        updates_per_rollout: int = 1,
+        warm_up_steps: int = 5000,
+        buffer_rows: int = 1_000_000,
+        tasks_per_batch: int | None = None,
+        rows_per_task: int = 256,
+        task_list: str | None = None,
+        task_count: int | None = None,
+        train_tasks: int | float | list[int] | None = None,
+        val_tasks: int | float | list[int] | None = None,
+        test_tasks: int | float | list[int] | Literal["train"] | None = None,
+        shuffle_tasks: bool = True,
+        task_seed: int = 0,
+    ) -> None:
+        require_range(1, environments=environments, rollout_steps=rollout_steps, buffer_rows=buffer_rows)
+        require_range(1, updates_per_rollout=updates_per_rollout)
+        require_range(1, tasks_per_batch=tasks_per_batch, rows_per_task=rows_per_task)
+        require_range(0, warm_up_steps=warm_up_steps)
+        tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
+        self.rollout_steps, self.updates_per_rollout = rollout_steps, updates_per_rollout
+        self.warm_up_steps, self.buffer_rows, self.rows_per_task = warm_up_steps, buffer_rows, rows_per_task
+        super().__init__(family, tasks, 1, environments)
+        if self.family.discrete:
+            raise InputError(
+                f"Off-policy methods need continuous actions, and {self.family.name} has none. Use an on-policy one."
+            )
+        train = torch.tensor(self.split["train"])
+        self._train, self.tasks_per_batch = train, tasks_per_batch or len(train)
+        self.spec = replace(self.spec, train_tasks=tuple(map(tuple, self.tasks[train].tolist())))
+        turns = math.ceil(len(train) / self.environments)
+        self._choices = train[torch.arange(turns * self.environments).view(turns, -1).T % len(train)]
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._buffer = ReplayBuffer(Shape(*self.spec.sizes), len(self.split["train"]), self.buffer_rows)
+        self._filled = False
+
+    def setup(self, stage: str | None = None) -> None:
+        super().setup(stage)
+        self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
+
+    # Collecting
+
+    def train_dataloader(self) -> Updates:
+        assert self.trainer is not None
+        method = self.trainer.lightning_module
+        return Updates(self.trainer, lambda step: self.training_batch(method, step))
+
+    def training_batch(self, method: Any, step: int) -> TensorDict:
+        """This rank's slots of one update's batch, after any rollout that is due."""
+        due = step % self.updates_per_rollout == 0
+        if due or not self._filled:
+            workers = self._workers(method, self._choices)
+            self._parameters = workers.tasks[self._train]
+            # A buffer that was lost is refilled by the trained policy.
+            self._fill(workers if step else replace(workers, agent=Uniform(self.family, method.device)), method.seed)
+            if due:
+                self._collect(workers, method.seed, self.rollout_steps)
+        return self._draw(method, step)
+
+    def _fill(self, workers: Workers, seed: int) -> None:
+        if not self._filled and not self._buffer.sizes.any():
+            steps = math.ceil(self.warm_up_steps / self.environments)
+            for first in range(0, steps, _WARM_UP_STRIDE):
+                self._collect(workers, seed, min(steps - first, _WARM_UP_STRIDE))
+        while not (self._filled or self._buffer.sizes.all()):
+            if (self.diverged or 0) > _WARM_UP_STRIDE * len(self._train):
+                raise InputError(f"{self.family.name}: in some task every step diverges. Leave that task out.")
+            self._collect(workers, seed, 1)
+        self._filled = True
+
+    def _collect(self, workers: Workers, seed: int, steps: int) -> None:
+        rollout, _, _ = self._run(workers, seed, None, steps)
+        tasks = torch.searchsorted(self._train.to(workers.tasks.device), rollout["task"])
+        tasks = gather(tasks.where(~rollout["diverged"], -1) if "diverged" in rollout else tasks).flatten()
+        self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
+
+    def _draw(self, method: Any, step: int) -> TensorDict:
+        count, slots, device = len(self._train), self.tasks_per_batch, method.device
+        tasks: Tensor = torch.arange(slots, device=device) % count
+        if slots % count:
+            tasks = Stream(method.seed, "tasks", step, device=device).integers(tasks.new_full([1], count), slots)[0]
+        share = own_share(slots)
+        tasks, stream = tasks[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))
+        batch: dict[str, Any] = {"transitions": self._buffer.sample(tasks, self.rows_per_task, stream)}
+        if method.privilege == "task":
+            batch["task_parameters"] = self._parameters[tasks]
+        return TensorDict(batch, batch_size=[len(tasks)])
+
+    # Checkpoints
+
+    def _pack(self) -> dict[str, Any]:
+        return super()._pack() | {BUFFER: self._buffer.state_dict()}
+
+    def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
+        super()._unpack(state, method, workers)
+        if BUFFER in state:
+            self._buffer.load_state_dict(state[BUFFER], workers.tasks)
+        else:
+            warn_of_lost_buffer()

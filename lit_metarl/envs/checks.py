@@ -1,0 +1,68 @@
+"""Tries a family out before anything is learned from it. Shapes: N tasks, P task parameters, T steps."""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.random import Stream
+
+_TASKS_TRIED = 7
+
+
+def random_actions(family: TaskFamily, like: Tensor, stream: Stream) -> Tensor:
+    """(N, A), uniform, with the length, type and device of `like`."""
+    drawn = stream.uniform(like.new_empty(len(like), family.action_size))
+    if family.discrete:
+        return torch.zeros_like(drawn).scatter(1, drawn.argmax(dim=1, keepdim=True), 1)
+    return 2 * drawn - 1
+
+
+def check_family(family: TaskFamily, tasks: Tensor) -> None:
+    """Refuse a family that gives wrong shapes or NaN, or that does the same in all of the (any, P) tasks."""
+    distinct = tasks.unique(dim=0)
+    if len(distinct) == 1 < len(tasks):
+        raise InputError(f"{family.name}: its {len(tasks)} tasks are all the same. Make them differ, or keep one.")
+    tasks = distinct[torch.linspace(0, len(distinct) - 1, _TASKS_TRIED).long().unique()].float()
+    count, size = len(tasks), family.observation_size
+    # Every task gets the same start and actions.
+    alike = Stream(0, "check", share=(torch.zeros(count, dtype=torch.long), 1))
+    _require(family, "reset", {"observation": family.reset(tasks, alike)}, {"observation": (count, size)})
+    shapes = dict.fromkeys(["reward", "terminated", "truncated", *["success"] * family.has_success], (count,))
+    for _ in range(family.horizon):
+        step = dict(family.step(random_actions(family, tasks, alike)).items())
+        _require(family, "step", step, shapes | {"next_observation": (count, size)})
+        ended = step["terminated"] | step["truncated"]
+        seen = torch.column_stack([step["next_observation"], step["reward"], ended])
+        if count == 1 or not family.check_tasks or (seen != seen[0]).any():
+            return
+        if ended.all():
+            break
+    raise InputError(
+        f"{family.name}: ignores its task. From one start and with the same actions, {count} tasks gave the same "
+        "observations and rewards. Let the task reach it, or if its reward is sparse, turn check_tasks off."
+    )
+
+
+def _require(family: TaskFamily, method: str, given: dict[str, object], shapes: dict[str, tuple[int, ...]]) -> None:
+    for key, shape in shapes.items():
+        value, wanted = given.get(key), torch.bool if key in ("terminated", "truncated", "success") else torch.float32
+        found = (tuple(value.shape), value.dtype) if isinstance(value, Tensor) else type(value).__name__
+        if found != (shape, wanted):
+            raise InputError(
+                f"{family.name}: `{method}` gave {key} of the wrong shape or type, {found}. "
+                f"For float32 tasks it must be a tensor of {(shape, wanted)}."
+            )
+        assert isinstance(value, Tensor)
+        if not value.isfinite().all():
+            raise InputError(f"{family.name}: `{method}` gave {key} with NaN or infinity. Keep it finite.")
+
+
+def check_finite(family: TaskFamily, steps: TensorDict) -> None:
+    """Blame the family for NaN in masked (N, T) steps, unless an action had it first."""
+    finite = steps["next_observation"].isfinite().all(dim=-1) & steps["reward"].isfinite()
+    spoiled = steps["mask"] & ~finite
+    first = spoiled & (spoiled.cumsum(dim=1) == 1)
+    if (first & steps["action"].isfinite().all(dim=-1)).any():
+        raise InputError(f"{family.name}: `step` gave an observation or reward with NaN or infinity. Keep them finite.")

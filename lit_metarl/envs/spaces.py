@@ -1,0 +1,98 @@
+"""Between our vectors and a Gymnasium environment's observations, actions and tasks. `name` is for messages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lit_metarl.runtime.errors import InputError
+
+MAX_OBSERVATION_SIZE = 10_000
+
+
+def _is_vector(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return all(map(_is_vector, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def observation_size(name: str, space: spaces.Space) -> int:
+    if not _is_vector(space) or spaces.flatdim(space) > MAX_OBSERVATION_SIZE:
+        raise InputError(
+            f"{name}: its observation space {space} is not supported. "
+            f"Use Box and discrete spaces, or a Dict or Tuple of them, with up to {MAX_OBSERVATION_SIZE:,} entries."
+        )
+    return spaces.flatdim(space)
+
+
+def flatten(name: str, space: spaces.Space, observation: Any) -> np.ndarray:
+    vector = np.asarray(spaces.flatten(space, observation))
+    if len(vector) != spaces.flatdim(space):
+        raise InputError(
+            f"{name}: returned an observation of the wrong shape, with {len(vector)} entries where its space "
+            f"has {spaces.flatdim(space)}. Make them agree."
+        )
+    if not np.isfinite(vector).all():
+        raise InputError(f"{name}: returned an observation with NaN or infinity. Keep it finite.")
+    return vector
+
+
+def action_size(name: str, space: spaces.Space) -> tuple[int, bool]:
+    """The size of our action, and whether it is one-hot."""
+    bounded = isinstance(space, spaces.Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating)
+    if not (bounded or isinstance(space, spaces.Discrete)):
+        raise InputError(
+            f"{name}: its action space {space} is not supported. Use Discrete, or a Box of floats with finite bounds."
+        )
+    return spaces.flatdim(space), not bounded
+
+
+def action(space: Any, vector: np.ndarray) -> Any:
+    """From one-hot, or from [-1, 1] to a Box's bounds."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start + vector.argmax())
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    return ((high + low + vector.reshape(space.shape) * (high - low)) / 2).clip(low, high).astype(space.dtype)
+
+
+class TaskLayout:
+    """Packs tasks like the `examples` into vectors, and unpacks them. A dict's entries lie in the first one's order.
+
+    Args:
+        keep_integers: Unpack an entry as integers, if it is that in every example. It may be an index.
+    """
+
+    def __init__(self, name: str, examples: Sequence[Any], *, keep_integers: bool) -> None:
+        self._name = name
+        try:
+            self.example = examples[0]
+            self._columns = [np.array(column) for column in zip(*map(self._entries, examples), strict=True)]
+            if not self._columns or any(column.dtype.kind not in "fiub" for column in self._columns):
+                raise ValueError
+        except (IndexError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{name}: its tasks are {str(examples)[:200]}. "
+                "Make each a number, a list of numbers or a dict of those, all of one shape."
+            ) from None
+        if not keep_integers:
+            self._columns = [column.astype(np.float64) for column in self._columns]
+
+    def _entries(self, task: Any) -> list[Any]:
+        if not isinstance(self.example, Mapping):
+            return [task]
+        if len(task) != len(self.example):
+            raise KeyError
+        return [task[key] for key in self.example]
+
+    def vectors(self, tasks: Sequence[Any]) -> np.ndarray:
+        """(tasks, P)."""
+        return np.array([np.concatenate([np.ravel(entry) for entry in self._entries(task)]) for task in tasks], float)
+
+    def task(self, vector: np.ndarray) -> Any:
+        entries = []
+        for column in self._columns:
+            own, vector = np.split(vector, [column[0].size])
+            entry = own.reshape(column.shape[1:]).astype(column.dtype)
+            entries.append(entry if entry.ndim else entry.item())
+        return dict(zip(self.example, entries, strict=True)) if isinstance(self.example, Mapping) else entries[0]

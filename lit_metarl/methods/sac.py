@@ -1,0 +1,101 @@
+"""Soft actor-critic in one task, or as an oracle in many. It is also the behaviour policy of `collect`.
+
+Shapes: M slots or environments, K training tasks, P task parameters.
+"""
+
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Belief, Memoryless, Spec
+from lit_metarl.learners.base import Metrics, Trainable
+from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.methods.base import Method
+from lit_metarl.nn.normalisers import RunningMoments
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.random import Stream
+
+_OBSERVATION_BOUND = 10
+
+
+class SAC(Memoryless, Method):
+    """SAC. With several tasks it is an oracle: it is told the true task, in training and in testing.
+
+    Args:
+        learner: The policy and its critics. By default `SoftActorCritic()`.
+        per_task: Train networks of their own for each task, side by side. In a task that it has not trained
+            on, those of the nearest one act. Otherwise one set of networks is conditioned on the task.
+        standardise: Standardise observations by the running moments of the batches. All tasks share them.
+    """
+
+    data_kind = "OffPolicyDataModule"
+    privilege = "task"
+    tasks: Tensor
+    task_mean: Tensor
+    task_spread: Tensor
+
+    def __init__(
+        self, *, learner: SoftActorCritic | None = None, per_task: bool = False, standardise: bool = True
+    ) -> None:
+        super().__init__()
+        self.learner = self.settings["learner"] = learner or SoftActorCritic()
+        self.per_task, self.standardise = per_task, standardise
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        trainer: Any = self.trainer
+        if self.per_task and (slots := trainer.datamodule.tasks_per_batch) % len(self.tasks):
+            raise InputError(
+                f"tasks_per_batch is {slots}, but with per_task each of the {len(self.tasks)} tasks needs its share "
+                "of every batch. Leave it out."
+            )
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        tasks = torch.tensor(spec.train_tasks)
+        spread, mean = torch.std_mean(tasks, dim=0, correction=0)
+        self.register_buffer("task_mean", mean)
+        self.register_buffer("task_spread", spread.where((tasks != tasks[0]).any(dim=0), torch.inf))
+        self.register_buffer("tasks", (tasks - mean) / self.task_spread)
+        self.moments = RunningMoments(spec.observation_size) if self.standardise else None
+        self.learner.build(spec, spec.task_size, len(tasks) if self.per_task else 1)
+
+    def trainables(self) -> dict[str, Trainable]:
+        return self.learner.trainables()
+
+    def _latent(self, tasks: Tensor) -> Tensor:
+        """(M, P) -> those standardised, or the (M, 1) index of the nearest training task."""
+        tasks = (tasks - self.task_mean) / self.task_spread
+        if self.per_task and len(self.tasks) > 1:
+            return (tasks[:, None] - self.tasks).square().sum(dim=-1).argmin(dim=1, keepdim=True)
+        return tasks
+
+    def _seen(self, observation: Tensor) -> Tensor:
+        if self.moments is None:
+            return observation
+        return self.moments(observation).clamp(-_OBSERVATION_BOUND, _OBSERVATION_BOUND)
+
+    # The update
+
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        batch = batch.copy()
+        rows = batch["transitions"]
+        if self.moments is not None:
+            self.moments.update(rows["observation"])
+        rows.update({key: self._seen(rows[key]) for key in ("observation", "next_observation")})
+        return self.learner.update(batch, self._latent(batch["task_parameters"]), stream, self.descend)
+
+    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        return {}
+
+    # Acting
+
+    def prior(self, count: int) -> Belief:
+        return TensorDict({"latent": self.task_mean.expand(count, -1)}, batch_size=[count])
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        action = self.learner.act(self._seen(observation), self._latent(belief["latent"]), greedy=greedy, stream=stream)
+        return TensorDict({"action": action, "latent": belief["latent"]}, batch_size=[len(action)])

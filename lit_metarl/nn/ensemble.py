@@ -1,0 +1,36 @@
+"""Many ReLU networks as one batched product. Shapes: M slots, B rows per slot, C copies."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class Ensemble(nn.Module):
+    """`members` × `copies` networks of the given layer sizes. A slot's rows go through all copies of one member."""
+
+    def __init__(self, sizes: Sequence[int], members: int, copies: int = 1) -> None:
+        super().__init__()
+
+        def drawn(inputs: int, *shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(members, copies, *shape).uniform_(-(inputs**-0.5), inputs**-0.5))
+
+        self.weights = nn.ParameterList(drawn(inputs, inputs, outputs) for inputs, outputs in pairwise(sizes))
+        self.biases = nn.ParameterList(drawn(inputs, 1, outputs) for inputs, outputs in pairwise(sizes))
+        self.copies = copies
+
+    def forward(self, inputs: Tensor, members: Tensor | None, *, frozen: bool = False) -> Tensor:
+        """(M, B, any) and each slot's (M,) member, or None if there is only one -> (C, M, B, any).
+
+        If `frozen`, gradients reach only the inputs.
+        """
+        groups = inputs.flatten(end_dim=1)[None] if members is None else inputs
+        hidden = groups[:, None].expand(-1, self.copies, -1, -1).flatten(end_dim=1)
+        for index, layer in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
+            parts = (part.detach() if frozen else part for part in layer)
+            weight, bias = (
+                part[0] if members is None else part.index_select(0, members).flatten(0, 1) for part in parts
+            )
+            hidden = torch.baddbmm(bias, hidden.relu_() if index else hidden, weight)
+        return hidden.unflatten(0, (-1, self.copies)).transpose(0, 1).reshape(self.copies, *inputs.shape[:2], -1)

@@ -1,0 +1,72 @@
+"""Trains the behaviour policy of `collect`. It is an ordinary run of SAC, so it resumes as any other does."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Trainer, seed_everything
+
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, resume_point, standard_callbacks
+from lit_metarl.data.off_policy import OffPolicyDataModule
+from lit_metarl.envs.family import TaskFamily
+from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.methods.sac import SAC
+from lit_metarl.runtime.errors import InputError, listing, require_range
+from lit_metarl.runtime.runs import CHECKPOINTS
+from lit_metarl.runtime.settings import Part, class_path, rebuild
+
+
+def train_behaviour(
+    family: TaskFamily,
+    run: Path,
+    *,
+    task_list: str,
+    task_count: int,
+    per_task: bool,
+    updates: int,
+    stages: int,
+    learner: Mapping[str, Any],
+    replay: Mapping[str, Any],
+    seed: int,
+) -> list[Path]:
+    """Start, continue or find the run, and return the checkpoint of each stage. Every task is trained on."""
+    require_range(1, updates=updates, stages=stages)
+    require_range(0, 2**32 - 1, seed=seed)
+    if updates % stages:
+        raise InputError(f"updates is {updates}, which {stages} stages cannot share equally. Make it a multiple.")
+    tasks = {"family": family, "task_list": task_list, "task_count": task_count}
+    tasks |= {"train_tasks": None, "val_tasks": 0, "test_tasks": "train"}
+    if fixed := replay.keys() & tasks.keys():
+        raise InputError(f"replay sets {listing(sorted(fixed))}, but the tasks are the dataset's. Leave that out.")
+    method = SAC(learner=_part("learner", SoftActorCritic, learner), per_task=per_task)
+    data = _part("replay", OffPolicyDataModule, {**replay, **tasks})
+
+    interval = updates // stages
+    callbacks = standard_callbacks(
+        evaluation=Evaluation(interval=interval, splits=["train"], repeats=1),
+        checkpoints=Checkpoints(interval=interval),
+        latents=Latents(interval=None),
+        plots=Plots(interval=updates),
+    )
+    trainer = Trainer(
+        max_steps=updates,
+        default_root_dir=run,
+        callbacks=callbacks,
+        devices=1,
+        logger=False,
+        log_every_n_steps=max(1, updates // 500),
+        enable_model_summary=False,
+    )
+    seed_everything(seed, verbose=False)
+    trainer.fit(method, datamodule=data, ckpt_path=resume_point(run))
+    checkpoints = [run / CHECKPOINTS / f"step-{step}.ckpt" for step in range(interval, updates + 1, interval)]
+    if missing := [path.name for path in checkpoints if not path.exists()]:
+        raise InputError(f"{run}: was trained with other stages, and lacks {listing(missing)}. Keep them, or move it.")
+    return checkpoints
+
+
+def _part(key: str, kind: type[Part], settings: Mapping[str, Any]) -> Part:
+    try:
+        return rebuild({"class_path": class_path(kind), "init_args": settings}, kind)
+    except TypeError as error:
+        raise InputError(f"{key}: a setting has the wrong type ({error}). See {kind.__name__}'s arguments.") from None

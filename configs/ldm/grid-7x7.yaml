@@ -9,19 +9,17 @@ model:
           class_path: lit_metarl.nn.TrialEncoder
           init_args:
             sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 32}}
-            latent_size: 16
+            latent_size: 4
             action_embedding: 0
             observation_embedding: 16
             reward_embedding: 8
-        reward_decoder:
-          class_path: lit_metarl.nn.RewardDecoder
-          init_args: {observation_embedding: null, action_embedding: 0, previous_observation: false}
+        reward_decoder: {class_path: lit_metarl.nn.GoalDecoder}
         kl_weight: 0.1
         prefixes: 8
         decoded_steps: 32
         decode: past
         trials_per_batch: 16
-        batches: 6
+        batches: 4
         learning_rate: 0.01
         decay_updates: 1000
         max_gradient_norm: 50
@@ -50,8 +48,11 @@ model:
         clip_value: false
         time_limit: terminal
         minibatch_of: environments
-        entropy_weight: 0.1
-    mixture_workers: 80
+        minibatches: 8
+        gae_lambda: 0.8
+        entropy_weight: 0.15
+    mixture_workers: 88
+    mixture_of: finished
     mixture_size: 2
 data:
   class_path: lit_metarl.data.OnPolicyDataModule

@@ -23,7 +23,7 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 600
+        decay_updates: 400
         clip: 0.2
         clip_value: false
         time_limit: terminal
@@ -38,9 +38,9 @@ data:
     episodes: 4
     environments: 128
 trainer:
-  max_steps: 600
+  max_steps: 400
 evaluation:
   interval: 50
   repeats: 1
 plots:
-  interval: 300
+  interval: 200

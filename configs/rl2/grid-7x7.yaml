@@ -27,7 +27,9 @@ model:
         clip_value: false
         time_limit: terminal
         minibatch_of: environments
-        entropy_weight: 0.1
+        minibatches: 8
+        gae_lambda: 0.8
+        entropy_weight: 0.15
     rectify: false
 data:
   class_path: lit_metarl.data.OnPolicyDataModule

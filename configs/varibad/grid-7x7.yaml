@@ -9,18 +9,16 @@ model:
           class_path: lit_metarl.nn.TrialEncoder
           init_args:
             sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 32}}
-            latent_size: 16
+            latent_size: 4
             action_embedding: 0
             observation_embedding: 16
             reward_embedding: 8
-        reward_decoder:
-          class_path: lit_metarl.nn.RewardDecoder
-          init_args: {observation_embedding: null, action_embedding: 0, previous_observation: false}
+        reward_decoder: {class_path: lit_metarl.nn.GoalDecoder}
         kl_weight: 0.1
         prefixes: 8
         decoded_steps: 32
         trials_per_batch: 16
-        batches: 6
+        batches: 4
         learning_rate: 0.01
         decay_updates: 1000
         max_gradient_norm: 50
@@ -41,7 +39,9 @@ model:
         clip: 0.2
         clip_value: false
         time_limit: terminal
-        entropy_weight: 0.1
+        minibatches: 8
+        gae_lambda: 0.8
+        entropy_weight: 0.15
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:

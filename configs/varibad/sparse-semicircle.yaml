@@ -20,9 +20,9 @@ model:
         prefixes: 16
         decoded_steps: 32
         trials_per_batch: 16
-        batches: 8
-        learning_rate: 7e-3
-        decay_updates: 600
+        batches: 6
+        learning_rate: 4e-3
+        decay_updates: 400
         max_gradient_norm: 10
     policy:
       class_path: lit_metarl.nn.ActorCritic
@@ -31,29 +31,31 @@ model:
         observation_embedding: 32
         latent_embedding: 32
         activation: relu
+        squash: mean
+        initial_std: 0.6
         clock: true
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 2e-3
-        decay_updates: 600
+        decay_updates: 400
         clip: 0.2
         clip_value: false
         time_limit: terminal
-        minibatches: 8
+        minibatches: 16
         discount: 0.98
+        entropy_weight: 0.003
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:
     family: sparse-semicircle
     episodes: 3
-    environments: 256
-    rollout_steps: 100
+    environments: 128
     buffer_trials: 2000
 trainer:
-  max_steps: 600
+  max_steps: 400
 evaluation:
   interval: 25
   repeats: 1
 plots:
-  interval: 300
+  interval: 200

@@ -1,0 +1,15 @@
+# Our settings. docs/mujoco.md says which have been run at length.
+family: cheetah-vel
+task_count: 50
+episodes: 20
+learner:
+  learning_rate: 0.001
+  decay_updates: 100000
+  discount: 0.95
+  target_rate: 0.01
+  temperature: 0.1
+replay:
+  rollout_steps: 2
+  updates_per_rollout: 16
+  warm_up_steps: 20000
+  rows_per_task: 6

@@ -1,0 +1,41 @@
+# Our settings. docs/mujoco.md says which have been run at length.
+model:
+  class_path: lit_metarl.methods.FOCAL
+  init_args:
+    encoder:
+      class_path: lit_metarl.nn.MeanEncoder
+      init_args: {latent_size: 16, hidden_sizes: [128, 128], initialisation: fan_in}
+    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
+    encoder_learning_rate: 0.001
+    encoder_updates: 3000
+    next_observation_in_context: true
+    learner:
+      class_path: lit_metarl.learners.BRAC
+      init_args:
+        hidden_sizes: [256, 256]
+        initialisation: fan_in
+        learning_rate: 0.001
+        decay_updates: 40000
+        discount: 0.97
+        reward_scale: 1
+        temperature: 0.003
+        target_rate: 0.02
+        output_penalty: !!float '1e-05'
+        cloning_weight: 10
+data:
+  class_path: lit_metarl.data.OfflineDataModule
+  init_args:
+    data_dir: data/walker-params
+    family: walker-params
+    task_list: csro
+    task_count: 40
+    steps: last
+    standardise: [observations, rewards]
+    rows_per_task: 16
+    context_size: 64
+trainer:
+  max_steps: 40000
+evaluation:
+  interval: 4000
+  repeats: 1
+  episodes: 1

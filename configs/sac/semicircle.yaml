@@ -1,0 +1,29 @@
+# Our settings. An oracle: it is told the goal.
+model:
+  class_path: lit_metarl.methods.SAC
+  init_args:
+    learner:
+      class_path: lit_metarl.learners.SoftActorCritic
+      init_args:
+        hidden_sizes: [64, 64]
+        learning_rate: 0.005
+        decay_updates: 3000
+        discount: 0.8
+        target_rate: 0.05
+        temperature: 0.02
+data:
+  class_path: lit_metarl.data.OffPolicyDataModule
+  init_args:
+    family: semicircle
+    task_count: 40
+    rollout_steps: 2
+    updates_per_rollout: 8
+    tasks_per_batch: 64
+    rows_per_task: 4
+trainer:
+  max_steps: 3000
+evaluation:
+  interval: 500
+  repeats: 1
+latents:
+  interval: null

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import pickle
 import subprocess
 import sys
@@ -18,6 +19,19 @@ REFERENCE_RATES = {1: 45, 2: REFERENCE_RATE}
 
 def command(*arguments):
     subprocess.run([sys.executable, "-m", "lit_metarl", *map(str, arguments)], check=True, capture_output=True)
+
+
+def timed_command(*arguments):
+    """How long it takes, on this process's number of threads, here and at the reference rate."""
+    import torch
+
+    threads = torch.get_num_threads()
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    rate, started = product_rate(), time.perf_counter()
+    command(*arguments)
+    seconds, rate = time.perf_counter() - started, (rate + product_rate()) / 2
+    scaled = seconds * rate / REFERENCE_RATES[threads]
+    return {"threads": threads, "seconds": round(seconds), "gflops": round(rate), "reference_seconds": round(scaled)}
 
 
 def add_result(name, row):

@@ -7,36 +7,30 @@ Runs stay in runs/benchmarks. Each `test` run of an unchanged config is added to
 
 import argparse
 import json
-import os
 import shutil
-import time
 from pathlib import Path
 
 import torch
-from common import REFERENCE_RATES, add_result, command, product_rate
+from common import REFERENCE_RATES, add_result, command, timed_command
 
 
 def run(config, seed, stage, flags):
-    folder, threads = Path("runs/benchmarks", config, str(seed)), torch.get_num_threads()
+    folder = Path("runs/benchmarks", config, str(seed))
     shutil.rmtree(folder, ignore_errors=True)
-    rate, started = product_rate(), time.perf_counter()
-    command("fit", "--config", config, "--trainer.default_root_dir", folder, "--seed_everything", seed, *flags)
-    seconds, rate = time.perf_counter() - started, (rate + product_rate()) / 2
+    times = timed_command("fit", "-c", config, "--trainer.default_root_dir", folder, "--seed_everything", seed, *flags)
     command(stage, "--ckpt_path", folder / "checkpoints/best.ckpt")
     report = json.loads((folder / f"{stage}.json").read_text())
     frames = torch.load(folder / "checkpoints/last.ckpt", weights_only=True)["OnPolicyDataModule"]["env_steps"]
     split = "test" if stage == "test" else "val"
-    scores = {name: report["metrics"][f"online/{split}/{name}"] for name in ("trial_return", "return", "oracle_return")}
+    names = ("trial_return", "return", "oracle_return")
+    scores = {name: report["metrics"].get(f"online/{split}/{name}") for name in names}
     return {
         "config": config,
         "seed": seed,
-        **{name: round(score, 3) for name, score in scores.items()},
+        **{name: score and round(score, 3) for name, score in scores.items()},
         "best_step": report["step"],
         "frames": frames,
-        "threads": threads,
-        "seconds": round(seconds),
-        "gflops": round(rate),
-        "reference_seconds": round(seconds * rate / REFERENCE_RATES[threads]),
+        **times,
     }
 
 
@@ -48,7 +42,6 @@ def main():
     parser.add_argument("--stage", default="test", choices=["validate", "test"])
     options, flags = parser.parse_known_args()
     torch.set_num_threads(options.threads)
-    os.environ["OMP_NUM_THREADS"] = str(options.threads)
     for config in options.configs:
         for seed in options.seeds:
             print(row := run(config, seed, options.stage, flags), flush=True)

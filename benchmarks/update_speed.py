@@ -1,6 +1,8 @@
 """Seconds per update of a config, beside this machine's matrix-product rate at the same moments.
 
-python benchmarks/update_speed.py [focal/sparse-point-robot-paper]
+python benchmarks/update_speed.py [focal/sparse-point-robot-paper [DATASET]]
+
+Without a dataset, the family's scripted controller writes one.
 """
 
 import statistics
@@ -9,7 +11,7 @@ import time
 from tempfile import TemporaryDirectory
 
 import torch
-from common import REFERENCE_RATE, product_rate
+from common import REFERENCE_RATES, product_rate
 from pytorch_lightning import Callback, Trainer
 
 from lit_metarl.cli.configs import read_config
@@ -30,15 +32,16 @@ class Stopwatch(Callback):
         self.started = time.perf_counter()
 
 
-def main(name="focal/sparse-point-robot-paper"):
+def main(name="focal/sparse-point-robot-paper", dataset=None):
     config, stopwatch = read_config(name), Stopwatch()
     with TemporaryDirectory() as folder:
         data = config["data"]["init_args"]
-        data["data_dir"] = collect(data["family"], f"{folder}/data", qualities=["expert"])
+        data["data_dir"] = dataset or collect(data["family"], f"{folder}/data", qualities=["expert"])
         data["cache_dir"] = f"{folder}/cache"
         trainer = Trainer(max_steps=85, callbacks=[stopwatch], accelerator="cpu", barebones=True)
         trainer.fit(rebuild(config["model"], Configurable), datamodule=rebuild(config["data"], Configurable))
-    scaled = [seconds * rate / REFERENCE_RATE for seconds, rate in zip(stopwatch.seconds, stopwatch.rates, strict=True)]
+    reference = REFERENCE_RATES[torch.get_num_threads()]
+    scaled = [seconds * rate / reference for seconds, rate in zip(stopwatch.seconds, stopwatch.rates, strict=True)]
     print(f"{name}: {len(scaled)} updates on {torch.get_num_threads()} threads; median (quartiles)")
     for label, values in (("s", stopwatch.seconds), ("GFLOP/s", stopwatch.rates), ("s at the reference rate", scaled)):
         low, middle, high = statistics.quantiles(values)

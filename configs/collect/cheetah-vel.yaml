@@ -2,14 +2,16 @@
 family: cheetah-vel
 task_count: 50
 episodes: 20
+updates: 70000
 learner:
-  learning_rate: 0.001
-  decay_updates: 100000
+  hidden_sizes: [128, 128]
+  learning_rate: 0.002
+  decay_updates: 70000
   discount: 0.95
   target_rate: 0.01
   temperature: 0.1
 replay:
-  rollout_steps: 2
+  rollout_steps: 3
   updates_per_rollout: 16
   warm_up_steps: 20000
   rows_per_task: 6

@@ -82,7 +82,7 @@ def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> lis
     """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
     joined: list[str] = []
     for flag in flags:
-        if joined and re.fullmatch(r"--[^=]+", joined[-1]) and not flag.startswith("-"):
+        if joined and re.fullmatch(r"--(?!ckpt_path)[^=]+", joined[-1]) and not flag.startswith("-"):
             joined[-1] += f"={flag}"
         else:
             joined.append(flag)

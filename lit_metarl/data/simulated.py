@@ -152,7 +152,7 @@ class SimulatedDataModule(TaskDataModule):
     def _pack(self) -> dict[str, Any]:
         state: dict[str, Any] = {"env_steps": self.env_steps, "rollouts": self._rollouts, "diverged": self.diverged}
         if self._state is not None:
-            state["workers"] = gather_rows(self._state.copy().set("family", self._running.state)).to_dict()
+            state["workers"] = gather_rows(self._state.copy().update({"family": self._running.state})).to_dict()
         return state
 
     def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:

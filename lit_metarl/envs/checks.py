@@ -31,7 +31,7 @@ def check_family(family: TaskFamily, tasks: Tensor) -> None:
     _require(family, "reset", {"observation": family.reset(tasks, alike)}, {"observation": (count, size)})
     shapes = dict.fromkeys(["reward", "terminated", "truncated", *["success"] * family.has_success], (count,))
     for _ in range(family.horizon):
-        step = dict(family.step(random_actions(family, tasks, alike)).items())
+        step = family.step(random_actions(family, tasks, alike)).to_dict()
         _require(family, "step", step, shapes | {"next_observation": (count, size)})
         ended = step["terminated"] | step["truncated"]
         seen = torch.column_stack([step["next_observation"], step["reward"], ended])

@@ -69,7 +69,7 @@ class GymnasiumFamily(TaskFamily):
         with self._calling():
             self._list_tasks(tasks, task_bounds)
             first = self._with_task(None, self.task_list(count=1)[0].numpy())
-            horizon = horizon or (first.spec and first.spec.max_episode_steps)
+            horizon = horizon or getattr(first.spec, "max_episode_steps", None)
             if horizon is None:
                 raise InputError(f"{env}: has no time limit. Set horizon.")
             super().__init__(horizon)
@@ -117,7 +117,7 @@ class GymnasiumFamily(TaskFamily):
         if self._sampler is not None:
             self.task_lists = {"own": lambda count: layout.vectors(self._sample(count))}
         else:
-            self.task_lists = {"own": uniform(0, *given, self.task_size) if bounds else fixed(given)}
+            self.task_lists = {"own": uniform(0, given[0], given[1], self.task_size) if bounds else fixed(given)}
 
     def _sample(self, count: int) -> list[Any]:
         with self._calling():
@@ -201,7 +201,7 @@ class GymnasiumFamily(TaskFamily):
             raise TrainingDiverged("An action turned NaN. Lower the learning rate, and resume or start again.")
         actions, results = host(action), np.zeros((len(action), 4))
         with self._calling():
-            for index in np.flatnonzero(self._running):
+            for index in np.flatnonzero(self._running).tolist():
                 results[index] = self._step(index, actions[index])
         reward, *flags = torch.from_numpy(results).to(self._like).unbind(dim=1)
         outcome = {"next_observation": torch.tensor(self._observation).to(self._like), "reward": reward}
@@ -212,14 +212,14 @@ class GymnasiumFamily(TaskFamily):
         env, step = self._instances[index], self._steps[index]
         assert env is not None
         _seed_globally(self._seeds[index] + step + 1)
-        observation, reward, terminated, truncated, info = env.step(spaces.action(env.action_space, action))
-        if np.size(reward) != 1 or not np.isfinite(reward):
+        observation, paid, terminated, truncated, info = env.step(spaces.action(env.action_space, action))
+        if (reward := np.asarray(paid)).size != 1 or not np.isfinite(reward):
             raise InputError(f"{self.name}: returned the reward {reward}. It must be one finite number.")
         self._see(index, env, observation)
         self._actions[index, step], self._steps[index] = action, step + 1
         truncated = truncated or step + 1 >= self.horizon
         self._running[index] = not (terminated or truncated)
-        return np.asarray(reward).item(), terminated, truncated, any(info.get(key) for key in _SUCCESS)
+        return reward.item(), terminated, truncated, any(info.get(key) for key in _SUCCESS)
 
     # Saving
 

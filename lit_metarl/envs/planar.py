@@ -84,7 +84,7 @@ class CheetahVel(_Cheetah):
 
     def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
         super().draw(axes, tasks, episodes, colours)
-        axes.hlines(tasks[:, 0].numpy(), 0, self.horizon, colors=colours, linestyles=":")
+        axes.hlines(tasks[:, 0].numpy(), 0, self.horizon, colors=colours.tolist(), linestyles=":")
 
 
 class CheetahDir(_Cheetah):
@@ -122,7 +122,7 @@ class _RandomBody(_Planar):
 
     def _recover(self, observation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         unclipped = (abs(observation[:, self.model.nq - 1 :]) < 0.999 * _FASTEST_OBSERVED).all(axis=1)
-        return np.pad(observation, [(0, 0), (1, 0)]), unclipped
+        return np.pad(observation, [(0, 0), (1, 0)]), np.asarray(unclipped)
 
     def _reward(self, velocity: np.ndarray, control: np.ndarray) -> np.ndarray:
         return velocity[:, 0] + 1 - 0.001 * np.square(control).sum(axis=1)

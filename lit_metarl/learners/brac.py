@@ -132,7 +132,7 @@ class BRAC(Learner):
 
     def _propose(self, observation: Tensor, latent: Tensor, stream: Stream) -> _Proposal:
         policy = TanhGaussian.from_output(self.actor(observation, latent))
-        return _Proposal(policy, *policy.sample(stream.normal(policy.mean)))
+        return _Proposal(policy, *policy.sample_floored(stream.normal(policy.mean)))
 
     def _lower_q(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
         first, second = (critic(observation, action, latent, frozen=True) for critic in self.critics)

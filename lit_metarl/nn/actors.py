@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from torch import Tensor
+from torch.nn.functional import softplus
 
 
 class TanhGaussian(NamedTuple):
@@ -23,6 +24,15 @@ class TanhGaussian(NamedTuple):
 
     def sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action (..., A) from standard normal noise, and its log density (...)."""
-        action = self.mean.addcmul(self.log_std.exp(), noise).tanh()
-        gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_std
+        drawn, gaussian = self._draw(noise)
+        return drawn.tanh(), (gaussian - 2 * (math.log(2) - drawn - softplus(-2 * drawn))).sum(dim=-1)
+
+    def sample_floored(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """As FOCAL's code has it: tanh's slope is floored, so the entropy stops pulling back a saturated action."""
+        drawn, gaussian = self._draw(noise)
+        action = drawn.tanh()
         return action, (gaussian - (1 - action.square() + 1e-6).log()).sum(dim=-1)
+
+    def _draw(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_std
+        return self.mean.addcmul(self.log_std.exp(), noise), gaussian

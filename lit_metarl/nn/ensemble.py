@@ -30,7 +30,7 @@ class Ensemble(nn.Module):
         for index, layer in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
             parts = (part.detach() if frozen else part for part in layer)
             weight, bias = (
-                part[0] if members is None else part.index_select(0, members).flatten(0, 1) for part in parts
+                (part if members is None else part.index_select(0, members)).flatten(0, 1) for part in parts
             )
             hidden = torch.baddbmm(bias, hidden.relu_() if index else hidden, weight)
         return hidden.unflatten(0, (-1, self.copies)).transpose(0, 1).reshape(self.copies, *inputs.shape[:2], -1)

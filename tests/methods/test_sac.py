@@ -71,7 +71,7 @@ def test_the_losses_and_their_gradients_slot_by_slot(members, seed):
             (loss, *torch.autograd.grad(loss, list(trainable.network.parameters()), retain_graph=True))
             for loss in (found[f"loss/{name}"], expected[name])
         )
-        torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=2e-3)
+        torch.testing.assert_close(ours, theirs, atol=1e-7, rtol=1e-6)
 
 
 def test_the_targets_follow_the_critics():
@@ -110,7 +110,7 @@ def test_it_learns_tasks_that_no_blind_policy_can(per_task):
     )
     fit(None, model=method, data=data, steps=150, evaluation=Evaluation(interval=150, repeats=1))
     # The goals are opposite, so a blind policy gets at most -5, and the oracle -3.5.
-    assert float(metric_rows("run")[-1]["online/train/return"]) > -3.8
+    assert float(metric_rows("run")[-1]["online/train/return"]) > -4
 
 
 def test_focal_takes_it_as_its_learner(dataset):

@@ -9,10 +9,17 @@ from lit_metarl.nn.mlp import MLP
 def test_the_log_density_is_torchs_own():
     torch.manual_seed(0)
     policy = TanhGaussian.from_output(torch.randn(50, 6).double() / 2)
-    action, log_density = policy.sample(torch.randn(50, 3).double() / 2)
+    action, log_density = policy.sample(noise := torch.randn(50, 3).double() / 2)
     normal = distributions.Normal(policy.mean, policy.log_std.exp())
     expected = distributions.TransformedDistribution(normal, distributions.TanhTransform()).log_prob(action)
-    torch.testing.assert_close(log_density, expected.sum(dim=-1), rtol=0, atol=1e-3)
+    torch.testing.assert_close(log_density, expected.sum(dim=-1))
+    torch.testing.assert_close(policy.sample_floored(noise), (action, log_density), rtol=0, atol=1e-3)
+
+
+def test_the_entropy_pulls_back_a_saturated_action():
+    mean = torch.tensor([20.0], requires_grad=True)
+    TanhGaussian(mean, torch.zeros(1)).sample(torch.zeros(1))[1].backward()
+    assert mean.grad.tolist() == [2]
 
 
 def test_log_std_is_clamped():

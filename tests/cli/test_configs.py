@@ -58,8 +58,9 @@ def short(family):
 
 def fit_and_test(name, flags):
     family = short(read_config(name)["data"]["init_args"]["family"])
-    quiet = "--trainer.max_steps 2 --plots.interval null --latents.interval null --evaluation.tasks 2 --evaluation.repeats 1"
-    main(["fit", "--config", name, "--data.family", family, *flags.split(), *quiet.split()])
+    flags += " --trainer.max_steps 2 --plots.interval null --latents.interval null"
+    flags += " --evaluation.tasks 2 --evaluation.repeats 1"
+    main(["fit", "--config", name, "--data.family", family, *flags.split()])
     main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
     report = json.loads(Path("runs/0/test.json").read_text())
     metrics, protocol = report["metrics"], "offline" if name.startswith("focal/") else "online"

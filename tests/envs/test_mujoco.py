@@ -175,7 +175,7 @@ def test_measures_show_the_behaviour():
     tasks = (family := HopperParams()).task_list(count=4)
     episodes = episode(family, tasks)
     scores = score(family, tasks, episodes.unsqueeze(1))
-    assert 1 < len(scores["length"].unique())
+    assert len(scores["length"].unique()) > 1
     assert scores["length"].max() < 200
     torch.testing.assert_close(scores["return"], scores["distance"] / 0.016 + scores["length"], atol=0.2, rtol=0)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributions import Bernoulli, Categorical, Normal, kl_divergence
 
-from lit_metarl.nn import CellDecoder, RewardDecoder, StateDecoder, TaskDecoder
+from lit_metarl.nn import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_grid, small_rollouts, small_vae, small_varibad
 
@@ -30,6 +30,10 @@ def embed(embeddings, name, value):
 def step_error(decoder, latent, step):
     if isinstance(decoder, CellDecoder):
         return -Bernoulli(logits=decoder.network(latent)[step["cell"]]).log_prob((step["reward"] == 1).double())
+    if isinstance(decoder, GoalDecoder):
+        distance = (torch.dist(step["next_observation"], decoder.goal(latent)) ** 2 + 1e-4).sqrt()
+        (output,) = 4 * decoder.peak - decoder.doubt(latent).clamp(min=0) - decoder.log_slope.exp() * distance
+        return reward_error(output, step)
 
     def network(*inputs):
         return decoder.network.rest(decoder.network.first(torch.cat([latent, *inputs])).relu())
@@ -42,7 +46,10 @@ def step_error(decoder, latent, step):
         inputs.append(embed(decoder.observations, "observation", step["observation"]))
     if decoder.action_embedding != 0:
         inputs.append(embed(decoder.actions, "action", step["action"]))
-    (output,) = network(*inputs)
+    return reward_error(network(*inputs)[0], step)
+
+
+def reward_error(output, step):
     if "cell" in step:
         return -Bernoulli(logits=output).log_prob((step["reward"] == 1).double())
     return (output - step["reward"]) ** 2
@@ -99,7 +106,9 @@ SWITCHES = {
     "state change": lambda: {"state_decoder": StateDecoder(difference=True, action_embedding=None)},
     "task": lambda: {"task_decoder": TaskDecoder(weight=0.5)},
     "task index": lambda: {"task_decoder": TaskDecoder(target="index")},
+    "goal": lambda: {"reward_decoder": GoalDecoder(weight=2), "prefixes": 4, "decoded_steps": 5},
     "grid": dict,
+    "grid goal": lambda: {"reward_decoder": GoalDecoder(), "decode": "past"},
     "grid cells": lambda: {"reward_decoder": CellDecoder()},
     "grid cells, some": lambda: {"reward_decoder": CellDecoder(), "prefixes": 4, "decoded_steps": 5},
 }

@@ -22,7 +22,7 @@ model:
         trials_per_batch: 16
         batches: 6
         learning_rate: 4e-3
-        decay_updates: 480
+        decay_updates: 440
         max_gradient_norm: 10
     policy:
       class_path: lit_metarl.nn.ActorCritic
@@ -32,19 +32,19 @@ model:
         latent_embedding: 32
         activation: relu
         squash: mean
-        initial_std: 0.6
+        initial_std: 0.7
         clock: true
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 2e-3
-        decay_updates: 480
+        decay_updates: 440
         clip: 0.2
         clip_value: false
         time_limit: terminal
         minibatches: 16
         discount: 0.98
-        entropy_weight: 0.003
+        entropy_weight: 0.01
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:
@@ -53,9 +53,9 @@ data:
     environments: 128
     buffer_trials: 2000
 trainer:
-  max_steps: 480
+  max_steps: 440
 evaluation:
-  interval: 24
+  interval: 20
   repeats: 1
 plots:
-  interval: 240
+  interval: 220

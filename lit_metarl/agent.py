@@ -51,6 +51,8 @@ class Spec:
     reward_levels: tuple[float, float] | None = None
     #: On a grid, each cell's chance of being the goal. Transitions then carry `cell`.
     goal_prior: tuple[float, ...] | None = None
+    #: On a grid, how a cell is observed.
+    view: str | None = None
 
     @property
     def sizes(self) -> tuple[int, int]:

@@ -37,11 +37,20 @@ def _told(agent: Agent, belief: Belief, tasks: Tensor) -> Belief:
 
 
 def _step(
-    agent: Agent, belief: Belief, family: TaskFamily, observation: Tensor, mask: Tensor, greedy: bool, stream: Stream
+    agent: Agent,
+    belief: Belief,
+    family: TaskFamily,
+    observation: Tensor,
+    mask: Tensor,
+    step: Tensor | int,
+    greedy: bool,
+    stream: Stream,
 ) -> TensorDict:
     transition = agent.act(belief, observation, greedy=greedy, stream=stream)
     transition.update(family.step(transition["action"]))
-    transition.update({"observation": observation, "mask": mask})
+    # The time limit holds even if a family forgets it.
+    truncated = transition["truncated"] | (step >= family.horizon - 1)
+    transition.update({"observation": observation, "mask": mask, "truncated": truncated})
     if agent.privilege == "posterior":
         transition["likelihood"] = family.likelihood(transition)
     return transition
@@ -62,8 +71,8 @@ def run_episode(
     observation = family.reset(tasks, starts)
     belief = agent.begin_episode(_told(agent, belief, tasks), running, stream)
     transitions = []
-    for _ in range(family.horizon):
-        transitions.append(transition := _step(agent, belief, family, observation, running, greedy, stream))
+    for step in range(family.horizon):
+        transitions.append(transition := _step(agent, belief, family, observation, running, step, greedy, stream))
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
@@ -132,7 +141,7 @@ class Workers:
         labelling = None if relabeller is None else self._recall(relabeller, history)
         transitions = []
         for index in range(steps):
-            transition = _step(agent, belief, self.family, state["observation"], everywhere, False, stream)
+            transition = _step(agent, belief, self.family, state["observation"], everywhere, state["step"], False, stream)
             if "sparse_reward" in transition:  # The dense one would give the task away.
                 transition["reward"] = transition.pop("sparse_reward")
             if relabeller is not None and labelling is not None:

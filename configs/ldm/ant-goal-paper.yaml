@@ -7,11 +7,20 @@ model:
     vae:
       class_path: lit_metarl.learners.VAE
       init_args:
-        encoder: {class_path: lit_metarl.nn.TrialEncoder, init_args: {latent_size: 10}}
+        encoder:
+          class_path: lit_metarl.nn.TrialEncoder
+          init_args:
+            sequence: {class_path: lit_metarl.nn.GRU}
+            latent_size: 10
         reward_decoder: {class_path: lit_metarl.nn.RewardDecoder, init_args: {dropout: 0.5}}
         kl_weight: 0.125
         average_over: [steps]
         batches: 2
+    encoder:
+      class_path: lit_metarl.nn.TrialEncoder
+      init_args:
+        sequence: {class_path: lit_metarl.nn.GRU}
+        latent_size: 128
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:

@@ -7,7 +7,11 @@ model:
       init_args:
         encoder:
           class_path: lit_metarl.nn.TrialEncoder
-          init_args: {latent_size: 32, action_embedding: 0, reward_embedding: 8}
+          init_args:
+            sequence: {class_path: lit_metarl.nn.GRU}
+            latent_size: 32
+            action_embedding: 0
+            reward_embedding: 8
         reward_decoder:
           class_path: lit_metarl.nn.RewardDecoder
           init_args: {hidden_sizes: [32, 32], action_embedding: 0, previous_observation: false, dropout: 0.7}
@@ -16,7 +20,11 @@ model:
         batches: 2
     encoder:
       class_path: lit_metarl.nn.TrialEncoder
-      init_args: {latent_size: 32, action_embedding: 0, reward_embedding: 8}
+      init_args:
+        sequence: {class_path: lit_metarl.nn.GRU}
+        latent_size: 32
+        action_embedding: 0
+        reward_embedding: 8
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args: {hidden_sizes: [32], observation_embedding: 0, latent_embedding: null, standardise: []}

@@ -3,6 +3,11 @@
 model:
   class_path: lit_metarl.methods.RL2
   init_args:
+    encoder:
+      class_path: lit_metarl.nn.TrialEncoder
+      init_args:
+        sequence: {class_path: lit_metarl.nn.GRU}
+        latent_size: 128
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:

@@ -6,6 +6,10 @@ model:
     vae:
       class_path: lit_metarl.learners.VAE
       init_args:
+        encoder:
+          class_path: lit_metarl.nn.TrialEncoder
+          init_args:
+            sequence: {class_path: lit_metarl.nn.GRU}
         reward_decoder:
           class_path: lit_metarl.nn.RewardDecoder
           init_args: {action_embedding: 0, previous_observation: false}

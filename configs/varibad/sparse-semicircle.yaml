@@ -44,7 +44,6 @@ model:
         time_limit: terminal
         minibatches: 16
         discount: 0.98
-        entropy_weight: 0.01
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
   init_args:

@@ -108,8 +108,8 @@ class Evaluation(Periodic):
             raise InputError(f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits.")
         if self.family is not None and _outline(self.family) != _outline(data.family):
             raise InputError(
-                f"evaluation.family {self.family.name} cannot run this data's tasks. Set data.family too, "
-                "to a family with the same observations, actions and task size."
+                f"evaluation.family {self.family.name} cannot run this data's tasks. Choose one "
+                "with the same observations, actions and task size as data.family."
             )
         if self.family is not None and data.spec.sparse and not self.family.sparse:
             raise InputError(f"evaluation.family {self.family.name} has no sparse reward. Choose one that has.")

@@ -14,6 +14,7 @@ from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.grid import Grid
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import Portion, split_or_share
 from lit_metarl.rollout import Streams, Workers
@@ -44,9 +45,13 @@ class TaskChoice:
         val, test = standard["val"], standard["test"] if self.test is None else self.test
         if self.val is not None or (self.train is not None and test == "train"):
             val = self.val or 0  # Other tasks than its own must not choose an expert's checkpoint.
-        return tasks, split_or_share(
-            len(tasks), train=self.train, val=val, test=test, shuffle=self.shuffle, seed=self.seed
-        )
+        split = split_or_share(len(tasks), train=self.train, val=val, test=test, shuffle=self.shuffle, seed=self.seed)
+        if test != "train" and isinstance(standard["test"], list) and set(standard["test"]) & set(split["train"]):
+            rank_zero_warn(
+                f"test_tasks replaces {family.name}'s own split, so tasks that it holds out will be trained on. "
+                "To score fewer of them, set evaluation.tasks instead."
+            )
+        return tasks, split
 
 
 def warn_of_lost_buffer() -> None:
@@ -80,6 +85,7 @@ class SimulatedDataModule(TaskDataModule):
             task_count=len(self.tasks),
             reward_levels=family.reward_levels,
             goal_prior=None if prior is None else tuple(prior.tolist()),
+            view=family.view if isinstance(family, Grid) else None,
         )
         # Without the defaults, so that a family can gain a setting and still resume its runs.
         usual, settings = describe(defaults(type(family))), describe(family.settings)

@@ -44,7 +44,7 @@ def cut_into_trials(
 
 
 class TrialBuffer:
-    """A ring of the latest `capacity` trials."""
+    """A ring of the latest `capacity` trials. It takes memory as they come."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._added = capacity, 0
@@ -55,8 +55,12 @@ class TrialBuffer:
 
     def add(self, trials: TensorDict) -> None:
         """Take in (any, T) trials."""
-        if self._trials is None:
-            self._trials = _blank(trials, self._capacity, trials.shape[1])
+        needed = min(self._added + len(trials), self._capacity)
+        if self._trials is None or len(self._trials) < needed:
+            grown = _blank(trials, min(2 * needed, self._capacity), trials.shape[1])
+            if self._trials is not None:
+                grown[: len(self._trials)] = self._trials
+            self._trials = grown
         places = torch.arange(self._added, self._added + len(trials)) % self._capacity
         self._trials[places[-self._capacity :]] = trials[-self._capacity :]
         self._added += len(trials)

@@ -100,11 +100,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
             with seeded_globally(self.seed, "weights"):
                 self.build(spec)
             self.spec = spec
-        elif self.spec.sizes != spec.sizes:
-            raise InputError(
-                f"The model has observation and action sizes {self.spec.sizes}, but the data {spec.sizes}. "
-                "Use data from the environment that it was trained in."
-            )
+        record.check_same_spaces("The model", self.spec, spec)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         self._trainables = self.trainables()

@@ -17,6 +17,8 @@ from lit_metarl.runtime.random import Stream
 class _Baseline(OnPolicyMethod):
     def __init__(self, *, policy: ActorCritic | None = None, learner: PolicyGradient | None = None) -> None:
         super().__init__(policy, learner)
+        if self.privilege and self.policy.latent_embedding == 0:
+            raise InputError("The policy's latent_embedding is 0, so it would be no oracle. Use TaskBlind for that.")
 
     @abstractmethod
     def _first_latent(self, spec: Spec) -> tuple[float, ...]: ...

@@ -50,16 +50,20 @@ def stored_spec(record: dict[str, Any]) -> Spec:
     return Spec(**{name: frozen(value) for name, value in record["spec"].items()})
 
 
+def check_same_spaces(owner: object, trained: Spec, given: Spec) -> None:
+    for name, label in (("sizes", "observation and action sizes"), ("view", "the grid's view")):
+        if getattr(trained, name) != getattr(given, name):
+            raise InputError(
+                f"{owner}: does not fit the data. It has {label} {getattr(trained, name)}, and the data "
+                f"{getattr(given, name)}. Use data from the environment that it was trained in."
+            )
+
+
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
     """Refuse a checkpoint of another method, or of other shapes."""
     if RECORD not in checkpoint:
         raise InputError(f"{path}: not a lit_metarl checkpoint. Give one that `fit` wrote.")
-    sizes = stored_spec(checkpoint[RECORD]).sizes
-    if sizes != method.spec.sizes:
-        raise InputError(
-            f"{path}: does not fit the data. It has observation and action sizes {sizes}, and the data "
-            f"{method.spec.sizes}. Use data from the environment that it was trained in."
-        )
+    check_same_spaces(path, stored_spec(checkpoint[RECORD]), method.spec)
 
     def outline(config: dict[str, Any], weights: dict[str, torch.Tensor]) -> dict[str, Any]:
         classes = {key: value for key, value in flatten(config, "model.").items() if key.endswith("class_path")}

@@ -11,7 +11,8 @@ from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
 from lit_metarl.cli.configs import as_arguments, read_config, shipped_names
 from lit_metarl.envs.registry import make_family
-from lit_metarl.runtime.settings import describe
+from lit_metarl.methods.base import Method
+from lit_metarl.runtime.settings import describe, flatten, rebuild
 from tests.support import write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
@@ -106,3 +107,10 @@ def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
     check(Evaluation, config.get("evaluation", {}))
     for part in (config["model"], config["data"]):
         check(resolve_name(part["class_path"]), part.get("init_args", {}))
+
+
+@pytest.mark.parametrize("name", TRAINING)
+def test_shipped_configs_name_every_part_so_that_a_nested_flag_changes_nothing_else(name):
+    model = read_config(name)["model"]
+    parts = {key for key in flatten(describe(rebuild(model, Method))) if key.endswith("class_path")}
+    assert parts - flatten(model).keys() == set()

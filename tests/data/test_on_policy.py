@@ -13,7 +13,7 @@ from lit_metarl.envs import SparsePointRobot
 from lit_metarl.learners.policy_gradient import at_steps
 from lit_metarl.methods import TaskOracle
 from lit_metarl.runtime.random import Stream
-from tests.on_policy import ON_POLICY, Ledge, built, small_ldm, small_rl2, small_rollouts, small_varibad
+from tests.on_policy import ON_POLICY, Ledge, built, small_ldm, small_grid, small_rl2, small_rollouts, small_varibad
 from tests.support import fit, load
 
 
@@ -157,3 +157,31 @@ def test_splits():
     assert expert.split == {"train": [5], "val": [], "test": [5]}
     with pytest.raises(InputError, match="grid-5x5 has 21 tasks"):
         OnPolicyDataModule("grid-5x5", task_count=10)
+
+
+def test_a_buffer_takes_memory_only_as_it_fills():
+    data = small_rollouts(buffer_trials=10**12)
+    collect(small_varibad(), data, 2)
+    assert 3 <= len(data.state_dict()["buffer"]["trials"]["mask"]) < 100
+
+
+def test_the_time_limit_holds_for_a_family_that_forgets_it():
+    class Endless(Ledge):
+        def step(self, action):
+            return super().step(action).set("truncated", torch.zeros(len(action), dtype=torch.bool))
+
+    found, expected = (
+        small_rollouts(family, task_count=11).collect(built(method, small_rollouts())).rollout
+        for method in [small_varibad()]
+        for family in (Endless(), Ledge())
+    )
+    assert (found == expected).all()
+    assert found["truncated"].any()
+
+
+def test_a_grids_rings_are_its_split_and_leaving_them_warns():
+    data = small_rollouts(small_grid(train_rings=[1], val_rings=[3], test_rings=[2]))
+    rings = {name: data.tasks[tasks].amax(dim=1).tolist() for name, tasks in data.split.items()}
+    assert rings == {"train": [1] * 3, "val": [3] * 7, "test": [2] * 5}
+    with pytest.warns(UserWarning, match="tasks that it holds out will be trained on"):
+        small_rollouts(small_grid(), test_tasks=1)

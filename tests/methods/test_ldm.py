@@ -110,3 +110,28 @@ def test_acting_needs_only_the_policy_network():
         actions.append(run_episode(method, method.prior(len(tasks)), data.family, tasks, **draws)[0]["action"])
         method.vae = None
     assert torch.equal(*actions)
+
+
+@pytest.mark.parametrize("mixture_of", ["running", "finished"])
+@pytest.mark.parametrize("extrapolation", [1, 3])
+def test_mixtures_are_of_samples_and_extrapolate_when_asked(mixture_of, extrapolation):
+    vae = small_vae()
+    settings = {"mixture_of": mixture_of, "mixture_size": 2, "extrapolation": extrapolation}
+    method = built(small_ldm(vae=vae, **settings), data := small_rollouts(environments=1000))
+    # Every posterior is N(0, 1), so a mixture's variance is the mean sum of its squared weights.
+    for parameter in vae.encoder.heads.parameters():
+        parameter.data.zero_()
+    mixtures = []
+    vae.reward_decoder.network.register_forward_pre_hook(lambda _, inputs: mixtures.append(inputs[0]))
+    data.collect(method)
+    assert float(mixtures[0].var()) == pytest.approx(1 / 2 + extrapolation**2 / 6, rel=0.15)
+
+
+def test_dropout_is_on_while_imagining_and_in_the_elbo():
+    data, vae = small_rollouts(), small_vae(reward_decoder=RewardDecoder(observation_embedding=None, dropout=0.5))
+    method, dropped = built(small_ldm(vae=vae), data), []
+    vae.reward_decoder.network.register_forward_pre_hook(lambda _, inputs: dropped.append(inputs[1][:, 0, :4] == 0))
+    batch = data.collect(method)
+    assert float(torch.cat(dropped).float().mean()) == pytest.approx(0.5, abs=0.1)
+    vae.losses(batch.replayed[0], Stream(0))
+    assert dropped[-1].any()

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensordict import TensorDict
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
 from lit_metarl.learners import A2C, PPO
 from lit_metarl.methods import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.nn import GRU, LSTM, CellDecoder, RewardDecoder, StateDecoder, Transformer
+from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.random import Stream
 from tests.on_policy import (
     Doors,
@@ -166,6 +168,7 @@ def test_gradients_are_bounded_network_by_network_and_rates_decay():
         (small_varibad, {"buffer_trials": 2}, "trials_per_batch is 3"),
         (lambda: small_varibad(policy=small_policy(clock=True)), {}, "time_limit to terminal"),
         (lambda: small_rl2(policy=small_policy(latent_embedding=0)), {}, "would have no memory"),
+        (lambda: TaskOracle(policy=small_policy(latent_embedding=0)), {}, "would be no oracle"),
         (small_focal, {}, "FOCAL learns from a lit_metarl.data.OfflineDataModule"),
     ],
 )
@@ -192,6 +195,47 @@ def test_a_grid_is_not_scored_in_another_view():
     data, evaluation = small_rollouts(small_grid()), Evaluation(family=small_grid(view="centred"))
     with pytest.raises(InputError, match="same observations"):
         fit(None, model=small_rl2(), data=data, evaluation=evaluation)
+    trainer = fit(None, model=small_rl2(), data=data, steps=1)
+    other = small_rollouts(small_grid(view="centred"))
+    for model, path in ((small_rl2(), "run/checkpoints/last.ckpt"), (trainer.model, None)):
+        with pytest.raises(InputError, match="view position, and the data centred"):
+            trainer.test(model, datamodule=other, ckpt_path=path)
+
+
+def test_pretraining_to_the_end_warns():
+    with pytest.warns(UserWarning, match="policy will stay untrained"):
+        fit(None, model=small_varibad(pretraining_updates=1), steps=1)
+
+
+def test_masked_time_limits_reach_the_learner():
+    """Every step here hits the time limit, so nothing is left to learn from."""
+
+    def trained(time_limit):
+        model = TaskBlind(policy=small_policy(), learner=A2C(time_limit=time_limit, entropy_weight=0))
+        fit(None, time_limit, model=model, data=small_rollouts(small_grid(horizon=1)), steps=1)
+        return float(metric_rows(time_limit)[-1]["gradient_norm/policy"])
+
+    assert trained("mask") < 1e-5 < 1e-2 < trained("terminal")
+
+
+def test_an_encoder_never_sees_the_dense_reward_of_a_sparse_family():
+    data = small_rollouts("sparse-point-robot")
+    method, draws = built(small_rl2(), data), {"greedy": False, "stream": Stream(0), "starts": Stream(1)}
+    episodes, belief = run_episode(method, method.prior(3), data.family, data.tasks[:3].float(), **draws)
+    for key, hidden in (("reward", True), ("sparse_reward", False)):
+        changed = method.condition(episodes.copy().set(key, episodes[key] + 1))
+        assert torch.allclose(changed["latent"], belief["latent"]) == hidden
+
+
+def test_the_pictures_show_the_posterior_and_what_it_decodes():
+    data = small_rollouts(small_grid())
+    method = built(small_varibad(vae=small_vae(decoder_input="posterior")), data)
+    trial, cells = data.collect(method).replayed[0, 0], data.family.cell_observations()
+    shown, latent = method.explain(trial, cells, Stream(0)), method.condition(trial.unsqueeze(0))["latent"]
+    torch.testing.assert_close(torch.cat([shown["mean"][-1], shown["variance"][-1].log()]), latent[0])
+    standing = TensorDict({"observation": cells, "action": torch.eye(5)[[0] * 16], "next_observation": cells}, [16])
+    paid = method.vae.reward_decoder.predict(latent.expand(16, -1), standing, Stream(0))
+    torch.testing.assert_close(1.1 * shown["goal"][-1] - 0.1, paid)
 
 
 def test_environments_that_the_ranks_cannot_share():

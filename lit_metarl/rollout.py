@@ -141,7 +141,9 @@ class Workers:
         labelling = None if relabeller is None else self._recall(relabeller, history)
         transitions = []
         for index in range(steps):
-            transition = _step(agent, belief, self.family, state["observation"], everywhere, state["step"], False, stream)
+            transition = _step(
+                agent, belief, self.family, state["observation"], everywhere, state["step"], False, stream
+            )
             if "sparse_reward" in transition:  # The dense one would give the task away.
                 transition["reward"] = transition.pop("sparse_reward")
             if relabeller is not None and labelling is not None:

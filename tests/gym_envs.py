@@ -1,6 +1,7 @@
 """Gymnasium environments as users write them, with their habits and their mistakes."""
 
 import os
+import random
 
 import gymnasium
 import numpy as np
@@ -31,6 +32,12 @@ class Walk(gymnasium.Env):
     def same_task(self):
         legacy.seed(0)
         return self.sample_task()
+
+    def one_of_three(self):
+        return {"goal": random.choice([0.4, 0.6, 0.8])}
+
+    def unrepeatable_task(self):
+        return {"goal": np.random.default_rng().random()}
 
     def set_task(self, task):
         if self.fault != "deaf":

@@ -5,7 +5,6 @@ episodes: 20
 updates: 500000
 learner:
   learning_rate: 0.001
-  decay_updates: 500000
   discount: 0.98
   target_rate: 0.01
   temperature: 0.1
@@ -14,3 +13,4 @@ replay:
   updates_per_rollout: 16
   warm_up_steps: 20000
   rows_per_task: 13
+  buffer_rows: 25000

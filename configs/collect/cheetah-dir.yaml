@@ -3,7 +3,6 @@ family: cheetah-dir
 episodes: 20
 learner:
   learning_rate: 0.001
-  decay_updates: 100000
   discount: 0.98
   target_rate: 0.01
   temperature: 0.1
@@ -13,3 +12,4 @@ replay:
   updates_per_rollout: 8
   warm_up_steps: 20000
   rows_per_task: 128
+  buffer_rows: 300000

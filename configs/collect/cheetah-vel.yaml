@@ -6,7 +6,6 @@ updates: 70000
 learner:
   hidden_sizes: [128, 128]
   learning_rate: 0.002
-  decay_updates: 70000
   discount: 0.95
   target_rate: 0.01
   temperature: 0.1

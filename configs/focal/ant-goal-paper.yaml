@@ -1,5 +1,7 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their tasks cannot be regenerated, so this has CSRO's.
+# That list is in order of angle, so the test tasks are drawn at random.
+# Their config lacks a file selection and does not start. This keeps its values.
 model:
   class_path: lit_metarl.methods.FOCAL
   init_args:
@@ -12,9 +14,9 @@ data:
     data_dir: data/ant-goal
     family: {class_path: lit_metarl.envs.AntGoal, init_args: {observe_contacts: false}}
     task_list: csro
-    task_count: 40
+    task_count: 180
     val_tasks: 0
-    shuffle_tasks: false
+    test_tasks: 30
     files_per_task: 50
     tasks_per_batch: 10
 trainer:

@@ -1,5 +1,6 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their tasks cannot be regenerated, so this has CSRO's.
+# Their config lacks a file selection and does not start. This keeps its values.
 model:
   class_path: lit_metarl.methods.FOCAL
   init_args:
@@ -13,7 +14,7 @@ data:
     data_dir: data/hopper-params
     family: hopper-params
     task_list: csro
-    task_count: 40
+    task_count: 50
     val_tasks: 0
     shuffle_tasks: false
     files_per_task: 50

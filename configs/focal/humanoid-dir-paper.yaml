@@ -1,5 +1,6 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # They read step 600000. Their tasks were unseeded, so this has CSRO's.
+# That list is in order of angle, so the test tasks are drawn at random.
 model:
   class_path: lit_metarl.methods.FOCAL
   init_args:
@@ -12,9 +13,8 @@ data:
     data_dir: data/humanoid-dir
     family: humanoid-dir
     task_list: csro
-    task_count: 40
+    task_count: 100
     val_tasks: 0
-    shuffle_tasks: false
     steps: last
     files_per_task: 50
 trainer:

@@ -15,7 +15,7 @@ data:
     data_dir: data/walker-params
     family: walker-params
     task_list: csro
-    task_count: 40
+    task_count: 50
     val_tasks: 0
     shuffle_tasks: false
     files_per_task: 50

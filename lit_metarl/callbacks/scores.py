@@ -6,6 +6,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.agent import scored_reward
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import episode_return
 
@@ -13,6 +14,11 @@ from lit_metarl.rollout import episode_return
 def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict:
     """(N, P) tasks and their (N, E, T) transitions -> (N,) per name. The last episode is the scored one."""
     returns, last = episode_return(episodes), episodes[:, -1]
+    if "diverged" in episodes:
+        # Where rewards are negative, an episode must not gain by blowing up. Its lost steps count as its worst.
+        worst = scored_reward(episodes).where(episodes["mask"], 0).amin(dim=-1).clamp(max=0)
+        lost = (~episodes["mask"] | episodes["diverged"]).sum(dim=-1)
+        returns = returns + (worst * lost).where(episodes["diverged"].any(dim=-1), 0)
     scores = {"return": returns[:, -1], "trial_return": returns.sum(dim=1)}
     if (oracle := family.oracle_return(tasks, last["observation"][:, 0])) is not None:
         scores["oracle_return"] = oracle

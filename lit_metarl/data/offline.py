@@ -22,7 +22,14 @@ from lit_metarl.data.folders import MAX_TASKS, Actions, Selection, require_folde
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
-from lit_metarl.data.tasks import check_shape, check_tasks, folder_tasks, manifest_family
+from lit_metarl.data.tasks import (
+    check_action_units,
+    check_shape,
+    check_tasks,
+    folder_tasks,
+    manifest_family,
+    warn_of_leaks,
+)
 from lit_metarl.data.units import ActionBounds, column_moments, pieces
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
@@ -53,8 +60,8 @@ class OfflineDataModule(TaskDataModule):
         task_parameters: The task of folder 0, folder 1, ... They take the place of a list's and a manifest's.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
         val_tasks: Likewise. They choose the best checkpoint.
-        test_tasks: Likewise. They steer nothing. `standard` takes those that the list's authors hold out, and
-            `train` scores the training tasks.
+        test_tasks: Likewise. They steer nothing. `standard` takes the list's own, if it has any, and `train`
+            scores the training tasks.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
         task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
         steps: Behaviour checkpoints to read: 4800, [2200, 4800], 2200..4800, last or all.
@@ -153,10 +160,13 @@ class OfflineDataModule(TaskDataModule):
             self.tasks = folder_tasks(
                 root, self.family, self.task_parameters, manifest, self.task_list, self.task_count
             )
-        self._choose_split(manifest, max(folders) + 1)
+        check_action_units(root, self.family, manifest, self.action_bounds)
+        task_list = self.task_list or (manifest.task_list if manifest else None)
+        self._choose_split(manifest, task_list, max(folders) + 1)
         self._check_split(stage)
         if self.family is not None and self.tasks is not None:
             check_family(self.family, self.tasks[self.split["train"]])
+            warn_of_leaks(self.family, task_list, self.tasks, self.split)
         self._train_tasks = torch.tensor(self.split["train"])
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
@@ -175,15 +185,15 @@ class OfflineDataModule(TaskDataModule):
             partial(self._adopt, {task: folders[task] for task in used}),
         )
 
-    def _choose_split(self, manifest: Manifest | None, folder_count: int) -> None:
+    def _choose_split(self, manifest: Manifest | None, task_list: str | None, folder_count: int) -> None:
         known = manifest.tasks if manifest and self.task_parameters is None else self.task_parameters
         count, test = self.task_count or folder_count if known is None else len(known), self._test_tasks
         if self.family is None and (test == "standard" or self.task_parameters is not None):
             raise InputError("task_parameters and a standard split belong to a family. Set family, or leave them out.")
         if self.family is not None and test == "standard":
-            test = self.family.standard_split(self.task_list or (manifest.task_list if manifest else None), count)[
-                "test"
-            ]
+            test = self.family.standard_split(task_list, count)["test"]
+        if self.task_parameters is not None and count < folder_count:
+            raise InputError(f"task_parameters has {count} tasks for {folder_count} folders. Give one for each.")
         self.split = self._split_tasks(count, test=test)
         if self.split["test"] == self.split["train"] and self._selection != replace(self._test_selection, prefix=""):
             raise InputError(
@@ -219,7 +229,7 @@ class OfflineDataModule(TaskDataModule):
             )
         if self.family is not None and self.tasks is not None:
             check_tasks(folders, self.family, self.tasks, logged)
-            if (agreement := replay_logs(self.family, self.tasks[list(folders)], logged)) and not agreement.holds:
+            if (agreement := replay_logs(self.family, self.tasks, list(folders), logged)) and not agreement.holds:
                 rank_zero_warn(f"{self.data_dir}: {agreement}")
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self.action_bounds or self.standardise:

@@ -128,7 +128,9 @@ class OnPolicyDataModule(SimulatedDataModule):
         super()._unpack(state, method, workers)
         unfinished = TensorDict(state["unfinished"], batch_size=state["unfinished"]["mask"].shape)
         unfinished = method.to_own_device(unfinished[own_share(self.environments)])
-        self._unfinished = unfinished.zero_() if self._state is None else unfinished
+        assert self._state is not None
+        # Trials that could not be restored have begun anew.
+        self._unfinished = unfinished if self._state["position"].any() else unfinished.zero_()
         if BUFFER in state:
             self._buffer.load_state_dict(state[BUFFER], method.to_own_device)
         elif method.replay is not None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from lit_metarl.agent import Belief, Relabeller, Spec
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
+from lit_metarl.data.tasks import warn_of_leaks
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid
@@ -46,11 +47,7 @@ class TaskChoice:
         if self.val is not None or (self.train is not None and test == "train"):
             val = self.val or 0  # Other tasks than its own must not choose an expert's checkpoint.
         split = split_or_share(len(tasks), train=self.train, val=val, test=test, shuffle=self.shuffle, seed=self.seed)
-        if test != "train" and isinstance(standard["test"], list) and set(standard["test"]) & set(split["train"]):
-            rank_zero_warn(
-                f"test_tasks replaces {family.name}'s own split, so tasks that it holds out will be trained on. "
-                "To score fewer of them, set evaluation.tasks instead."
-            )
+        warn_of_leaks(family, task_list, tasks, split)
         return tasks, split
 
 
@@ -173,6 +170,7 @@ class SimulatedDataModule(TaskDataModule):
         if self._running.restore(workers.tasks[stored["task"]], simulators):
             self._state = stored
         else:
+            self._state = workers.start(self._streams(workers, method.seed))
             warnings.warn(
                 f"{self.family.name} does not repeat an episode from its seed and actions, so its state cannot be "
                 "saved. The run resumes at an episode boundary, with new trials, and will differ from an unbroken one.",

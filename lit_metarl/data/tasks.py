@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.manifest import MANIFEST, Manifest
+from lit_metarl.data.units import Bounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.errors import InputError, listing
 
 # Far above float32 rounding, and far below the gap between neighbouring tasks.
 _TOLERANCE = 1e-3
@@ -62,6 +64,34 @@ def folder_tasks(
             "Use the family that made the data, or set task_list to null to take the manifest's tasks."
         )
     return tasks
+
+
+def warn_of_leaks(family: TaskFamily, task_list: str | None, tasks: Tensor, split: Mapping[str, list[int]]) -> None:
+    """Say so if tasks that look held out are trained on. `tasks` is (all, P)."""
+    if split["test"] == split["train"]:
+        return
+    standard = family.standard_split(task_list, len(tasks))["test"]
+    if isinstance(standard, list) and set(standard) & set(split["train"]):
+        rank_zero_warn(
+            f"{family.name}: tasks that its list holds out will be trained on. For the list's own split, leave "
+            "test_tasks out, or for a dataset set it to standard. To score fewer tasks, set evaluation.tasks."
+        )
+    kinds = tasks.unique(dim=0, return_inverse=True)[1].tolist()
+    trained = {kinds[task] for task in split["train"]}
+    if copies := [task for task in split["val"] + split["test"] if kinds[task] in trained]:
+        rank_zero_warn(f"{family.name}: the held-out tasks {listing(copies)} equal training tasks. Make them differ.")
+
+
+def check_action_units(root: Path, family: TaskFamily | None, manifest: Manifest | None, bounds: Bounds | None) -> None:
+    """Logs of an environment with bounds of its own may be in its units or in ours, and only their author knows."""
+    if manifest is not None and manifest.behaviour:
+        if bounds is not None and [set(np.ravel(bound)) for bound in bounds] != [{-1}, {1}]:
+            raise InputError(f"{root}: `collect` wrote it, so its actions lie in [-1, 1]. Leave action_bounds out.")
+    elif bounds is None and family is not None and family.own_action_bounds is not None:
+        raise InputError(
+            f"{root}: the units of its actions are unknown. Set action_bounds to {family.own_action_bounds} if they "
+            f"are {family.name}'s, or to [-1, 1] if they have been rescaled."
+        )
 
 
 def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:

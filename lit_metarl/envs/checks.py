@@ -29,9 +29,18 @@ def check_family(family: TaskFamily, tasks: Tensor) -> None:
     # Every task gets the same start and actions.
     alike = Stream(0, "check", share=(torch.zeros(count, dtype=torch.long), 1))
     _require(family, "reset", {"observation": family.reset(tasks, alike)}, {"observation": (count, size)})
+    state = getattr(family, "state", None)
+    if not isinstance(state, dict) or any(getattr(part, "shape", ())[:1] != (count,) for part in state.values()):
+        raise InputError(
+            f"{family.name}: after `reset`, its `state` is no dict of (N, ...) tensors. "
+            "Keep all that `step` depends on there, so that episodes can restart and checkpoints can hold them."
+        )
     shapes = dict.fromkeys(["reward", "terminated", "truncated", *["success"] * family.has_success], (count,))
     for _ in range(family.horizon):
-        step = family.step(random_actions(family, tasks, alike)).to_dict()
+        outcome = family.step(random_actions(family, tasks, alike))
+        if not isinstance(outcome, TensorDict):
+            raise InputError(f"{family.name}: `step` gave a {type(outcome).__name__}. It must give a TensorDict.")
+        step = outcome.to_dict()
         _require(family, "step", step, shapes | {"next_observation": (count, size)})
         ended = step["terminated"] | step["truncated"]
         seen = torch.column_stack([step["next_observation"], step["reward"], ended])

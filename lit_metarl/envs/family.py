@@ -52,6 +52,8 @@ class TaskFamily(Configurable, ABC):
     reward_levels: tuple[float, float] | None = None
     #: Whether random actions are enough to tell tasks apart, so that a family which ignores its task is refused.
     check_tasks = True
+    #: The lowest and the highest action of a wrapped environment, if they are not -1 and 1.
+    own_action_bounds: list[list[float]] | None = None
     #: How many tasks an online method gets by default.
     task_count = 200
     #: All that `step` depends on, as (N, ...) tensors that are replaced and never written to.

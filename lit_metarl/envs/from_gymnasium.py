@@ -5,12 +5,16 @@ and resuming replays them. Shapes: N tasks, P task parameters, S observation siz
 """
 
 import inspect
+import random
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 import torch
 from tensordict import TensorDict
@@ -24,8 +28,19 @@ from lit_metarl.runtime.errors import InputError, TrainingDiverged
 from lit_metarl.runtime.random import Stream
 
 _SUCCESS = ("success", "is_success")
-# Older environments draw from NumPy's global generator, so it is seeded before every call into one.
-_seed_globally = np.random.seed
+# Enough draws to meet every task of a sampler that has only a few.
+_DRAWS_PER_TASK, _LEAST_DRAWS = 20, 200
+
+
+def _seed_globally(seed: int) -> None:
+    """Older environments draw from the global generators, so those are seeded before every call into one."""
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(int(seed))
+
+
+def _mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
+    data = getattr(env.unwrapped, "data", None)
+    return data if isinstance(data, mujoco.MjData) else None
 
 
 class GymnasiumFamily(TaskFamily):
@@ -42,6 +57,7 @@ class GymnasiumFamily(TaskFamily):
         task_sampler: The name of a method that returns a task, or given a count, a list of them.
         task_setter: The name of a method that takes a task. It is called before each reset.
         horizon: Steps per episode. By default the id's time limit.
+        has_success: Log `success` or `is_success` from `info`. By default, if an episode of random actions has it.
         check_tasks: Refuse an environment that behaves alike in all tasks under random actions.
     """
 
@@ -58,6 +74,7 @@ class GymnasiumFamily(TaskFamily):
         task_sampler: str | None = None,
         task_setter: str | None = None,
         horizon: int | None = None,
+        has_success: bool | None = None,
         check_tasks: bool = True,
     ) -> None:
         keep_no_log_file()
@@ -77,12 +94,14 @@ class GymnasiumFamily(TaskFamily):
             self.action_size, self.discrete = spaces.action_size(env, first.action_space)
             self._instances: list[gymnasium.Env | None] = [first]
             self._tasks = self.task_list(count=1).numpy()
-            self.has_success = self._reports_success(first)
+            self.own_action_bounds = spaces.unusual_bounds(first.action_space)
+            self.has_success = self._reports_success(first) if has_success is None else has_success
+            self._may_diverge = _mujoco_data(first) is not None
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        """Name the environment in whatever it raises, and leave the global generator as it was."""
-        generator = np.random.get_state()  # noqa: NPY002
+        """Name the environment in whatever it raises, and leave the global generators as they were."""
+        numpys, pythons = np.random.get_state(), random.getstate()  # noqa: NPY002
         try:
             yield
         except InputError:
@@ -92,7 +111,8 @@ class GymnasiumFamily(TaskFamily):
                 f"{self.name}: raised {type(error).__name__}: {error}. Mend it or its settings."
             ) from error
         finally:
-            np.random.set_state(generator)  # noqa: NPY002
+            np.random.set_state(numpys)  # noqa: NPY002
+            random.setstate(pythons)
 
     # Tasks
 
@@ -115,14 +135,30 @@ class GymnasiumFamily(TaskFamily):
         given = layout.vectors(bounds or tasks or [])
         self.task_size = given.shape[1]
         if self._sampler is not None:
-            self.task_lists = {"own": lambda count: layout.vectors(self._sample(count))}
+            if not np.array_equal(given, layout.vectors(self._sample(2))):
+                raise InputError(
+                    f"{self.name}: {self._sampler} gives other tasks each time, so no run could be resumed or tested. "
+                    "Let it draw from self.np_random, or give tasks or task_bounds."
+                )
+            self.task_lists = {"own": lambda count: self._distinct_tasks(layout, count)}
         else:
             self.task_lists = {"own": uniform(0, given[0], given[1], self.task_size) if bounds else fixed(given)}
+
+    def _distinct_tasks(self, layout: spaces.TaskLayout, count: int) -> np.ndarray:
+        """Fewer than `count`, if the sampler has no more."""
+        for draws in (count, max(_DRAWS_PER_TASK * count, _LEAST_DRAWS)):
+            tasks = layout.vectors(self._sample(draws))
+            firsts = np.sort(np.unique(tasks, axis=0, return_index=True)[1])
+            if len(firsts) >= count:
+                break
+        if len(firsts) == 1 < count:
+            raise InputError(f"{self.name}: {self._sampler} gives the same task every time. Make them differ.")
+        return tasks[firsts[:count]]
 
     def _sample(self, count: int) -> list[Any]:
         with self._calling():
             env = self._make({})
-            env.reset(seed=0)
+            env.unwrapped.np_random = np.random.default_rng(0)  # A reset might need a task.
             sampler = env.get_wrapper_attr(str(self._sampler))
             _seed_globally(0)  # After the constructor, which may have seeded it too.
             needs_count = any(part.default is part.empty for part in inspect.signature(sampler).parameters.values())
@@ -132,7 +168,7 @@ class GymnasiumFamily(TaskFamily):
         _seed_globally(0)  # So that instances differ in nothing but their task.
         arguments = self._arguments | dict(task)
         try:
-            if self.name in gymnasium.registry or ":" in self.name or "." not in self.name:
+            if self.name in gymnasium.registry or re.fullmatch(r"[^.:]*|.*-v\d+", self.name):
                 return gymnasium.make(self.name, self._limit, disable_env_checker=True, **arguments)
             kind = resolve_name(self.name)
         except (ImportError, AttributeError, gymnasium.error.Error) as error:
@@ -199,27 +235,35 @@ class GymnasiumFamily(TaskFamily):
     def step(self, action: Tensor) -> TensorDict:
         if not action.isfinite().all():
             raise TrainingDiverged("An action turned NaN. Lower the learning rate, and resume or start again.")
-        actions, results = host(action), np.zeros((len(action), 4))
+        actions, results = host(action), np.zeros((len(action), 5))
         with self._calling():
             for index in np.flatnonzero(self._running).tolist():
                 results[index] = self._step(index, actions[index])
         reward, *flags = torch.from_numpy(results).to(self._like).unbind(dim=1)
         outcome = {"next_observation": torch.tensor(self._observation).to(self._like), "reward": reward}
-        names = ["terminated", "truncated", *["success"] * self.has_success]
-        return TensorDict(outcome | {name: flag > 0 for name, flag in zip(names, flags, strict=False)}, [len(action)])
+        wanted = {"terminated": True, "truncated": True, "success": self.has_success, "diverged": self._may_diverge}
+        outcome |= {name: flag > 0 for name, flag in zip(wanted, flags, strict=True) if wanted[name]}
+        return TensorDict(outcome, [len(action)])
 
-    def _step(self, index: int, action: np.ndarray) -> tuple[float, bool, bool, bool]:
+    def _step(self, index: int, action: np.ndarray) -> tuple[float, bool, bool, bool, bool]:
         env, step = self._instances[index], self._steps[index]
         assert env is not None
         _seed_globally(self._seeds[index] + step + 1)
         observation, paid, terminated, truncated, info = env.step(spaces.action(env.action_space, action))
+        if (data := _mujoco_data(env)) is not None and data.warning.number.any():
+            # MuJoCo has put the robot back at its start, which would look like a step.
+            self._running[index], data.warning.number[:] = False, 0
+            return 0, False, True, False, True
         if (reward := np.asarray(paid)).size != 1 or not np.isfinite(reward):
             raise InputError(f"{self.name}: returned the reward {reward}. It must be one finite number.")
         self._see(index, env, observation)
         self._actions[index, step], self._steps[index] = action, step + 1
         truncated = truncated or step + 1 >= self.horizon
         self._running[index] = not (terminated or truncated)
-        return reward.item(), terminated, truncated, any(info.get(key) for key in _SUCCESS)
+        success = any(info.get(key) for key in _SUCCESS)
+        if success and not self.has_success and self.settings["has_success"] is None:
+            warnings.warn(f"{self.name} has now reported a success. To log those, set has_success.", stacklevel=1)
+        return reward.item(), terminated, truncated, success, False
 
     # Saving
 

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
+
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid5x5, Grid7x7
 from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
 from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
-from lit_metarl.runtime.errors import require_choice
+from lit_metarl.runtime.errors import InputError, require_choice
 from lit_metarl.runtime.settings import rebuild
 
 FAMILIES: dict[str, type[TaskFamily]] = {
@@ -26,5 +28,7 @@ def make_family(family: TaskFamily | str | Mapping[str, Any]) -> TaskFamily:
         return family
     if isinstance(family, Mapping):
         return rebuild(family, TaskFamily)  # type: ignore[type-abstract]
+    if family in gymnasium.registry:
+        raise InputError(f"{family} is a Gymnasium id. Give it as the `env` of a lit_metarl.envs.GymnasiumFamily.")
     require_choice("family", family, FAMILIES)
     return FAMILIES[family]()  # type: ignore[call-arg]

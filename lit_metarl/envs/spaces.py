@@ -9,6 +9,8 @@ from gymnasium import spaces
 from lit_metarl.runtime.errors import InputError
 
 MAX_OBSERVATION_SIZE = 10_000
+# Tasks travel as float32.
+_LARGEST_INTEGER = 2**24
 
 
 def _is_vector(space: spaces.Space) -> bool:
@@ -48,6 +50,17 @@ def action_size(name: str, space: spaces.Space) -> tuple[int, bool]:
     return spaces.flatdim(space), not bounded
 
 
+def unusual_bounds(space: spaces.Space) -> list[list[float]] | None:
+    if isinstance(space, spaces.Box) and ((space.low != -1) | (space.high != 1)).any():
+        return [_as_typed(bound).tolist() for bound in (space.low, space.high)]
+    return None
+
+
+def _as_typed(values: np.ndarray) -> np.ndarray:
+    """Flat, with the float32 nearest to 0.1 as 0.1."""
+    return values.astype(np.float32).ravel().astype(str).astype(np.float64)
+
+
 def action(space: Any, vector: np.ndarray) -> Any:
     """From one-hot, or from [-1, 1] to a Box's bounds."""
     if isinstance(space, spaces.Discrete):
@@ -77,6 +90,8 @@ class TaskLayout:
             ) from None
         if not keep_integers:
             self._columns = [column.astype(np.float64) for column in self._columns]
+        if any(column.dtype.kind in "iu" and abs(column).max() > _LARGEST_INTEGER for column in self._columns):
+            raise InputError(f"{name}: a task holds an integer above {_LARGEST_INTEGER:,}. Use smaller ones.")
 
     def _entries(self, task: Any) -> list[Any]:
         if not isinstance(self.example, Mapping):
@@ -90,7 +105,7 @@ class TaskLayout:
         return np.array([np.concatenate([np.ravel(entry) for entry in self._entries(task)]) for task in tasks], float)
 
     def task(self, vector: np.ndarray) -> Any:
-        entries = []
+        entries, vector = [], _as_typed(vector)
         for column in self._columns:
             own, vector = np.split(vector, [column[0].size])
             entry = own.reshape(column.shape[1:]).astype(column.dtype)

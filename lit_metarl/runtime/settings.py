@@ -8,7 +8,7 @@ import functools
 import importlib
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from lit_metarl.runtime.errors import InputError, suggest
@@ -59,7 +59,7 @@ def _recording(initialise: Any) -> Any:
     return record
 
 
-def defaults(kind: type) -> dict[str, Any]:
+def defaults(kind: Callable[..., Any]) -> dict[str, Any]:
     """The default of each constructor argument that has one."""
     arguments = inspect.signature(kind).parameters.values()
     return {argument.name: argument.default for argument in arguments if argument.default is not argument.empty}
@@ -115,7 +115,10 @@ def rebuild(description: Mapping[str, Any], base: type[Part]) -> Part:
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
         for key in arguments.keys() - known.keys():
             raise InputError(f"{path} has no setting {key!r}. {suggest(key, known)}")
-    return kind(**arguments)
+    try:
+        return kind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{path}: a setting is missing or has the wrong type ({error}). See its arguments.") from error
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from lit_metarl.data.off_policy import OffPolicyDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.methods.sac import SAC
+from lit_metarl.runtime.checkpoint import read_checkpoint
 from lit_metarl.runtime.errors import InputError, listing, require_range
 from lit_metarl.runtime.runs import CHECKPOINTS
 from lit_metarl.runtime.settings import Part, class_path, rebuild
@@ -38,10 +39,15 @@ def train_behaviour(
     tasks |= {"train_tasks": None, "val_tasks": 0, "test_tasks": "train"}
     if fixed := replay.keys() & tasks.keys():
         raise InputError(f"replay sets {listing(sorted(fixed))}, but the tasks are the dataset's. Leave that out.")
-    method = SAC(learner=_part("learner", SoftActorCritic, learner), per_task=per_task)
-    data = _part("replay", OffPolicyDataModule, {**replay, **tasks})
+    method = SAC(learner=_part(SoftActorCritic, {"decay_updates": updates, **learner}), per_task=per_task)
+    data = _part(OffPolicyDataModule, {**replay, **tasks})
 
     interval = updates // stages
+    checkpoints = {step: run / CHECKPOINTS / f"step-{step}.ckpt" for step in range(interval, updates + 1, interval)}
+    last = resume_point(run)
+    done = read_checkpoint(Path(last))["global_step"] if last else 0
+    if missing := [path.name for step, path in checkpoints.items() if step <= done and not path.exists()]:
+        raise InputError(f"{run}: was trained with other stages, and lacks {listing(missing)}. Keep them, or move it.")
     callbacks = standard_callbacks(
         evaluation=Evaluation(interval=interval, splits=["train"], repeats=1),
         checkpoints=Checkpoints(interval=interval),
@@ -58,15 +64,9 @@ def train_behaviour(
         enable_model_summary=False,
     )
     seed_everything(seed, verbose=False)
-    trainer.fit(method, datamodule=data, ckpt_path=resume_point(run))
-    checkpoints = [run / CHECKPOINTS / f"step-{step}.ckpt" for step in range(interval, updates + 1, interval)]
-    if missing := [path.name for path in checkpoints if not path.exists()]:
-        raise InputError(f"{run}: was trained with other stages, and lacks {listing(missing)}. Keep them, or move it.")
-    return checkpoints
+    trainer.fit(method, datamodule=data, ckpt_path=last)
+    return list(checkpoints.values())
 
 
-def _part(key: str, kind: type[Part], settings: Mapping[str, Any]) -> Part:
-    try:
-        return rebuild({"class_path": class_path(kind), "init_args": settings}, kind)
-    except TypeError as error:
-        raise InputError(f"{key}: a setting has the wrong type ({error}). See {kind.__name__}'s arguments.") from None
+def _part(kind: type[Part], settings: Mapping[str, Any]) -> Part:
+    return rebuild({"class_path": class_path(kind), "init_args": settings}, kind)

@@ -20,7 +20,7 @@ from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import describe, rebuild
+from lit_metarl.runtime.settings import defaults, describe, rebuild
 from lit_metarl.workflows.behaviour import train_behaviour
 from lit_metarl.workflows.recording import sampled_episodes, write_stage
 from lit_metarl.workflows.scripted import NoisyOracle
@@ -68,7 +68,7 @@ def collect(
         noise: Standard deviation of the controller's action noise.
         updates: How long SAC trains.
         stages: At how many evenly spaced points of that it writes episodes.
-        learner: Arguments of its `SoftActorCritic`.
+        learner: Arguments of its `SoftActorCritic`. By default its rate decays over the `updates`.
         replay: Arguments of its `OffPolicyDataModule`, but for the tasks.
         seed: Seeds the training, the noise and the starts.
         overwrite: Replace a dataset that is already there.
@@ -79,6 +79,10 @@ def collect(
     scripted = type(family).oracle_action is not TaskFamily.oracle_action
     policy = policy or ("scripted" if scripted else "conditioned")
     require_choice(f"policy for {family.name}", policy, [*["scripted"] * scripted, "per-task", "conditioned"])
+    training = {"updates": updates, "stages": stages, "learner": learner, "replay": replay}
+    others = training if policy == "scripted" else {"qualities": tuple(qualities), "noise": noise}
+    if unused := [name for name, value in others.items() if value != defaults(collect)[name]]:
+        raise InputError(f"The {policy} policy has no use for {listing(unused)}. Leave that out, or set policy.")
     task_list = task_list or next(iter(family.task_lists))
     tasks, out = family.task_list(task_list, task_count), _destination(out, family, overwrite)
     if policy != "scripted":

@@ -18,7 +18,7 @@ from lit_metarl.data.episodes import Episode, Shape, read_episode
 from lit_metarl.data.folders import EpisodeFile, episode_files, require_folders, task_folders
 from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.shapes import CommonShape
-from lit_metarl.data.units import ActionBounds
+from lit_metarl.data.units import ActionBounds, Bounds
 from lit_metarl.runtime.console import track
 from lit_metarl.runtime.errors import InputError, listing
 
@@ -127,7 +127,7 @@ def inspect(
     if manifest or family:
         with report._noting():
             choice = task_parameters, manifest, task_list, task_count
-            _check_against_family(report, folders, samples, (shape, scale, bounds), family, choice)
+            _check_against_family(report, folders, samples, (shape, scale, bounds), family, choice, action_bounds)
     return report
 
 
@@ -170,17 +170,19 @@ def _check_against_family(
     reading: tuple[Shape, np.ndarray | None, ActionBounds],
     family: TaskFamily | str | None,
     choice: tuple[Any, Manifest | None, str | None, int | None],
+    action_bounds: Bounds | None,
 ) -> None:
     # Only this part needs torch.
     from tensordict import TensorDict
 
     from lit_metarl.data.agreement import replay_logs
     from lit_metarl.data.sampler import as_transitions
-    from lit_metarl.data.tasks import check_shape, check_tasks, folder_tasks, manifest_family
+    from lit_metarl.data.tasks import check_action_units, check_shape, check_tasks, folder_tasks, manifest_family
     from lit_metarl.envs.registry import make_family
 
     root, manifest, shape = report.root, report._manifest, reading[0]
     simulator = make_family(family) if family else manifest_family(root, manifest)
+    check_action_units(root, simulator, manifest, action_bounds)
     if simulator is None:
         return
     check_shape(root, shape, simulator)
@@ -191,7 +193,9 @@ def _check_against_family(
         rows = np.stack([samples[task] for task in listed])
         logged = TensorDict(as_transitions(rows, *reading, simulator), batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
-        agreement = replay_logs(simulator, tasks[list(listed)], logged)
+        agreement = replay_logs(simulator, tasks, list(listed), logged)
+        if agreement is not None and agreement.blames_tasks:
+            raise InputError(f"{root}: {agreement}")
         if agreement is not None and agreement.holds:
             report._notes.append(f"The logs fit the tasks of {simulator.name}.")
         report._notes.append(str(agreement or f"Logged steps cannot be replayed in {simulator.name}."))

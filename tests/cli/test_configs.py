@@ -74,9 +74,12 @@ def fit_and_test(name, flags):
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith("focal/") and name != "focal/logs"])
 def test_shipped_offline_configs_run_shrunk(name):
     source = name.replace("focal/", "collect/").removesuffix("-paper")
-    family, task_list = short(read_config(source)["family"]), read_config(name)["data"]["init_args"]["task_list"]
-    small = f"--episodes 1 --task_list {task_list} --updates 1 --stages 1 --replay.warm_up_steps 0"
-    main(["collect", "--config", source, "--family", family, *small.split()])
+    collection, data, small = read_config(source), read_config(name)["data"]["init_args"], "--episodes 1"
+    if "replay" in collection:
+        small += " --updates 1 --stages 1 --replay.warm_up_steps 0"
+    if name.endswith("-paper"):
+        small += f" --task_list {data['task_list']}"
+    main(["collect", "--config", source, "--family", short(collection["family"]), *small.split()])
     fit_and_test(name, "--data.context_size 8 --data.rows_per_task 4")
 
 

@@ -13,7 +13,7 @@ from lit_metarl.envs import SparsePointRobot
 from lit_metarl.learners.policy_gradient import at_steps
 from lit_metarl.methods import TaskOracle
 from lit_metarl.runtime.random import Stream
-from tests.on_policy import ON_POLICY, Ledge, built, small_ldm, small_grid, small_rl2, small_rollouts, small_varibad
+from tests.on_policy import ON_POLICY, Ledge, built, small_grid, small_ldm, small_rl2, small_rollouts, small_varibad
 from tests.support import fit, load
 
 
@@ -183,5 +183,5 @@ def test_a_grids_rings_are_its_split_and_leaving_them_warns():
     data = small_rollouts(small_grid(train_rings=[1], val_rings=[3], test_rings=[2]))
     rings = {name: data.tasks[tasks].amax(dim=1).tolist() for name, tasks in data.split.items()}
     assert rings == {"train": [1] * 3, "val": [3] * 7, "test": [2] * 5}
-    with pytest.warns(UserWarning, match="tasks that it holds out will be trained on"):
+    with pytest.warns(UserWarning, match="tasks that its list holds out will be trained on"):
         small_rollouts(small_grid(), test_tasks=1)

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from lit_metarl import InputError
 from lit_metarl.data.agreement import replay_logs
-from lit_metarl.envs import AntGoal, CheetahDir, CheetahVel, HopperParams
+from lit_metarl.envs import AntGoal, CheetahDir, CheetahVel, GymnasiumFamily, HopperParams
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.methods import FOCAL
 from lit_metarl.runtime.random import Stream
@@ -109,13 +109,25 @@ def test_one_action_outside_its_bounds_is_found():
             {"family": "point-robot", "task_parameters": [[0, task] for task in range(6)]},
             "missing task folder goal_idx5",
         ),
+        ({"family": "point-robot", "task_parameters": [[0, task] for task in range(4)]}, "4 tasks for 5 folders"),
         ({"test_tasks": "train", "test_steps": "last"}, "no files of their own"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         opened(write_points("logs"), **settings)
+
+
+def test_the_units_of_actions_are_never_guessed(dataset):
+    family = GymnasiumFamily("Pendulum-v1", task_bounds=[{"g": 5}, {"g": 15}], horizon=3)
+    root, settings = write("logs", family, family.task_list(count=5)), {"task_list": "own", "task_count": 5}
+    with pytest.raises(InputError, match=r"Set action_bounds to \[\[-2.0\], \[2.0\]\]"):
+        opened(root, family=family, **settings)
+    assert "units of its actions are unknown" in inspect(root, family=family, **settings).problems[0]
+    assert opened(root, family=family, action_bounds=[-1, 1], **settings).spec.action_size == 1
+    with pytest.raises(InputError, match="Leave action_bounds out"):
+        opened(dataset, action_bounds=[-2, 2])
 
 
 def test_other_units_are_another_run():
@@ -131,6 +143,8 @@ def test_published_splits():
     assert opened(root, family=family, task_list="ldm", task_count=15, test_tasks="standard").split["test"] == [
         *range(10, 15)
     ]
+    with pytest.warns(UserWarning, match="holds out will be trained on"):
+        opened(root, family=family, task_list="ldm", task_count=15)
     root = write("directions", family := CheetahDir(horizon=2), family.task_list())
     split = opened(root, family=family, task_list="focal", task_count=2, val_tasks=0, test_tasks="train").split
     assert split == {"train": [0, 1], "val": [], "test": [0, 1]}
@@ -140,9 +154,11 @@ def test_published_splits():
 def test_a_familys_own_steps_replay(family):
     tasks = family.task_list(count=7)[:2].float()
     steps = episode(family, tasks)
-    agreement = replay_logs(family, tasks, steps[:, : int(steps["mask"].sum(dim=1).min())])
-    assert all(error < 0.02 * usual for error, usual in agreement.errors.values()), agreement
-    assert "rewards" in str(replay_logs(family, tasks.flip(0), steps[:, :5])) or family.name.endswith("params")
+    agreement = replay_logs(family, tasks, [0, 1], steps[:, : int(steps["mask"].sum(dim=1).min())])
+    assert agreement.holds
+    assert all(error.size < 0.02 * error.usual for error in (agreement.motion, agreement.reward)), agreement
+    swapped = replay_logs(family, tasks, [1, 0], steps[:, :5])
+    assert (swapped.holds, swapped.blames_tasks) == (False, not family.name.endswith("params"))
 
 
 def test_fit_warns_and_inspect_reports_when_logs_and_simulator_disagree():
@@ -153,6 +169,8 @@ def test_fit_warns_and_inspect_reports_when_logs_and_simulator_disagree():
     assert "The logs fit" in printed(inspect(root, family="cheetah-vel", task_parameters=speeds))
     with pytest.warns(UserWarning, match="logs: Logs and simulator disagree in their rewards, so check the tasks"):
         opened(root, family="cheetah-vel", task_list="csro", task_count=5)
+    (problem,) = inspect(root, family="cheetah-vel", task_parameters=[0.5, 1, 3, 2, 2.5]).problems
+    assert "Most steps are off in goal_idx2." in problem
 
     shutil.rmtree(root)
     tasks = (family := HopperParams(horizon=10)).task_list("csro", 5)

@@ -144,10 +144,12 @@ def test_an_environment_that_cannot_be_replayed_resumes_with_new_trials_and_says
         (lambda: walk(fault="nan"), "Walk: returned an observation with NaN"),
         (lambda: walk(fault="nan reward"), "Walk: returned the reward nan"),
         (lambda: walk(fault="deaf"), "Walk: ignores its task"),
-        (
-            lambda: walk("single", task_setter="set_task", task_sampler="same_task"),
-            "Walk: its 50 tasks are all the same",
-        ),
+        (lambda: walk("single", tasks=[{"goal": 1}] * 3), "Walk: its 3 tasks are all the same"),
+        (lambda: walk("sampler of many", task_sampler="same_task"), "Walk: same_task gives the same task every time"),
+        (lambda: walk("sampler of many", task_sampler="unrepeatable_task"), "gives other tasks each time"),
+        (lambda: walk("single", tasks=[{"goal": 123456789}]), "integer above 16,777,216"),
+        (lambda: "Pendulum-v1", "is a Gymnasium id"),
+        (lambda: {"class_path": "lit_metarl.envs.GymnasiumFamily"}, "a setting is missing .*'env'"),
         (lambda: walk(task_setter="set_goal"), "Walk: raised AttributeError.*set_goal"),
         (lambda: walk("single", tasks=[{"gaol": 1}]), "Walk: raised TypeError.*gaol"),
         (lambda: walk("single", tasks=[1, 2]), "Walk: has no task_setter"),
@@ -162,6 +164,51 @@ def test_an_environment_that_cannot_be_replayed_resumes_with_new_trials_and_says
 def test_bad_environments(make, message):
     with pytest.raises(InputError, match=message):
         fit(None, model=small_varibad(), data=small_rollouts(make(), val_tasks=0, test_tasks="train"), steps=1)
+
+
+def test_a_sampler_of_few_tasks_gives_each_once():
+    family = walk("sampler of many", task_sampler="one_of_three")
+    assert sorted(family.task_list()[:, 0].tolist()) == [0.4, 0.6, 0.8]
+    assert torch.equal(family.task_list(count=3), family.task_list())
+
+
+def test_held_out_tasks_that_are_copies_warn():
+    with pytest.warns(UserWarning, match="held-out tasks 2 equal training tasks"):
+        OnPolicyDataModule(walk("single", tasks=[*BOUNDS, BOUNDS[0]]), val_tasks=0, test_tasks=[2])
+
+
+def test_a_class_may_be_named_with_a_colon_and_gets_its_task_as_typed():
+    family = GymnasiumFamily("tests.gym_envs:Walk", tasks=[{"goal": 0.1}], horizon=2)
+    family.reset(family.task_list().float(), Stream(0))
+    assert family._instances[0].goal == 0.1
+
+
+def test_success_that_random_actions_never_meet():
+    settings = {"tasks": [{"goal": 50.0}, {"goal": 0.2}]}
+    family = walk("single", **settings)
+    with pytest.warns(UserWarning, match="set has_success"):
+        assert "success" not in episode(family, family.task_list())
+    steps = episode(family := walk("single", has_success=True, **settings), family.task_list())
+    assert steps["success"].any(dim=1).tolist() == [False, True]
+
+
+def test_a_wrapped_simulation_that_diverges_ends_its_episode():
+    family = GymnasiumFamily("HalfCheetah-v5", horizon=3)
+    for speed in (1e12, 0):
+        family.reset(torch.zeros(2, 1), Stream(0))
+        family._instances[0].unwrapped.data.qvel[:] = speed
+        step = family.step(torch.zeros(2, 6))
+        assert step["diverged"].tolist() == step["truncated"].tolist() == [speed > 0, False]
+
+
+def test_an_environment_that_cannot_be_replayed_keeps_its_buffer():
+    def train(steps):
+        data = OffPolicyDataModule(walk(fault="entropy"), task_count=5, warm_up_steps=30, updates_per_rollout=9)
+        return fit(None, model=small_sac(), data=data, steps=steps, ckpt_path=resume_point("run")).datamodule
+
+    rows = train(1).state_dict()["buffer"]["rows"]
+    with pytest.warns(UserWarning, match="episode boundary"):
+        assert all(torch.equal(train(steps).state_dict()["buffer"]["rows"], rows) for steps in (2, 3))
 
 
 def test_the_check_of_tasks_can_be_turned_off():
@@ -180,8 +227,9 @@ def test_the_check_of_tasks_can_be_turned_off():
             "gave an observation or reward",
         ),
         (lambda step, _: step.set("reward", step["next_observation"][:, 0]), "ignores its task"),
+        (lambda step, _: step.to_dict(), "gave a dict"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_families(spoil, message):
     class Spoiled(PointRobot):
@@ -192,6 +240,15 @@ def test_bad_families(spoil, message):
 
     with pytest.raises(InputError, match=f"mine: .*{message}"):
         fit(None, model=small_varibad(), data=small_rollouts(Spoiled(5)), steps=1)
+
+
+def test_a_family_must_keep_its_state_where_it_can_be_saved():
+    class Forgetful(PointRobot):
+        def reset(self, tasks, stream):
+            return torch.zeros_like(tasks)
+
+    with pytest.raises(InputError, match="`state` is no dict"):
+        OnPolicyDataModule(Forgetful())
 
 
 # To Gymnasium and TorchRL

@@ -191,3 +191,15 @@ def test_a_simulation_that_diverges_ends_its_episode_and_leaves_no_file(speed):
     assert (step["reward"][0], step["terminated"][0]) == (0, False)
     assert not family.step(torch.zeros(2, 6))["diverged"].any(), "it is counted once"
     assert list(Path().iterdir()) == []
+
+
+def test_an_episode_gains_nothing_by_diverging():
+    class Shaky(CheetahVel):
+        def step(self, action):
+            self._qvel[self._steps == 2] = 1e6
+            return super().step(action)
+
+    episodes = episode(family := Shaky(horizon=10), tasks := torch.ones(1, 1))
+    scores, paid = score(family, tasks, episodes.unsqueeze(1)), episodes["reward"][0, :2]
+    assert scores["diverged"] == 1
+    assert float(scores["return"]) == pytest.approx(float(paid.sum() + 8 * paid.min()))

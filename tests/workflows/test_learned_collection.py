@@ -61,6 +61,9 @@ def test_it_resumes_after_dying_and_writes_the_same_bytes(monkeypatch):
         learned(overwrite=True, learner={"hidden_sizes": [8], "discount": 0.5})
     with pytest.raises(InputError, match=r"other stages, and lacks step-3\.ckpt"):
         learned(overwrite=True, stages=2)
+    with pytest.raises(InputError, match="decay_updates is 6 and not 12"):
+        learned(overwrite=True, updates=12)
+    assert len(updates) == 8, "none of those trained first"
 
 
 @pytest.mark.parametrize(("make", "name"), [(small_varibad, "VariBAD"), (lambda: None, "FOCAL")])
@@ -100,10 +103,11 @@ def test_an_episode_that_diverged_is_left_out():
         ({"policy": "scripted"}, "policy for hopper-params cannot be 'scripted'"),
         ({"stages": 4}, "Make it a multiple"),
         ({"learner": {"discont": 0.9}}, "Did you mean 'discount'"),
-        ({"learner": {"discount": "high"}}, "learner: a setting has the wrong type"),
+        ({"learner": {"discount": "high"}}, "SoftActorCritic: a setting .* wrong type"),
+        ({"noise": 0.1}, "conditioned policy has no use for noise"),
         ({"replay": {"test_tasks": 2}}, "the tasks are the dataset's"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_settings_leave_nothing_behind(settings, message):
     with pytest.raises(InputError, match=message):

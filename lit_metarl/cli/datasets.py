@@ -1,5 +1,6 @@
 """The arguments of `collect` and `inspect`. They are spelt out so that --help needs no torch."""
 
+import re
 import sys
 from argparse import SUPPRESS
 from functools import partial
@@ -17,6 +18,7 @@ from lit_metarl.runtime.console import console, quieten_lightning
 from lit_metarl.runtime.errors import InputError, listing
 
 _FAMILY = "A family's name, or its class_path and init_args."
+_FAMILY_FLAG = re.compile("--family(=|$)")
 _TASK_LIST = "Whose tasks: such as focal, csro, gentle or ldm."
 
 
@@ -43,7 +45,12 @@ def collect(arguments: list[str]) -> None:
     parser.add_argument("--ckpt_path", type=str, nargs="+", default=SUPPRESS, help="Write from trained checkpoints.")
     parser.add_argument("--overwrite", type=bool, nargs="?", const=True, default=SUPPRESS, help="Replace a dataset.")
     parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
-    settings = _parse(parser, as_arguments(*take_configs(arguments)))
+    configs, flags = take_configs(arguments)
+    # jsonargparse fails to replace one plain `class_path` mapping by another, so it sees only the last.
+    for earlier, config in enumerate(configs):
+        if any("family" in later for later in configs[earlier + 1 :]) or any(map(_FAMILY_FLAG.match, flags)):
+            config.pop("family", None)
+    settings = _parse(parser, as_arguments(configs, flags))
     checkpoints = settings.pop("ckpt_path", None)
     if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "seed", "overwrite"})):
         raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")

@@ -85,7 +85,7 @@ def test_shipped_offline_configs_run_shrunk(name):
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith("focal/")])
 def test_shipped_online_configs_run_shrunk(name):
-    fit_and_test(name, "--data.rollout_steps 12 --data.warm_up_steps 0")
+    fit_and_test(name, "--data.rollout_steps 18 --data.warm_up_steps 0")
 
 
 def test_logs_without_a_simulator_train_and_test():

@@ -2,7 +2,7 @@
 family: cheetah-vel
 task_count: 50
 episodes: 20
-updates: 70000
+updates: 35000
 learner:
   hidden_sizes: [128, 128]
   learning_rate: 0.002

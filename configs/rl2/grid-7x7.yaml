@@ -22,7 +22,7 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 1000
+        decay_updates: 800
         clip: 0.2
         clip_value: false
         time_limit: terminal
@@ -38,11 +38,11 @@ data:
     episodes: 4
     environments: 128
 trainer:
-  max_steps: 1000
+  max_steps: 800
 evaluation:
   interval: 50
   repeats: 1
 plots:
-  interval: 250
+  interval: 400
 checkpoints:
   monitor: step

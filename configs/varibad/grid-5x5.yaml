@@ -18,7 +18,7 @@ model:
         trials_per_batch: 32
         batches: 2
         learning_rate: 5e-3
-        decay_updates: 400
+        decay_updates: 320
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:
@@ -32,7 +32,7 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 400
+        decay_updates: 320
         clip: 0.2
         clip_value: false
         time_limit: terminal
@@ -43,12 +43,12 @@ data:
   init_args:
     family: {class_path: lit_metarl.envs.Grid5x5, init_args: {view: one_hot}}
     episodes: 4
-    environments: 256
+    environments: 384
     buffer_trials: 2000
 trainer:
-  max_steps: 400
+  max_steps: 320
 evaluation:
-  interval: 50
+  interval: 40
   repeats: 1
 plots:
-  interval: 200
+  interval: 320

@@ -20,7 +20,7 @@ model:
         trials_per_batch: 16
         batches: 4
         learning_rate: 0.01
-        decay_updates: 1000
+        decay_updates: 800
         max_gradient_norm: 50
     policy:
       class_path: lit_metarl.nn.ActorCritic
@@ -35,7 +35,7 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 1000
+        decay_updates: 800
         clip: 0.2
         clip_value: false
         time_limit: terminal
@@ -50,11 +50,11 @@ data:
     environments: 128
     buffer_trials: 2000
 trainer:
-  max_steps: 1000
+  max_steps: 800
 evaluation:
   interval: 50
   repeats: 1
 plots:
-  interval: 250
+  interval: 400
 checkpoints:
   monitor: step

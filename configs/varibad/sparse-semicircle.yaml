@@ -22,7 +22,7 @@ model:
         trials_per_batch: 16
         batches: 6
         learning_rate: 4e-3
-        decay_updates: 440
+        decay_updates: 400
         max_gradient_norm: 10
     policy:
       class_path: lit_metarl.nn.ActorCritic
@@ -38,7 +38,7 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 2e-3
-        decay_updates: 440
+        decay_updates: 400
         clip: 0.2
         clip_value: false
         time_limit: terminal
@@ -52,9 +52,9 @@ data:
     environments: 128
     buffer_trials: 2000
 trainer:
-  max_steps: 440
+  max_steps: 400
 evaluation:
   interval: 20
   repeats: 1
 plots:
-  interval: 220
+  interval: 400

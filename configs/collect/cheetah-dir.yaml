@@ -2,7 +2,7 @@
 family: cheetah-dir
 episodes: 20
 learner:
-  learning_rate: 0.001
+  learning_rate: 1e-3
   discount: 0.98
   target_rate: 0.01
   temperature: 0.1

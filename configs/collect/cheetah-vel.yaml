@@ -5,7 +5,7 @@ episodes: 20
 updates: 35000
 learner:
   hidden_sizes: [128, 128]
-  learning_rate: 0.002
+  learning_rate: 2e-3
   discount: 0.95
   target_rate: 0.01
   temperature: 0.1

@@ -4,7 +4,7 @@ task_count: 40
 episodes: 20
 updates: 500000
 learner:
-  learning_rate: 0.001
+  learning_rate: 1e-3
   discount: 0.98
   target_rate: 0.01
   temperature: 0.1

@@ -5,22 +5,22 @@ model:
     encoder:
       class_path: lit_metarl.nn.MeanEncoder
       init_args: {latent_size: 4, hidden_sizes: [128, 128], initialisation: fan_in}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    encoder_learning_rate: 0.001
-    encoder_updates: 3000
+    encoder_loss: {class_path: lit_metarl.nn.MetricLoss, init_args: {decorrelation: 50}}
+    encoder_learning_rate: 1e-3
+    encoder_updates: 1500
     learner:
       class_path: lit_metarl.learners.BRAC
       init_args:
-        hidden_sizes: [256, 256]
+        hidden_sizes: [128, 128]
         initialisation: fan_in
-        learning_rate: 0.001
-        decay_updates: 40000
+        learning_rate: 2e-3
+        decay_updates: 10000
         discount: 0.9
         reward_scale: 1
         temperature: 0.003
         target_rate: 0.02
-        output_penalty: !!float '1e-05'
-        cloning_weight: 10
+        output_penalty: 1e-5
+        cloning_weight: 100
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -30,11 +30,11 @@ data:
     task_count: 50
     steps: last
     standardise: [observations, rewards]
-    rows_per_task: 16
+    tasks_per_batch: 32
+    rows_per_task: 8
     context_size: 64
 trainer:
-  max_steps: 40000
+  max_steps: 10000
 evaluation:
-  interval: 4000
+  interval: 2000
   repeats: 1
-  episodes: 1

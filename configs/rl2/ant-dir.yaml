@@ -20,7 +20,7 @@ model:
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
-        learning_rate: 0.001
+        learning_rate: 1e-3
         decay_updates: 3000
         clip: 0.2
         clip_value: false

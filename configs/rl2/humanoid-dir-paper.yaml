@@ -21,7 +21,7 @@ model:
       init_args:
         epochs: 4
         minibatches: 2
-        encoder_learning_rate: 0.001
+        encoder_learning_rate: 1e-3
         encoder_max_gradient_norm: 1
         scale_rewards: false
         decay_updates: 15625

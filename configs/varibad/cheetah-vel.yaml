@@ -18,8 +18,8 @@ model:
         decoded_steps: 32
         trials_per_batch: 16
         batches: 2
-        learning_rate: 0.003
-        decay_updates: 3000
+        learning_rate: 3e-3
+        decay_updates: 300
         max_gradient_norm: 10
     policy:
       class_path: lit_metarl.nn.ActorCritic
@@ -33,8 +33,8 @@ model:
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
-        learning_rate: 0.001
-        decay_updates: 3000
+        learning_rate: 1e-3
+        decay_updates: 300
         clip: 0.2
         clip_value: false
         minibatches: 8
@@ -48,12 +48,12 @@ data:
     rollout_steps: 200
     buffer_trials: 1000
 trainer:
-  max_steps: 3000
+  max_steps: 300
 evaluation:
-  interval: 100
+  interval: 30
   tasks: 20
   repeats: 1
 plots:
-  interval: 750
+  interval: 300
 latents:
   interval: null

@@ -14,11 +14,12 @@ model:
             observation_embedding: null
             reward_embedding: 8
         reward_decoder: {class_path: lit_metarl.nn.CellDecoder, init_args: {hidden_sizes: [64]}}
-        kl_weight: 0.1
-        trials_per_batch: 32
-        batches: 2
-        learning_rate: 5e-3
-        decay_updates: 320
+        kl_weight: 0.03
+        trials_per_batch: 12
+        batches: 5
+        learning_rate: 0.012
+        max_gradient_norm: 100
+        decay_updates: 300
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:
@@ -32,10 +33,12 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 320
+        decay_updates: 300
         clip: 0.2
         clip_value: false
         time_limit: terminal
+        epochs: 1
+        minibatches: 8
         discount: 0.95
         entropy_weight: 0.15
 data:
@@ -43,12 +46,12 @@ data:
   init_args:
     family: {class_path: lit_metarl.envs.Grid5x5, init_args: {view: one_hot}}
     episodes: 4
-    environments: 384
-    buffer_trials: 2000
+    environments: 448
+    buffer_trials: 1000
 trainer:
-  max_steps: 320
+  max_steps: 300
 evaluation:
-  interval: 40
+  interval: 25
   repeats: 1
 plots:
-  interval: 320
+  interval: 300

@@ -18,7 +18,7 @@ model:
         decoded_steps: 32
         trials_per_batch: 16
         batches: 2
-        learning_rate: 0.003
+        learning_rate: 3e-3
         decay_updates: 3000
         max_gradient_norm: 10
     policy:
@@ -33,7 +33,7 @@ model:
     learner:
       class_path: lit_metarl.learners.PPO
       init_args:
-        learning_rate: 0.001
+        learning_rate: 1e-3
         decay_updates: 3000
         clip: 0.2
         clip_value: false

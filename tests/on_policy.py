@@ -24,7 +24,10 @@ class Ledge(PointRobot):
 
     def step(self, action):
         outcome = super().step(action)
-        return outcome.set("terminated", outcome["next_observation"][:, 0].abs() > 0.7)
+        return outcome.set("terminated", self.ends(outcome["next_observation"]))
+
+    def ends(self, observation):
+        return observation[:, 0].abs() > 0.7
 
 
 class Doors(TaskFamily):

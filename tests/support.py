@@ -16,10 +16,10 @@ from torch import nn
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots, standard_callbacks
 from lit_metarl.data import OfflineDataModule
 from lit_metarl.learners import BRAC
-from lit_metarl.methods import FOCAL, SAC
+from lit_metarl.methods import FOCAL
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
 from lit_metarl.runtime.settings import describe
-from tests.off_policy import OFF_POLICY, small_replay
+from tests.off_policy import OFF_POLICY, small_labelling, small_models, small_replay, small_rounds
 from tests.on_policy import ON_POLICY, rollouts_for
 
 ROOT = Path(__file__).parents[1]
@@ -39,9 +39,15 @@ def small_data(data_dir, **settings):
 
 
 def data_for(model, data_dir):
-    if isinstance(model, SAC):
-        return small_replay()
-    return small_data(data_dir) if isinstance(model, FOCAL) else rollouts_for(model)
+    makers = {
+        "OfflineDataModule": lambda: small_data(data_dir),
+        "SelfLabellingDataModule": lambda: small_labelling(data_dir),
+        "OnPolicyDataModule": lambda: rollouts_for(model),
+        "OffPolicyDataModule": small_replay,
+        "ContextReplayDataModule": small_rounds,
+        "ModelBasedDataModule": small_models,
+    }
+    return makers[model.data_kind]()
 
 
 def small_trainer(run="run", steps=12, extra=(), precision="32-true", **callbacks):
@@ -112,7 +118,7 @@ def metric_rows(run):
 
 
 def data_state(checkpoint):
-    return checkpoint.get("OnPolicyDataModule") or checkpoint.get("OffPolicyDataModule")
+    return next((state for key, state in checkpoint.items() if key.endswith("DataModule")), None)
 
 
 def assert_same_run(first, second):

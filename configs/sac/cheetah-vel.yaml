@@ -6,7 +6,7 @@ model:
     learner:
       class_path: lit_metarl.learners.SoftActorCritic
       init_args:
-        learning_rate: 0.001
+        learning_rate: 1e-3
         decay_updates: 100000
         discount: 0.95
         target_rate: 0.01

@@ -6,7 +6,7 @@ model:
       class_path: lit_metarl.learners.SoftActorCritic
       init_args:
         hidden_sizes: [64, 64]
-        learning_rate: 0.005
+        learning_rate: 5e-3
         decay_updates: 3000
         discount: 0.8
         target_rate: 0.05

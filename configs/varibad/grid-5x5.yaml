@@ -16,10 +16,10 @@ model:
         reward_decoder: {class_path: lit_metarl.nn.CellDecoder, init_args: {hidden_sizes: [64]}}
         kl_weight: 0.03
         trials_per_batch: 12
-        batches: 5
+        batches: 4
         learning_rate: 0.012
         max_gradient_norm: 100
-        decay_updates: 300
+        decay_updates: 640
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:
@@ -33,12 +33,10 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 300
+        decay_updates: 640
         clip: 0.2
         clip_value: false
         time_limit: terminal
-        epochs: 1
-        minibatches: 8
         discount: 0.95
         entropy_weight: 0.15
 data:
@@ -46,12 +44,12 @@ data:
   init_args:
     family: {class_path: lit_metarl.envs.Grid5x5, init_args: {view: one_hot}}
     episodes: 4
-    environments: 448
+    environments: 160
     buffer_trials: 1000
 trainer:
-  max_steps: 300
+  max_steps: 640
 evaluation:
-  interval: 25
+  interval: 40
   repeats: 1
 plots:
-  interval: 300
+  interval: 640

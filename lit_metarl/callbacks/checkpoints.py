@@ -156,18 +156,30 @@ class Checkpoints(InConfig, ModelCheckpoint):
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
         self._note_score(trainer)
-        received = self._trap.received or (signal.SIGTERM if trainer.received_sigterm else 0)
         overdue = time.monotonic() - self._saved[1] >= self.seconds
-        received, due = largest([received, overdue], module.device)
-        if received or due or self._copies(trainer.global_step):
-            self._save(trainer)
+        received, due = largest([self._received(trainer), overdue], module.device)
         if received:
-            if trainer.is_global_zero:
-                console(stderr=True).print(
-                    f"Stopped by {signal.Signals(received).name} after update {trainer.global_step}. "
-                    f"Resume from {run_folder(trainer) / runs.LAST}"
-                )
-            raise Stopped(received)
+            self._stop(trainer, received)
+        if due or self._copies(trainer.global_step):
+            self._save(trainer)
+
+    def answer_signals(self, trainer: Trainer) -> None:
+        """For a DataModule, during long work between two updates."""
+        (received,) = largest([self._received(trainer)], trainer.lightning_module.device)
+        if received:
+            self._stop(trainer, received)
+
+    def _received(self, trainer: Trainer) -> int:
+        return self._trap.received or (signal.SIGTERM if trainer.received_sigterm else 0)
+
+    def _stop(self, trainer: Trainer, received: int) -> None:
+        self._save(trainer)
+        if trainer.is_global_zero:
+            console(stderr=True).print(
+                f"Stopped by {signal.Signals(received).name} after update {trainer.global_step}. "
+                f"Resume from {run_folder(trainer) / runs.LAST}"
+            )
+        raise Stopped(received)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self._saved[0] != trainer.global_step:

@@ -4,9 +4,11 @@ import json
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from pytorch_lightning import LightningModule, Trainer
 from tensordict import TensorDict
 from torch import Tensor
@@ -15,6 +17,7 @@ from lit_metarl.callbacks.base import Periodic, evaluating, find, parts, record,
 from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.callbacks.scores import Result, score
+from lit_metarl.callbacks.shift import latent_shift
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
@@ -36,15 +39,15 @@ class Evaluation(Periodic):
 
     Args:
         interval: Updates between evaluations. There is also one before the first and after the last.
-        protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online).
-            A run that has no logs leaves the former out.
+        protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online), or
+            for training tasks the encoder's replay (buffer). A run leaves out those that it has no contexts for.
         splits: Those scored during `fit`.
         tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`. By default as many as the method
-            trains on, and 3 for an offline method.
+            trains on, and 3 for one that infers from a context.
         prior_episodes: Episodes that act on the prior, before adapting.
-        context_rows: Logged rows that the offline context gains per episode. By default the horizon.
+        context_rows: Rows that the offline or buffer context gains per episode. By default the horizon.
         greedy: Take the mean action. Otherwise sample.
         family: Score the same tasks in another environment than the data's.
         save_trajectories: Write every transition to `trajectories/`.
@@ -97,7 +100,9 @@ class Evaluation(Periodic):
         data = parts(trainer)[1]
         self.protocols = [protocol for protocol in self._protocols if protocol in data.protocols]
         if self._protocols and not self.protocols:
-            raise InputError(f"evaluation.protocols needs logs, and this run has none. Use {listing(data.protocols)}.")
+            raise InputError(
+                f"evaluation.protocols needs logs or a buffer that this run lacks. Use {listing(data.protocols)}."
+            )
         self.episodes = self._episodes or data.spec.episodes or _OFFLINE_EPISODES
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)
         splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
@@ -106,6 +111,8 @@ class Evaluation(Periodic):
             raise InputError(f"evaluation.tasks names {listing(unknown)}, which no split holds. Leave them out.")
         if not self.chosen_tasks(data, splits):
             raise InputError(f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits.")
+        if self.protocols and not any(data.covers(protocol, split) for protocol in self.protocols for split in splits):
+            raise InputError(f"The {listing(splits)} tasks have no buffer. Add online to evaluation.protocols.")
         if self.family is not None and _outline(self.family) != _outline(data.family):
             raise InputError(
                 f"evaluation.family {self.family.name} cannot run this data's tasks. Choose one "
@@ -125,7 +132,8 @@ class Evaluation(Periodic):
                 returns = ["trial_return", "return"] if data.spec.episodes else ["return", "trial_return"]
                 returns += [f"episode_{k}" for k in range(1, self.episodes + 1)]
                 returns += ["success"] if family.has_success else []
-                names += [f"{protocol}/{split}/{name}" for protocol in self.protocols for name in returns]
+                protocols = [protocol for protocol in self.protocols if data.covers(protocol, split)]
+                names += [f"{protocol}/{split}/{name}" for protocol in protocols for name in returns]
             with evaluating(method):
                 losses = method.losses_on(split, data.held_out_batch(split))
             names += sorted(losses, key=lambda name: not name.endswith("/action_error"))
@@ -143,19 +151,40 @@ class Evaluation(Periodic):
         chosen, family = self.chosen_tasks(data, splits), self.family or data.family
         result = Result(method.updates, chosen, data.tasks)
         with evaluating(method):
-            for protocol in self.protocols if family is not None else ():
-                scores, episodes = self._roll_out(trainer, protocol, result.indices)
-                result.add(protocol, scores, episodes)
-                if self.save_trajectories and trainer.is_global_zero:
-                    for split, rows in result.rows.items():
-                        path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
-                        write_arrays(path, {"task": result.indices[rows], **episodes[rows].to_dict()})
+            if family is not None:
+                for protocol in self.protocols:
+                    self._score(trainer, protocol, result)
+                if "online" in self.protocols:
+                    self._score_what_it_infers(trainer, chosen, result)
             for split in chosen:
                 result.metrics |= method.losses_on(split, data.held_out_batch(split))
         # Rank 0's figures stand for all, since devices may round differently and must not disagree.
         result.metrics = gather_objects(result.metrics)[0]
         self.latest = result
         return result
+
+    def _score(self, trainer: Trainer, protocol: ProtocolName, result: Result) -> None:
+        indices = {split: result.indices[rows] for split, rows in result.rows.items()}
+        if not (indices := {split: own for split, own in indices.items() if parts(trainer)[1].covers(protocol, split)}):
+            return
+        scores, episodes = self._roll_out(trainer, protocol, torch.cat(list(indices.values())))
+        result.add(protocol, list(indices), scores, episodes)
+        if self.save_trajectories and trainer.is_global_zero:
+            for split, own in zip(indices, episodes.split([len(tasks) for tasks in indices.values()]), strict=True):
+                path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
+                write_arrays(path, {"task": indices[split], **own.to_dict()})
+
+    def _score_what_it_infers(self, trainer: Trainer, chosen: dict[str, list[int]], result: Result) -> None:
+        """The latent's shift and any generated tasks. These are small, so every rank does them whole."""
+        method, data = parts(trainer)
+        for split, tasks in chosen.items():
+            shift = latent_shift(self.trials(trainer, torch.tensor(tasks), repeats=1))
+            result.metrics |= {f"shift/{split}/{name}": value for name, value in shift.items()}
+        if (generated := data.generated(method)) is not None:
+            family, table = generated
+            trials = replace(self.trials(trainer, torch.arange(len(table)), self.repeats), family=family, table=table)
+            scores = score(family, trials.tasks, trials.run("online"))
+            result.add_summary("online/generated", scores.unflatten(0, (len(table), self.repeats)))
 
     def trials(self, trainer: Trainer, indices: Tensor, repeats: int) -> Trials:
         method, data = parts(trainer)

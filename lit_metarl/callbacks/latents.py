@@ -17,6 +17,7 @@ from lit_metarl.runtime.random import Stream
 
 # A trial keeps the latent of every step, so this bounds the memory.
 _TRIALS_AT_ONCE = 512
+_ADAPTING_EPISODES = 3
 
 
 def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
@@ -24,7 +25,7 @@ def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts:
     everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
     samples = []
     for _ in range(contexts):
-        belief = method.condition(method.to_own_device(data.sampler.sample(tasks, data.context_size, rows)))
+        belief = method.condition(method.to_own_device(data.contexts(tasks, rows)))
         samples.append(method.begin_episode(belief, everywhere, draws)["latent"])
     return torch.stack(samples, dim=1)
 
@@ -32,7 +33,8 @@ def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts:
 def _from_trials(method: Method, data: TaskDataModule, tasks: Tensor, contexts: int) -> Tensor:
     """The latent that the last step of each trial was taken with."""
     assert data.family is not None
-    trials = Trials(method, data, data.family, tasks, repeats=contexts, episodes=data.spec.episodes, greedy=False)
+    episodes = data.spec.episodes or _ADAPTING_EPISODES
+    trials = Trials(method, data, data.family, tasks, repeats=contexts, episodes=episodes, greedy=False)
     return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts)).clone()
 
 

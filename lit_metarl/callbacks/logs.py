@@ -62,8 +62,8 @@ class Logs(Callback):
             method, data = parts(trainer)
             means = {name: value.mean() for name, value in outputs.items()} | _norms(method)
             (values,) = average([torch.stack(list(means.values()))])
-            counts = {} if data.diverged is None else {"rollout/diverged": data.diverged}
-            record(trainer, dict(zip(means, values.tolist(), strict=True)) | counts | self._costs(trainer, method))
+            metrics = dict(zip(means, values.tolist(), strict=True))
+            record(trainer, metrics | data.metrics() | self._costs(trainer, method))
 
     def _costs(self, trainer: Any, method: Method) -> dict[str, float]:
         costs = {

@@ -19,7 +19,7 @@ from lit_metarl.methods.base import Method
 from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.random import Stream
 
-ProtocolName = Literal["offline", "online"]
+ProtocolName = Literal["offline", "online", "buffer"]
 #: From the episodes so far and the belief that the last one ended with, to the next one's belief.
 NextBelief = Callable[[list[TensorDict], Belief], Belief]
 
@@ -39,18 +39,24 @@ class Trials:
     context_rows: int = 0
     #: Names the draws. Evaluations share theirs.
     purpose: tuple[str | int, ...] = ()
+    #: The (any, P) tasks that the indices refer to, if not the data's.
+    table: Tensor | None = None
+
+    @property
+    def _all_tasks(self) -> Tensor:
+        table = self.data.tasks if self.table is None else self.table
+        assert table is not None
+        return table
 
     @property
     def tasks(self) -> Tensor:
         """(N, P)."""
-        assert self.data.tasks is not None
-        return self.data.tasks[self.indices.repeat_interleave(self.repeats)].to(self.method.device, self.method.dtype)
+        return self._all_tasks[self.indices.repeat_interleave(self.repeats)].to(self.method.device, self.method.dtype)
 
     def stream(self, name: str, device: torch.device | str = "cpu") -> Stream:
         """Gives a trial the same draws at every evaluation, whichever others share its batch."""
-        assert self.data.tasks is not None
         rows = (self.indices[:, None] * self.repeats + torch.arange(self.repeats)).flatten()
-        share = (rows, len(self.data.tasks) * self.repeats)
+        share = (rows, len(self._all_tasks) * self.repeats)
         return Stream(self.data.task_seed, *self.purpose, name, device=device, share=share)
 
     def run(self, protocol: ProtocolName) -> TensorDict:
@@ -74,8 +80,18 @@ def _offline(trials: Trials) -> NextBelief:
     assert isinstance(trials.data, OfflineDataModule)
     indices = trials.indices.repeat_interleave(trials.repeats)
     logs = trials.data.sampler.sample(indices, trials.episodes * trials.context_rows, trials.stream("logs"))
-    logs = trials.method.to_own_device(logs)
-    return lambda episodes, _: trials.method.condition(logs[:, : (len(episodes) + 1) * trials.context_rows])
+    return _growing(trials, logs)
+
+
+def _buffer(trials: Trials) -> NextBelief:
+    """Likewise, from the buffer that the encoder now trains on."""
+    indices, rows = trials.indices.repeat_interleave(trials.repeats), trials.episodes * trials.context_rows
+    return _growing(trials, trials.data.buffer_context(trials.method, indices, rows, trials.stream("buffer")))
+
+
+def _growing(trials: Trials, rows: TensorDict) -> NextBelief:
+    rows = trials.method.to_own_device(rows)
+    return lambda episodes, _: trials.method.condition(rows[:, : (len(episodes) + 1) * trials.context_rows])
 
 
 def _online(trials: Trials) -> NextBelief:
@@ -89,4 +105,4 @@ def _online(trials: Trials) -> NextBelief:
     return next_belief
 
 
-PROTOCOLS: dict[str, Callable[[Trials], NextBelief]] = {"offline": _offline, "online": _online}
+PROTOCOLS: dict[str, Callable[[Trials], NextBelief]] = {"offline": _offline, "online": _online, "buffer": _buffer}

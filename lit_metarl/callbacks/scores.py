@@ -1,5 +1,6 @@
 """From rollouts to numbers. Shapes: K tasks, R repeats, E episodes, T steps."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import scored_reward
+from lit_metarl.data.episode_log import extremes
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import episode_return
 
@@ -62,11 +64,22 @@ class Result:
         #: Per protocol: the (K, T) scored episode of each task's first trial.
         self.episodes: dict[str, TensorDict] = {}
 
-    def add(self, protocol: str, scores: TensorDict, episodes: TensorDict) -> None:
-        """Take in a protocol's (K, R) scores and (K, R, E, T) transitions."""
-        self.episodes[protocol] = episodes[:, 0, -1]
-        for entry, repeats in zip(self.tasks, scores.unbind(0), strict=True):
+    def add(self, protocol: str, splits: Sequence[str], scores: TensorDict, episodes: TensorDict) -> None:
+        """Take in a protocol's (any, R) scores and (any, R, E, T) transitions, for all tasks of the splits."""
+        entries = [entry for entry in self.tasks if entry["split"] in splits]
+        if len(entries) == len(self.tasks):
+            self.episodes[protocol] = episodes[:, 0, -1]
+        for entry, repeats in zip(entries, scores.unbind(0), strict=True):
             entry |= {f"{protocol}/{name}": value for name, value in _summarise(repeats).items()}
-        for split, rows in self.rows.items():
-            summary = _summarise(scores[rows].mean(dim=1))
-            self.metrics |= {f"{protocol}/{split}/{name}": value for name, value in summary.items()}
+        for split in splits:
+            self.add_summary(
+                f"{protocol}/{split}", scores[torch.tensor([entry["split"] == split for entry in entries])]
+            )
+
+    def add_summary(self, prefix: str, scores: TensorDict) -> None:
+        """Of (tasks, R) scores."""
+        summary = _summarise(scores.mean(dim=1))
+        for name in ("return", "length"):
+            if name in scores:
+                summary |= {key: float(value) for key, value in extremes(name, scores[name]).items()}
+        self.metrics |= {f"{prefix}/{name}": value for name, value in summary.items()}

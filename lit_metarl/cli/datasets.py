@@ -43,7 +43,8 @@ def collect(arguments: list[str]) -> None:
         seed=(int, "Seeds the training, the noise and the starts. By default 0."),
     )
     parser.add_argument("--ckpt_path", type=str, nargs="+", default=SUPPRESS, help="Write from trained checkpoints.")
-    parser.add_argument("--overwrite", type=bool, nargs="?", const=True, default=SUPPRESS, help="Replace a dataset.")
+    for name, summary in (("from_buffer", "Write a PEARL checkpoint's replay."), ("overwrite", "Replace a dataset.")):
+        parser.add_argument(f"--{name}", type=bool, nargs="?", const=True, default=SUPPRESS, help=summary)
     parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
     configs, flags = take_configs(arguments)
     # jsonargparse fails to replace one plain `class_path` mapping by another, so it sees only the last.
@@ -52,8 +53,10 @@ def collect(arguments: list[str]) -> None:
             config.pop("family", None)
     settings = _parse(parser, as_arguments(configs, flags))
     checkpoints = settings.pop("ckpt_path", None)
-    if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "seed", "overwrite"})):
+    if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "from_buffer", "seed", "overwrite"})):
         raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")
+    if not checkpoints and "from_buffer" in settings:
+        raise InputError("from_buffer needs a run. Give its last.ckpt as --ckpt_path.")
     if not checkpoints and "family" not in settings:
         raise InputError("collect needs a family. Give --config, such as collect/sparse-point-robot, or --family.")
     if "out" in settings:  # Before torch loads.

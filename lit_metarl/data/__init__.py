@@ -5,11 +5,27 @@ from typing import TYPE_CHECKING
 from lit_metarl.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from lit_metarl.data.context_replay import ContextReplayDataModule
+    from lit_metarl.data.model_based import ModelBasedDataModule
     from lit_metarl.data.off_policy import OffPolicyDataModule
     from lit_metarl.data.offline import OfflineDataModule
     from lit_metarl.data.on_policy import OnPolicyDataModule
+    from lit_metarl.data.self_labelling import SelfLabellingDataModule
 
-__all__ = ["OffPolicyDataModule", "OfflineDataModule", "OnPolicyDataModule"]
+__all__ = [
+    "ContextReplayDataModule",
+    "ModelBasedDataModule",
+    "OffPolicyDataModule",
+    "OfflineDataModule",
+    "OnPolicyDataModule",
+    "SelfLabellingDataModule",
+]
 __getattr__ = lazy_exports(
-    __name__, OffPolicyDataModule="off_policy", OfflineDataModule="offline", OnPolicyDataModule="on_policy"
+    __name__,
+    OffPolicyDataModule="off_policy",
+    OfflineDataModule="offline",
+    OnPolicyDataModule="on_policy",
+    ContextReplayDataModule="context_replay",
+    ModelBasedDataModule="model_based",
+    SelfLabellingDataModule="self_labelling",
 )

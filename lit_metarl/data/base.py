@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from lit_metarl.data.loaders import OneBatch
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.distributed import world_size
 from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
 
 
@@ -43,6 +45,38 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     @abstractmethod
     def held_out_batch(self, split: str) -> TensorDict:
         """What a method computes its `held_out_losses` on."""
+
+    def covers(self, protocol: str, split: str) -> bool:
+        """Whether it has that protocol's contexts for the split. Only training tasks have a buffer."""
+        return protocol != "buffer" or split == "train"
+
+    def buffer_context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """(N,) training tasks -> (N, rows) from what the encoder now trains on. Masked while there is none."""
+        raise NotImplementedError
+
+    def generated(self, method: Any) -> tuple[TaskFamily, Tensor] | None:
+        """Any tasks that the method has made up, with the family that they run in."""
+        return None
+
+    def metrics(self) -> dict[str, float]:
+        """What is logged about the collecting. It must follow from the saved state alone."""
+        return {} if self.diverged is None else {"rollout/diverged": self.diverged}
+
+    def count_steps(self, steps: int, diverged: int | None) -> None:
+        self.env_steps += steps
+        if diverged and not self.diverged and self.family is not None:
+            rank_zero_warn(f"A {self.family.name} simulation diverged. Such steps are dropped: see rollout/diverged.")
+        if diverged is not None:
+            self.diverged = (self.diverged or 0) + diverged
+
+    def pause(self) -> None:
+        """Lets a signal save and end the run in the middle of long work. Every rank must call it.
+
+        Call it only where the saved state, if resumed, leads to the same batch.
+        """
+        answer = self.trainer and getattr(self.trainer.checkpoint_callback, "answer_signals", None)
+        if answer:
+            answer(self.trainer)
 
     def check_stage(self, stage: str | None, **shared: int) -> None:
         """Refuse to score an empty split, or to train with a setting that the ranks cannot share."""

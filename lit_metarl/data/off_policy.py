@@ -8,6 +8,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.data.episode_log import EpisodeLog
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.replay import ReplayBuffer, pack
@@ -19,7 +20,7 @@ from lit_metarl.runtime.distributed import gather, own_share
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
 
-_WARM_UP_STRIDE = 64
+_WARM_UP_STRIDE = _MOST_DIVERGED = 64
 
 
 class OffPolicyDataModule(SimulatedDataModule):
@@ -34,6 +35,7 @@ class OffPolicyDataModule(SimulatedDataModule):
             task. If there are fewer, each takes its share of the tasks in random order.
         rollout_steps: Steps in each environment per rollout.
         updates_per_rollout: Updates between rollouts.
+        max_updates_per_step: Lowers that to at most so many for each of the `rollout_steps`.
         warm_up_steps: Environment steps with uniform actions before the first update. They go on until
             every task has some.
         buffer_rows: The latest transitions that are kept of each task.
@@ -59,6 +61,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         environments: int | None = None,
         rollout_steps: int = 1,
         updates_per_rollout: int = 1,
+        max_updates_per_step: int | None = None,
         warm_up_steps: int = 5000,
         buffer_rows: int = 1_000_000,
         tasks_per_batch: int | None = None,
@@ -72,17 +75,17 @@ class OffPolicyDataModule(SimulatedDataModule):
         task_seed: int = 0,
     ) -> None:
         require_range(1, environments=environments, rollout_steps=rollout_steps, buffer_rows=buffer_rows)
-        require_range(1, updates_per_rollout=updates_per_rollout)
+        require_range(1, updates_per_rollout=updates_per_rollout, max_updates_per_step=max_updates_per_step)
         require_range(1, tasks_per_batch=tasks_per_batch, rows_per_task=rows_per_task)
         require_range(0, warm_up_steps=warm_up_steps)
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
-        self.rollout_steps, self.updates_per_rollout = rollout_steps, updates_per_rollout
+        self.rollout_steps = rollout_steps
+        self.updates_per_rollout = min(
+            updates_per_rollout, (max_updates_per_step or updates_per_rollout) * rollout_steps
+        )
         self.warm_up_steps, self.buffer_rows, self.rows_per_task = warm_up_steps, buffer_rows, rows_per_task
         super().__init__(family, tasks, 1, environments)
-        if self.family.discrete:
-            raise InputError(
-                f"Off-policy methods need continuous actions, and {self.family.name} has none. Use an on-policy one."
-            )
+        self.require_continuous()
         train = torch.tensor(self.split["train"])
         self._train, self.tasks_per_batch = train, tasks_per_batch or len(train)
         self.spec = replace(self.spec, train_tasks=tuple(map(tuple, self.tasks[train].tolist())))
@@ -92,11 +95,13 @@ class OffPolicyDataModule(SimulatedDataModule):
     def _start_afresh(self) -> None:
         super()._start_afresh()
         self._buffer = ReplayBuffer(Shape(*self.spec.sizes), len(self.split["train"]), self.buffer_rows)
-        self._filled = False
+        self._episodes, self._filled = EpisodeLog(self.environments, self.family.info_names), False
 
-    def setup(self, stage: str | None = None) -> None:
-        super().setup(stage)
-        self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
+    def shared_counts(self) -> dict[str, int]:
+        return super().shared_counts() | {"tasks_per_batch": self.tasks_per_batch}
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | self._episodes.metrics()
 
     # Collecting
 
@@ -113,23 +118,27 @@ class OffPolicyDataModule(SimulatedDataModule):
             self._parameters = workers.tasks[self._train]
             # A buffer that was lost is refilled by the trained policy.
             self._fill(workers if step else replace(workers, agent=Uniform(self.family, method.device)), method.seed)
+            self._before_rollout(method, due)
             if due:
                 self._collect(workers, method.seed, self.rollout_steps)
         return self._draw(method, step)
 
     def _fill(self, workers: Workers, seed: int) -> None:
-        if not self._filled and not self._buffer.sizes.any():
-            steps = math.ceil(self.warm_up_steps / self.environments)
-            for first in range(0, steps, _WARM_UP_STRIDE):
-                self._collect(workers, seed, min(steps - first, _WARM_UP_STRIDE))
-        while not (self._filled or self._buffer.sizes.all()):
-            if (self.diverged or 0) > _WARM_UP_STRIDE * len(self._train):
+        while not self._filled:
+            missing = self.warm_up_steps - self._buffer.added
+            self._filled = missing <= 0 and bool(self._buffer.sizes.all())
+            if (self.diverged or 0) > _MOST_DIVERGED * len(self._train) and not self._buffer.sizes.all():
                 raise InputError(f"{self.family.name}: in some task every step diverges. Leave that task out.")
-            self._collect(workers, seed, 1)
-        self._filled = True
+            if not self._filled:
+                self.pause()
+                self._collect(workers, seed, min(max(math.ceil(missing / self.environments), 1), _WARM_UP_STRIDE))
+
+    def _before_rollout(self, method: Any, due: bool) -> None:
+        """A subclass's turn, with a filled buffer. After a resume it comes whether or not a rollout is `due`."""
 
     def _collect(self, workers: Workers, seed: int, steps: int) -> None:
         rollout, _, _ = self._run(workers, seed, None, steps)
+        self._episodes.add(rollout)
         tasks = torch.searchsorted(self._train.to(workers.tasks.device), rollout["task"])
         tasks = gather(tasks.where(~rollout["diverged"], -1) if "diverged" in rollout else tasks).flatten()
         self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
@@ -141,18 +150,22 @@ class OffPolicyDataModule(SimulatedDataModule):
             tasks = Stream(method.seed, "tasks", step, device=device).integers(tasks.new_full([1], count), slots)[0]
         share = own_share(slots)
         tasks, stream = tasks[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))
-        batch: dict[str, Any] = {"transitions": self._buffer.sample(tasks, self.rows_per_task, stream)}
+        batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
         if method.privilege == "task":
             batch["task_parameters"] = self._parameters[tasks]
         return TensorDict(batch, batch_size=[len(tasks)])
 
+    def _rows(self, tasks: Tensor, stream: Stream) -> TensorDict:
+        return self._buffer.sample(tasks, self.rows_per_task, stream)
+
     # Checkpoints
 
     def _pack(self) -> dict[str, Any]:
-        return super()._pack() | {BUFFER: self._buffer.state_dict()}
+        return super()._pack() | {BUFFER: self._buffer.state_dict(), "episodes": self._episodes.state_dict()}
 
     def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
         super()._unpack(state, method, workers)
+        self._episodes.load_state_dict(state["episodes"])
         if BUFFER in state:
             self._buffer.load_state_dict(state[BUFFER], workers.tasks)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -78,12 +78,13 @@ class OfflineDataModule(TaskDataModule):
         tasks_per_batch: M, over all devices together.
         rows_per_task: Transitions per slot for the policy and critics.
         context_size: Transitions per slot for the encoder.
+        consecutive_contexts: Take those in a row, as an agent meets them, and not scattered over all episodes.
         distinct_tasks: Fill the slots without replacement.
         cache_dir: Where the cache lives. By default $LIT_METARL_CACHE, or else the user's cache folder.
     """
 
     kind = "OfflineDataModule"
-    protocols = ("offline", "online")
+    protocols: ClassVar[tuple[str, ...]] = ("offline", "online")
 
     def __init__(
         self,
@@ -110,6 +111,7 @@ class OfflineDataModule(TaskDataModule):
         tasks_per_batch: int = 16,
         rows_per_task: int = 256,
         context_size: int = 256,
+        consecutive_contexts: bool = False,
         distinct_tasks: bool = False,
         cache_dir: str | Path | None = None,
     ) -> None:
@@ -143,7 +145,8 @@ class OfflineDataModule(TaskDataModule):
         )
         self.episode_limit, self.observation_size = episode_limit, observation_size
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
-        self.context_size, self.distinct_tasks = context_size, distinct_tasks
+        self.context_size, self.consecutive_contexts = context_size, consecutive_contexts
+        self.distinct_tasks = distinct_tasks
 
     # Opening the dataset
 
@@ -223,14 +226,7 @@ class OfflineDataModule(TaskDataModule):
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
         self.sampler = Sampler(table, limit, scale, self._checked_bounds(folders, table), self.family)
         logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
-        if (reach := logged["action"].abs().max()) > 1 + 1e-5:
-            rank_zero_warn(
-                f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Give their action_bounds."
-            )
-        if self.family is not None and self.tasks is not None:
-            check_tasks(folders, self.family, self.tasks, logged)
-            if (agreement := replay_logs(self.family, self.tasks, list(folders), logged)) and not agreement.holds:
-                rank_zero_warn(f"{self.data_dir}: {agreement}")
+        self._check_logs(folders, logged)
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self.action_bounds or self.standardise:
             reading += f" {describe(self.action_bounds)} {sorted(self.standardise)}"
@@ -242,6 +238,16 @@ class OfflineDataModule(TaskDataModule):
         )
         if self.standardise:
             self._standardise(table, 1.0 if scale is None else scale)
+
+    def _check_logs(self, folders: dict[int, Path], logged: TensorDict) -> None:
+        if (reach := logged["action"].abs().max()) > 1 + 1e-5:
+            rank_zero_warn(
+                f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Give their action_bounds."
+            )
+        if self.family is not None and self.tasks is not None:
+            check_tasks(folders, self.family, self.tasks, logged)
+            if (agreement := replay_logs(self.family, self.tasks, list(folders), logged)) and not agreement.holds:
+                rank_zero_warn(f"{self.data_dir}: {agreement}")
 
     def _checked_bounds(self, folders: dict[int, Path], table: Table) -> ActionBounds | None:
         if self.action_bounds is None:
@@ -289,10 +295,14 @@ class OfflineDataModule(TaskDataModule):
         tasks = torch.tensor(self.split[split][::stride]).repeat(2)
         return self._batch(tasks, Stream(self.task_seed, "held-out", split))
 
+    def contexts(self, tasks: Tensor, stream: Stream) -> TensorDict:
+        """(N,) -> (N, context_size), as the encoder trains on them."""
+        return self.sampler.sample(tasks, self.context_size, stream, ordered=self.consecutive_contexts)
+
     def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0) -> TensorDict:
         parts: dict[str, Any] = {
             "task": tasks,
-            "context": self.sampler.sample(tasks, self.context_size, stream),
+            "context": self.contexts(tasks, stream),
             "transitions": self.sampler.sample(tasks, self.rows_per_task, stream),
         }
         if extra_batches:

@@ -16,12 +16,17 @@ def pack(transitions: TensorDict) -> Tensor:
     return torch.cat([part.reshape(*transitions.shape, -1) for part in parts], dim=-1)
 
 
+def consecutive(sizes: Tensor, rows: int, stream: Stream) -> Tensor:
+    """(M,) -> (M, rows) places from a random one on. They pass the end only where there are fewer than `rows`."""
+    return stream.integers((sizes - rows + 1).clamp(min=1), 1) + torch.arange(rows, device=sizes.device)
+
+
 class ReplayBuffer:
     """Keeps the latest `capacity` rows of each of K tasks, in one table that grows with them."""
 
     def __init__(self, shape: Shape, tasks: int, capacity: int) -> None:
         self._shape, self._capacity = shape, capacity
-        self._rows = torch.empty(tasks, 0, shape.width + 1)
+        self._rows = torch.zeros(tasks, 1, shape.width + 1)
         self._added = torch.zeros(tasks, dtype=torch.long)
 
     @property
@@ -29,26 +34,52 @@ class ReplayBuffer:
         """(K,)."""
         return self._added.clamp(max=self._capacity)
 
+    @property
+    def added(self) -> int:
+        """How many rows it has ever taken in."""
+        return int(self._added.sum())
+
+    def clear(self, tasks: Tensor) -> None:
+        self._added = self._added.index_fill(0, tasks.to(self._added.device), 0)
+
     def add(self, tasks: Tensor, rows: Tensor) -> None:
         """Take in (any, W) rows of the (any,) tasks, oldest first."""
         tasks, order = tasks.sort(stable=True)
         counts, before = tasks.bincount(minlength=len(self._added)), self._added.to(tasks.device)
         # Each row's number among all that its task has ever had.
         numbers = torch.arange(len(tasks), device=tasks.device) + (before + counts - counts.cumsum(dim=0))[tasks]
-        self._added = before + counts
+        self._added, self._rows = before + counts, self._rows.to(rows)
         if (room := self._rows.shape[1]) < (needed := int(self.sizes.max())):
-            grown = rows.new_empty(len(self._rows), min(2 * needed, self._capacity), rows.shape[1])
+            grown = rows.new_zeros(len(self._rows), min(2 * needed, self._capacity), rows.shape[1])
             grown[:, :room] = self._rows
             self._rows = grown
         latest = numbers >= self._added[tasks] - self._capacity
         self._rows[tasks[latest], numbers[latest] % self._capacity] = rows[order[latest]]
 
-    def sample(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
-        """(M,) tasks -> (M, B) transitions, uniformly and with replacement."""
-        places = tasks[:, None] * self._rows.shape[1] + stream.integers(self.sizes[tasks], rows)
+    def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
+        """(M,) tasks -> (M, B) transitions, masked for a task that has none.
+
+        They are drawn uniformly and with replacement, or are `ordered`: consecutive, from a random one on.
+        """
+        tasks = tasks.to(self._added.device)
+        sizes = self.sizes[tasks]
+        if ordered:
+            oldest = self._added[tasks] - sizes
+            places = (oldest[:, None] + consecutive(sizes, rows, stream)) % sizes.clamp(min=1)[:, None]
+        else:
+            places = stream.integers(sizes.clamp(min=1), rows)
+        places = tasks[:, None] * self._rows.shape[1] + places
         drawn = self._rows.flatten(end_dim=1).index_select(0, places.flatten()).unflatten(0, places.shape)
-        columns = {name: drawn[..., where] for name, where in self._shape.columns.items()}
-        return TensorDict(columns | {"terminated": drawn[..., -1] > 0}, batch_size=places.shape)
+        return self._named(drawn, (sizes > 0)[:, None].expand_as(places))
+
+    def everything(self, task: int) -> TensorDict:
+        """(any,), in the order of their places. That is oldest first until the ring has wrapped round."""
+        rows = self._rows[task, : int(self.sizes[task])]
+        return self._named(rows, torch.ones_like(rows[:, 0], dtype=torch.bool))
+
+    def _named(self, rows: Tensor, mask: Tensor) -> TensorDict:
+        columns = {name: rows[..., where] for name, where in self._shape.columns.items()}
+        return TensorDict(columns | {"terminated": rows[..., -1] > 0, "mask": mask}, batch_size=mask.shape)
 
     def state_dict(self) -> dict[str, Any]:
         """Only the filled rows, task after task."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lit_metarl.data.cache import Table
 from lit_metarl.data.episodes import Shape
+from lit_metarl.data.replay import consecutive
 from lit_metarl.data.units import ActionBounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
@@ -52,11 +53,13 @@ class Sampler:
         self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
-        self._firsts, self._counts = spans.unbind(dim=1)
+        self._firsts, self.counts = spans.unbind(dim=1)
 
-    def sample(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
-        """(N,) task indices -> (N, rows) transitions."""
-        indices = self._firsts[tasks, None] + stream.integers(self._counts[tasks], rows)
+    def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
+        """(N,) task indices -> (N, rows) transitions. If `ordered`, they are consecutive from a random one on."""
+        counts = self.counts[tasks]
+        places = consecutive(counts, rows, stream) % counts[:, None] if ordered else stream.integers(counts, rows)
+        indices = self._firsts[tasks, None] + places
         drawn = self._table.rows.take(indices.numpy(), axis=0)
         columns = as_transitions(drawn, *self._reading)
         lengths = drawn[..., -1]

@@ -1,8 +1,8 @@
-"""What the on-policy and off-policy DataModules share: a family's tasks, and environments that keep running."""
+"""What the DataModules without a dataset share: a family's tasks, and environments that keep running."""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pytorch_lightning.utilities import rank_zero_warn
@@ -58,7 +58,7 @@ def warn_of_lost_buffer() -> None:
 class SimulatedDataModule(TaskDataModule):
     """The ranks share the environments. Checkpoints hold all of them, so a run can go on with other devices."""
 
-    protocols = ("online",)
+    protocols: ClassVar[tuple[str, ...]] = ("online",)
     family: TaskFamily
     tasks: Tensor
 
@@ -96,8 +96,18 @@ class SimulatedDataModule(TaskDataModule):
         self._state: TensorDict | None = None
         self._loaded: dict[str, Any] | None = None
 
+    def require_continuous(self) -> None:
+        if self.family.discrete:
+            raise InputError(
+                f"Off-policy methods need continuous actions, and {self.family.name} has none. Use an on-policy one."
+            )
+
+    def shared_counts(self) -> dict[str, int]:
+        """The settings that the ranks must share equally."""
+        return {"environments": self.environments}
+
     def setup(self, stage: str | None = None) -> None:
-        self.check_stage(stage, environments=self.environments)
+        self.check_stage(stage, **self.shared_counts())
         if stage == "fit" and self.trainer is not None and self.trainer.global_step == 0:
             self._start_afresh()
 
@@ -131,14 +141,8 @@ class SimulatedDataModule(TaskDataModule):
         state = workers.start(streams) if self._state is None else self._state
         rollout, self._state, belief = workers.run(state, history, steps, streams)
         self._rollouts += 1
-        self.env_steps += self.environments * steps
-        if "diverged" in rollout:
-            diverged = int(gather(rollout["diverged"].sum(dim=1)).sum())
-            if diverged and not self.diverged:
-                rank_zero_warn(
-                    f"A {self.family.name} simulation diverged. Such steps are dropped: see rollout/diverged."
-                )
-            self.diverged = (self.diverged or 0) + diverged
+        diverged = int(gather(rollout["diverged"].sum(dim=1)).sum()) if "diverged" in rollout else None
+        self.count_steps(self.environments * steps, diverged)
         return rollout, self._state, belief
 
     # Checkpoints

@@ -13,6 +13,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.splits import Portion
+from lit_metarl.envs.standard import never
 from lit_metarl.envs.task_lists import TaskList
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
@@ -52,6 +53,8 @@ class TaskFamily(Configurable, ABC):
     reward_levels: tuple[float, float] | None = None
     #: Whether random actions are enough to tell tasks apart, so that a family which ignores its task is refused.
     check_tasks = True
+    #: The names of the entries of `info`, (N, any), if `step` gives that.
+    info_names: tuple[str, ...] = ()
     #: The lowest and the highest action of a wrapped environment, if they are not -1 and 1.
     own_action_bounds: list[list[float]] | None = None
     #: How many tasks an online method gets by default.
@@ -130,6 +133,10 @@ class TaskFamily(Configurable, ABC):
     def place(self, tasks: Tensor, observation: Tensor) -> Tensor | None:
         """Go to the states behind (N, S) observations, to replay logs. Says for which, as (N,), that is possible."""
         return None
+
+    def ends(self, observation: Tensor) -> Tensor | None:
+        """Whether a step that leads to each (N, S) observation terminates, as (N,), if that can be told."""
+        return None if self.terminates else never(observation)
 
     def measures(self, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
         """What shows the behaviour in (N, T) masked episodes, as (N,) per name. It is logged beside the return."""

@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from pkgutil import resolve_name
 from typing import Any
 
@@ -20,7 +21,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.envs import spaces
+from lit_metarl.envs import spaces, standard
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.simulator import host, keep_no_log_file
 from lit_metarl.envs.task_lists import fixed, uniform
@@ -43,6 +44,21 @@ def _mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
     return data if isinstance(data, mujoco.MjData) else None
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real | np.bool_)
+
+
+def _termination_rule(env: str, path: str | None) -> standard.Rule | None:
+    if path is None:
+        return standard.RULES.get(env.partition("-v")[0])
+    try:
+        return standard.never if path == "never" else resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"termination {path} cannot be imported ({error}). Check its spelling and PYTHONPATH."
+        ) from None
+
+
 class GymnasiumFamily(TaskFamily):
     """A family of Gymnasium environments. A task is a number, a list of numbers, or a dict of those.
 
@@ -58,6 +74,8 @@ class GymnasiumFamily(TaskFamily):
         task_setter: The name of a method that takes a task. It is called before each reset.
         horizon: Steps per episode. By default the id's time limit.
         has_success: Log `success` or `is_success` from `info`. By default, if an episode of random actions has it.
+        termination: For MBPO: `never`, or the import path of a function from (N, S) next observations to whether
+            each terminates. Gymnasium's own MuJoCo tasks have theirs.
         check_tasks: Refuse an environment that behaves alike in all tasks under random actions.
     """
 
@@ -75,12 +93,13 @@ class GymnasiumFamily(TaskFamily):
         task_setter: str | None = None,
         horizon: int | None = None,
         has_success: bool | None = None,
+        termination: str | None = None,
         check_tasks: bool = True,
     ) -> None:
         keep_no_log_file()
         self.name, self.check_tasks = env, check_tasks
         self._arguments, self._setter, self._sampler = arguments or {}, task_setter, task_sampler
-        self._limit = horizon
+        self._limit, self._rule = horizon, _termination_rule(env, termination)
         if [tasks, task_bounds, task_sampler].count(None) < 2:
             raise InputError(f"{env}: has several of tasks, task_bounds and task_sampler. Keep one.")
         with self._calling():
@@ -95,7 +114,14 @@ class GymnasiumFamily(TaskFamily):
             self._instances: list[gymnasium.Env | None] = [first]
             self._tasks = self.task_list(count=1).numpy()
             self.own_action_bounds = spaces.unusual_bounds(first.action_space)
-            self.has_success = self._reports_success(first) if has_success is None else has_success
+            infos = self._random_infos(first)
+            reported = any(key in info for info in infos for key in _SUCCESS)
+            self.has_success = reported if has_success is None else has_success
+            self.info_names = tuple(
+                key
+                for key in infos[0]
+                if isinstance(key, str) and key not in _SUCCESS and all(_is_number(info.get(key)) for info in infos)
+            )
             self._may_diverge = _mujoco_data(first) is not None
 
     @contextmanager
@@ -186,15 +212,32 @@ class GymnasiumFamily(TaskFamily):
         env.get_wrapper_attr(self._setter)(task)
         return env
 
-    def _reports_success(self, env: gymnasium.Env) -> bool:
-        """Some say so only at an episode's end."""
+    def _random_infos(self, env: gymnasium.Env) -> list[dict[str, Any]]:
+        """Of a whole episode, since some tell of success only at its end."""
         env.reset(seed=0)
         env.action_space.seed(0)
-        for _ in range(self.horizon):
+        infos, ended = [], False
+        while not ended:
             *_, terminated, truncated, info = env.step(env.action_space.sample())
-            if (found := any(key in info for key in _SUCCESS)) or terminated or truncated:
-                break
-        return found
+            infos.append(info)
+            ended = terminated or truncated or len(infos) == self.horizon
+        return infos
+
+    def ends(self, observation: Tensor) -> Tensor | None:
+        if self._rule is None:
+            return None
+        with self._calling():
+            flags = torch.as_tensor(self._rule(observation), device=observation.device)
+        if flags.shape != observation.shape[:1]:
+            raise InputError(f"{self.name}: its termination gave the shape {tuple(flags.shape)}. It must be (N,).")
+        return flags.bool()
+
+    def measures(self, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
+        mask = episodes["mask"]
+        return {
+            f"info_{name}": episodes["info"][..., index].where(mask, 0).sum(dim=1) / mask.sum(dim=1)
+            for index, name in enumerate(self.info_names)
+        }
 
     # Running
 
@@ -235,17 +278,20 @@ class GymnasiumFamily(TaskFamily):
     def step(self, action: Tensor) -> TensorDict:
         if not action.isfinite().all():
             raise TrainingDiverged("An action turned NaN. Lower the learning rate, and resume or start again.")
-        actions, results = host(action), np.zeros((len(action), 5))
+        actions, results = host(action), np.zeros((len(action), 5 + len(self.info_names)))
         with self._calling():
             for index in np.flatnonzero(self._running).tolist():
-                results[index] = self._step(index, actions[index])
-        reward, *flags = torch.from_numpy(results).to(self._like).unbind(dim=1)
+                result = self._step(index, actions[index])
+                results[index, : len(result)] = result
+        usual, info = torch.from_numpy(results).to(self._like).tensor_split([5], dim=1)
+        reward, *flags = usual.unbind(dim=1)
         outcome = {"next_observation": torch.tensor(self._observation).to(self._like), "reward": reward}
         wanted = {"terminated": True, "truncated": True, "success": self.has_success, "diverged": self._may_diverge}
         outcome |= {name: flag > 0 for name, flag in zip(wanted, flags, strict=True) if wanted[name]}
-        return TensorDict(outcome, [len(action)])
+        return TensorDict(outcome | ({"info": info} if self.info_names else {}), [len(action)])
 
-    def _step(self, index: int, action: np.ndarray) -> tuple[float, bool, bool, bool, bool]:
+    def _step(self, index: int, action: np.ndarray) -> tuple[float, ...]:
+        """The reward, the four flags that `step` names, and the values of `info`."""
         env, step = self._instances[index], self._steps[index]
         assert env is not None
         _seed_globally(self._seeds[index] + step + 1)
@@ -263,7 +309,7 @@ class GymnasiumFamily(TaskFamily):
         success = any(info.get(key) for key in _SUCCESS)
         if success and not self.has_success and self.settings["has_success"] is None:
             warnings.warn(f"{self.name} has now reported a success. To log those, set has_success.", stacklevel=1)
-        return reward.item(), terminated, truncated, success, False
+        return reward.item(), terminated, truncated, success, False, *(info.get(key, 0) for key in self.info_names)
 
     # Saving
 

@@ -6,10 +6,12 @@ from typing import Any
 import gymnasium
 
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.from_gymnasium import GymnasiumFamily
 from lit_metarl.envs.grid import Grid5x5, Grid7x7
 from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
 from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
+from lit_metarl.envs.standard import NAMED
 from lit_metarl.runtime.errors import InputError, require_choice
 from lit_metarl.runtime.settings import rebuild
 
@@ -28,7 +30,9 @@ def make_family(family: TaskFamily | str | Mapping[str, Any]) -> TaskFamily:
         return family
     if isinstance(family, Mapping):
         return rebuild(family, TaskFamily)  # type: ignore[type-abstract]
+    if family in NAMED:
+        return GymnasiumFamily(**NAMED[family])
     if family in gymnasium.registry:
         raise InputError(f"{family} is a Gymnasium id. Give it as the `env` of a lit_metarl.envs.GymnasiumFamily.")
-    require_choice("family", family, FAMILIES)
+    require_choice("family", family, [*FAMILIES, *NAMED])
     return FAMILIES[family]()  # type: ignore[call-arg]

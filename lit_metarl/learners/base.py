@@ -62,7 +62,7 @@ class Learner(Configurable, nn.Module, ABC):
 
     @abstractmethod
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
-        """Learn from the batch's (M, B) `transitions`, given the detached (M, Z) latents."""
+        """Learn from the batch's (M, B) `transitions`, given (M, Z) latents. Only the `critics`' loss reaches those."""
 
     @abstractmethod
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:

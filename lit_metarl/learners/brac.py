@@ -49,6 +49,7 @@ class BRAC(Learner):
         temperature: Weight of the entropy bonus.
         target_rate: Share of the value network that enters its target at each update.
         output_penalty: Weight of the policy's squared mean and log σ, which keeps tanh from saturating.
+        max_log_std: The policy's greatest log σ.
         cloning_weight: Weight of the squared gap between the policy's mean action and the logged one.
             The authors have no such term.
         alpha: The penalty's first weight.
@@ -74,6 +75,7 @@ class BRAC(Learner):
         temperature: float = 1.0,
         target_rate: float = 0.005,
         output_penalty: float = 1e-3,
+        max_log_std: float = 0.0,
         cloning_weight: float = 0.0,
         alpha: float = 500.0,
         alpha_max: float = 2000.0,
@@ -89,6 +91,7 @@ class BRAC(Learner):
         require_range(0, reward_scale=reward_scale, temperature=temperature, output_penalty=output_penalty)
         require_range(0, alpha_max=alpha_max, alpha_rate=alpha_rate, target_divergence=target_divergence)
         require_range(0, cloning_weight=cloning_weight)
+        require_range(-20, 20, max_log_std=max_log_std)
         require_range(0, alpha_max, alpha=alpha)
         require_range(0, 1, discount=discount, target_rate=target_rate)
         require_range(1, decay_updates=decay_updates, dual_steps=dual_steps)
@@ -98,7 +101,7 @@ class BRAC(Learner):
         self.discount, self.reward_scale = discount, reward_scale
         self.temperature, self.output_penalty, self.cloning_weight = (temperature, output_penalty, cloning_weight)
         self.first_alpha, self.alpha_max, self.alpha_rate = alpha, alpha_max, alpha_rate
-        self.target_divergence = target_divergence
+        self.target_divergence, self.max_log_std = target_divergence, max_log_std
         self.extra_batches = 0 if mode == "none" else dual_steps - 1
 
     # Networks
@@ -131,7 +134,7 @@ class BRAC(Learner):
         return self._propose(observation, latent, stream).action
 
     def _propose(self, observation: Tensor, latent: Tensor, stream: Stream) -> _Proposal:
-        policy = TanhGaussian.from_output(self.actor(observation, latent))
+        policy = TanhGaussian.from_output(self.actor(observation, latent), self.max_log_std)
         return _Proposal(policy, *policy.sample_floored(stream.normal(policy.mean)))
 
     def _lower_q(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
@@ -183,7 +186,8 @@ class BRAC(Learner):
 
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
         logged = batch["transitions"]
-        latent = latent[:, None].expand(*logged.batch_size, -1)
+        for_critics = latent[:, None].expand(*logged.batch_size, -1)
+        latent = for_critics.detach()
         proposal = self._propose(logged["observation"], latent, stream)
 
         metrics: Metrics = {}
@@ -194,7 +198,7 @@ class BRAC(Learner):
             penalty = self.alpha * divergence
             metrics |= {"policy/divergence": divergence, "policy/alpha": self.alpha.clone()}
 
-        metrics["loss/critics"] = self.critic_loss(logged, latent, penalty)
+        metrics["loss/critics"] = self.critic_loss(logged, for_critics, penalty)
         descend("critics", metrics["loss/critics"])
 
         q = self._lower_q(logged["observation"], proposal.action, latent)

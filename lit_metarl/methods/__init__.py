@@ -3,8 +3,11 @@
 from lit_metarl.methods.baselines import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.methods.focal import FOCAL
 from lit_metarl.methods.ldm import LDM
+from lit_metarl.methods.mbpo import MBPO
+from lit_metarl.methods.pearl import PEARL
 from lit_metarl.methods.rl2 import RL2
 from lit_metarl.methods.sac import SAC
+from lit_metarl.methods.smac import SMAC
 from lit_metarl.methods.varibad import VariBAD
 
-__all__ = ["FOCAL", "LDM", "RL2", "SAC", "BeliefOracle", "TaskBlind", "TaskOracle", "VariBAD"]
+__all__ = ["FOCAL", "LDM", "MBPO", "PEARL", "RL2", "SAC", "SMAC", "BeliefOracle", "TaskBlind", "TaskOracle", "VariBAD"]

@@ -13,11 +13,9 @@ from lit_metarl.agent import Belief, Memoryless, Spec
 from lit_metarl.learners.base import Metrics, Trainable
 from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.methods.base import Method
-from lit_metarl.nn.normalisers import RunningMoments
+from lit_metarl.nn.normalisers import DatasetScale, RunningScale
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.random import Stream
-
-_OBSERVATION_BOUND = 10
 
 
 class SAC(Memoryless, Method):
@@ -60,7 +58,7 @@ class SAC(Memoryless, Method):
         self.register_buffer("task_mean", mean)
         self.register_buffer("task_spread", spread.where((tasks != tasks[0]).any(dim=0), torch.inf))
         self.register_buffer("tasks", (tasks - mean) / self.task_spread)
-        self.moments = RunningMoments(spec.observation_size) if self.standardise else None
+        self.scale = RunningScale(spec) if self.standardise else DatasetScale(spec)
         self.learner.build(spec, spec.task_size, len(tasks) if self.per_task else 1)
 
     def trainables(self) -> dict[str, Trainable]:
@@ -73,20 +71,13 @@ class SAC(Memoryless, Method):
             return (tasks[:, None] - self.tasks).square().sum(dim=-1).argmin(dim=1, keepdim=True)
         return tasks
 
-    def _seen(self, observation: Tensor) -> Tensor:
-        if self.moments is None:
-            return observation
-        return self.moments(observation).clamp(-_OBSERVATION_BOUND, _OBSERVATION_BOUND)
-
     # The update
 
     def update(self, batch: TensorDict, stream: Stream) -> Metrics:
-        batch = batch.copy()
-        rows = batch["transitions"]
-        if self.moments is not None:
-            self.moments.update(rows["observation"])
-        rows.update({key: self._seen(rows[key]) for key in ("observation", "next_observation")})
-        return self.learner.update(batch, self._latent(batch["task_parameters"]), stream, self.descend)
+        self.scale.update(batch["transitions", "observation"])
+        return self.learner.update(
+            self.scale.batch(batch), self._latent(batch["task_parameters"]), stream, self.descend
+        )
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
         return {}
@@ -97,5 +88,5 @@ class SAC(Memoryless, Method):
         return TensorDict({"latent": self.task_mean.expand(count, -1)}, batch_size=[count])
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
-        action = self.learner.act(self._seen(observation), self._latent(belief["latent"]), greedy=greedy, stream=stream)
+        action = self.learner.act(self.scale(observation), self._latent(belief["latent"]), greedy=greedy, stream=stream)
         return TensorDict({"action": action, "latent": belief["latent"]}, batch_size=[len(action)])

@@ -4,6 +4,7 @@ from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.decoders import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import AttentionEncoder, ContextEncoder, MeanEncoder
+from lit_metarl.nn.posteriors import ProductEncoder, RecurrentEncoder
 from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
@@ -18,6 +19,8 @@ __all__ = [
     "GoalDecoder",
     "MeanEncoder",
     "MetricLoss",
+    "ProductEncoder",
+    "RecurrentEncoder",
     "RewardDecoder",
     "SequenceEncoder",
     "StateDecoder",

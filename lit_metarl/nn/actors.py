@@ -6,6 +6,13 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn.functional import softplus
 
+_NEARLY_ONE = 0.999999
+
+
+def _log_slope(drawn: Tensor) -> Tensor:
+    """Of tanh, in a form that stays exact where that saturates."""
+    return 2 * (math.log(2) - drawn - softplus(-2 * drawn))
+
 
 class TanhGaussian(NamedTuple):
     """tanh(mean + std · noise), with both parameters (..., A)."""
@@ -14,10 +21,10 @@ class TanhGaussian(NamedTuple):
     log_std: Tensor
 
     @classmethod
-    def from_output(cls, output: Tensor) -> "TanhGaussian":
-        """From a network's (..., 2A) output, with log σ held to [-20, 0]."""
+    def from_output(cls, output: Tensor, max_log_std: float = 0) -> "TanhGaussian":
+        """From a network's (..., 2A) output, with log σ held between -20 and `max_log_std`."""
         mean, log_std = output.chunk(2, dim=-1)
-        return cls(mean, log_std.clamp(-20, 0))
+        return cls(mean, log_std.clamp(-20, max_log_std))
 
     def greedy(self) -> Tensor:
         return self.mean.tanh()
@@ -25,7 +32,12 @@ class TanhGaussian(NamedTuple):
     def sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action (..., A) from standard normal noise, and its log density (...)."""
         drawn, gaussian = self._draw(noise)
-        return drawn.tanh(), (gaussian - 2 * (math.log(2) - drawn - softplus(-2 * drawn))).sum(dim=-1)
+        return drawn.tanh(), (gaussian - _log_slope(drawn)).sum(dim=-1)
+
+    def log_density(self, action: Tensor) -> Tensor:
+        """(..., A) -> (...). An action on a bound counts as just within it."""
+        drawn = action.clamp(-_NEARLY_ONE, _NEARLY_ONE).atanh()
+        return (self._gaussian((drawn - self.mean) * (-self.log_std).exp()) - _log_slope(drawn)).sum(dim=-1)
 
     def sample_floored(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """As FOCAL's code has it: tanh's slope is floored, so the entropy stops pulling back a saturated action."""
@@ -34,5 +46,7 @@ class TanhGaussian(NamedTuple):
         return action, (gaussian - (1 - action.square() + 1e-6).log()).sum(dim=-1)
 
     def _draw(self, noise: Tensor) -> tuple[Tensor, Tensor]:
-        gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_std
-        return self.mean.addcmul(self.log_std.exp(), noise), gaussian
+        return self.mean.addcmul(self.log_std.exp(), noise), self._gaussian(noise)
+
+    def _gaussian(self, noise: Tensor) -> Tensor:
+        return -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_std

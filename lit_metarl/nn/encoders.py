@@ -21,6 +21,11 @@ class ContextEncoder(Configurable, nn.Module, ABC):
         latent_size: Z.
     """
 
+    #: Whether it gives (M, 2Z): the mean and the variance of a Gaussian.
+    probabilistic = False
+    #: Whether its rows must be consecutive.
+    ordered = False
+
     def __init__(self, latent_size: int) -> None:
         super().__init__()
         require_range(1, latent_size=latent_size)

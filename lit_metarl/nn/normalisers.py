@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from lit_metarl.agent import Spec
 from lit_metarl.runtime.distributed import average, world_size
 
+_OBSERVATION_BOUND = 10
+
 
 class DatasetScale(nn.Module):
     """Shifts and divides by the dataset's fixed figures. They travel with the weights, so live steps match."""
@@ -26,6 +28,13 @@ class DatasetScale(nn.Module):
 
     def reward(self, reward: Tensor) -> Tensor:
         return reward if self.reward_divisor is None else reward / self.reward_divisor
+
+    @property
+    def reward_unit(self) -> Tensor | float:
+        return 1 if self.reward_divisor is None else self.reward_divisor
+
+    def update(self, observations: Tensor) -> None:
+        """Fixed figures learn nothing from a batch."""
 
     def batch(self, batch: TensorDict) -> TensorDict:
         """The transitions that a learner trains on, scaled."""
@@ -74,3 +83,17 @@ class RunningMoments(nn.Module):
         share, shift = count / self.count, mean - self.mean
         self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
         self.mean.lerp_(mean, share)
+
+
+class RunningScale(DatasetScale):
+    """Where there is no dataset: standardises observations by the running moments of the batches."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.moments = RunningMoments(spec.observation_size)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self.moments(observation).clamp(-_OBSERVATION_BOUND, _OBSERVATION_BOUND)
+
+    def update(self, observations: Tensor) -> None:
+        self.moments.update(observations)

@@ -22,7 +22,7 @@ from lit_metarl.runtime.errors import InputError, listing, require_choice, requi
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import defaults, describe, rebuild
 from lit_metarl.workflows.behaviour import train_behaviour
-from lit_metarl.workflows.recording import sampled_episodes, write_stage
+from lit_metarl.workflows.recording import buffered_episodes, sampled_episodes, write_stage
 from lit_metarl.workflows.scripted import NoisyOracle
 
 
@@ -119,6 +119,7 @@ def collect_from(
     out: str | Path | None = None,
     *,
     episodes: int = 50,
+    from_buffer: bool = False,
     seed: int = 0,
     overwrite: bool = False,
 ) -> Path:
@@ -131,6 +132,7 @@ def collect_from(
         checkpoints: One or more with the same tasks. Each one's number of updates is its step in the file names.
         out: The dataset's folder. By default `data/<family>`.
         episodes: Files per task and checkpoint.
+        from_buffer: For a PEARL run's training tasks, write the latest episodes of its replay instead.
         seed: Seeds the actions and the starts.
         overwrite: Replace a dataset that is already there.
     """
@@ -155,9 +157,12 @@ def collect_from(
         raise InputError(f"{out}: is the dataset that {paths[0]} was trained on. Choose another folder for out.")
     with new_dataset(out, overwrite) as root:
         behaviour = []
-        for method in methods:
-            summary = write_stage(root, method.updates, len(tasks), sampled_episodes(method, data, episodes, seed))
-            behaviour.append({"step": method.updates, "policy": _policy_name(method), **summary})
+        for path, method in zip(paths, methods, strict=True):
+            stored = buffered_episodes(path, data, episodes) if from_buffer else {}
+            logs = (stored.get(task, own) for task, own in enumerate(sampled_episodes(method, data, episodes, seed)))
+            policy = f"{_policy_name(method)}, buffer" if from_buffer else _policy_name(method)
+            summary = write_stage(root, method.updates, len(tasks), logs)
+            behaviour.append({"step": method.updates, "policy": policy, **summary})
         _write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
     return out
 
@@ -175,7 +180,7 @@ def _destination(out: str | Path | None, family: TaskFamily, overwrite: bool) ->
 
 
 def _policy_name(method: Method) -> str:
-    if isinstance(method, SAC):
+    if type(method) is SAC:
         return "SAC, per-task" if method.per_task else "SAC, conditioned"
     return type(method).__name__
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,29 @@ from tensordict import TensorDict
 
 from lit_metarl.callbacks.protocols import Trials
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.context_replay import ContextReplayDataModule
 from lit_metarl.data.episodes import Shape
+from lit_metarl.data.replay import ReplayBuffer
+from lit_metarl.data.rounds import with_sparse_reward
 from lit_metarl.data.writer import write_episode
 from lit_metarl.methods.base import Method
 from lit_metarl.rollout import episode_return
+from lit_metarl.runtime.checkpoint import BUFFER, read_checkpoint
 from lit_metarl.runtime.console import track
 from lit_metarl.runtime.errors import InputError
 
 # Bounds the memory.
 _TRIALS_AT_ONCE = 256
+_ADAPTING_EPISODES = 3
 
 
 def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: int) -> Iterator[TensorDict]:
     """(E, T) for each of the data's tasks in turn, under the protocol that the method is first scored by."""
     assert data.family is not None
     assert data.tasks is not None
-    per_trial = data.spec.episodes or 1
-    repeats = math.ceil(episodes / per_trial)
     protocol: Any = data.protocols[0]
+    per_trial = data.spec.episodes or (1 if protocol == "offline" else _ADAPTING_EPISODES)
+    repeats = math.ceil(episodes / per_trial)
     if protocol == "offline" and len({task for tasks in data.split.values() for task in tasks}) < len(data.tasks):
         raise InputError("The run leaves some tasks out of its splits, so they have no context. Use a run of all.")
     for indices in torch.arange(len(data.tasks)).split(max(1, _TRIALS_AT_ONCE // repeats)):
@@ -44,6 +50,38 @@ def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: 
             purpose=("collect", seed, method.updates),
         )
         yield from trials.run(protocol).cpu().reshape(len(indices), repeats * per_trial, -1)[:, :episodes].unbind(0)
+
+
+def buffered_episodes(path: Path, data: TaskDataModule, episodes: int) -> dict[int, TensorDict]:
+    """The latest (up to E, T) whole episodes of each training task in a PEARL checkpoint's buffer."""
+    state = read_checkpoint(path).get(ContextReplayDataModule.kind, {}).get(BUFFER)
+    if state is None or data.family is None or not state["transitions"]["sizes"].all():
+        raise InputError(f"{path}: holds no buffer of whole episodes. Give the last.ckpt of a PEARL run.")
+    # With room to spare, it loads them oldest first.
+    buffer = ReplayBuffer(Shape(*data.spec.sizes), len(data.split["train"]), 2**62)
+    buffer.load_state_dict(state["transitions"], torch.empty(0))
+    return {
+        task: _whole_episodes(path, with_sparse_reward(buffer.everything(index), data.family), data.family.horizon)[
+            -episodes:
+        ]
+        for index, task in enumerate(data.split["train"])
+    }
+
+
+def _whole_episodes(path: Path, rows: TensorDict, horizon: int) -> TensorDict:
+    """(any,) -> (any, T). One that the ring or a divergence cut short would read as terminated, so it is left out."""
+    breaks = rows["terminated"][:-1] | (rows["next_observation"][:-1] != rows["observation"][1:]).any(dim=-1)
+    bounds = [0, *(breaks.nonzero()[:, 0] + 1).tolist(), len(rows)]
+    # An episode may begin where the last one ended, so long runs are cut too, from their end.
+    spans = [
+        (max(end - horizon, start), end) for start, stop in pairwise(bounds) for end in range(stop, start, -horizon)
+    ]
+    whole = sorted((start, end) for start, end in spans if end - start == horizon or rows["terminated"][end - 1])
+    if not whole:
+        raise InputError(f"{path}: a task's buffer holds no whole episode. Train with more buffer_rows.")
+    starts, ends = torch.tensor(whole).T
+    places = starts[:, None] + torch.arange(horizon)
+    return rows[places.clamp(max=len(rows) - 1)].set("mask", places < ends[:, None])
 
 
 def write_stage(root: Path, step: int, tasks: int, logs: Iterable[TensorDict]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from lit_metarl.runtime.settings import describe, flatten, rebuild
 from tests.support import write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
+FROM_LOGS = ("focal/", "smac/")
 TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
 
 
@@ -71,21 +72,26 @@ def fit_and_test(name, flags):
     assert "/test/" not in report["chosen_by"]
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith("focal/") and name != "focal/logs"])
+@pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith(FROM_LOGS) and name != "focal/logs"])
 def test_shipped_offline_configs_run_shrunk(name):
-    source = name.replace("focal/", "collect/").removesuffix("-paper")
+    source = f"collect/{name.partition('/')[2]}".removesuffix("-paper")
     collection, data, small = read_config(source), read_config(name)["data"]["init_args"], "--episodes 1"
     if "replay" in collection:
         small += " --updates 1 --stages 1 --replay.warm_up_steps 0"
-    if name.endswith("-paper"):
+    if name.endswith("-paper") and "task_list" in data:
         small += f" --task_list {data['task_list']}"
     main(["collect", "--config", source, "--family", short(collection["family"]), *small.split()])
-    fit_and_test(name, "--data.context_size 8 --data.rows_per_task 4")
+    phases = "--model.offline_updates 1" if name.startswith("smac/") else ""
+    fit_and_test(name, f"--data.context_size 3 --data.rows_per_task 4 {phases}")
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith("focal/")])
+@pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith(FROM_LOGS)])
 def test_shipped_online_configs_run_shrunk(name):
-    fit_and_test(name, "--data.rollout_steps 18 --data.warm_up_steps 0")
+    shrunk = {
+        "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",
+        "mbpo": "--data.warm_up_steps 20 --data.model_starts 9 --model.dynamics.most_batches 2",
+    }
+    fit_and_test(name, shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0"))
 
 
 def test_logs_without_a_simulator_train_and_test():

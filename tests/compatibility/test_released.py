@@ -14,13 +14,14 @@ from lit_metarl.cli import COMMANDS, main
 from lit_metarl.cli.configs import shipped_names
 from lit_metarl.data.episodes import read_episode
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.methods import FOCAL
+from lit_metarl.envs.standard import NAMED
+from lit_metarl.methods.base import Method
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent
-RELEASES = sorted(path.parent for path in HERE.glob("*/last.ckpt"))
+RELEASES = sorted(path.parent for path in HERE.rglob("last.ckpt"))
 PACKAGES = ["", ".callbacks", ".cli", ".data", ".envs", ".learners", ".methods", ".nn", ".workflows"]
-every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.relative_to(HERE).as_posix())
 
 
 def public_objects():
@@ -30,15 +31,15 @@ def public_objects():
 
 
 def arguments(value):
-    *own, last = [*inspect.signature(value).parameters.values()] or [None]
-    if last is not None and last.kind is last.VAR_KEYWORD:
-        return [*own, *arguments(value.__base__)]
-    return [*own, last] if last else []
+    own = inspect.signature(value).parameters.values()
+    named = [each for each in own if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    return [*arguments(value.__base__), *named] if len(named) < len(own) else named
 
 
 def public_surface(capsys):
     lines = {f"config {name}" for name in shipped_names()}
     lines |= {f"family {name} {task_list}" for name, kind in FAMILIES.items() for task_list in kind().task_lists}
+    lines |= {f"family {name}" for name in NAMED}
     for name, value in public_objects():
         lines.add(name)
         if not (inspect.isclass(value) and issubclass(value, Exception)):
@@ -74,20 +75,25 @@ def test_a_file_that_numpy_1_19_wrote():
     np.testing.assert_allclose(rows[2], [0.2, 0.05, 1, 1, -np.hypot(0.7, 0.15), 0.3, 0.15], atol=1e-7)
 
 
+def dataset_of(release):
+    """The flag for it, if the run has one. All share the first release's."""
+    return ["--data.data_dir", str(HERE / "0.1/dataset")] * ("data_dir" in (release / "config.yaml").read_text())
+
+
 @every_release
 def test_a_stored_checkpoint_scores_as_it_did(release):
-    places = ["--data.data_dir", str(release / "dataset"), "--trainer.default_root_dir", "run"]
+    places = [*dataset_of(release), "--trainer.default_root_dir", "run"]
     main(["test", "--ckpt_path", str(release / "last.ckpt"), *places, "--trainer.accelerator", "cpu"])
     expected, found = (
         json.loads(path.read_text())["metrics"] for path in (release / "test.json", Path("run/test.json"))
     )
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-4)
-    assert FOCAL.load_from_checkpoint(release / "last.ckpt").updates == 4
+    assert Method.load_from_checkpoint(release / "last.ckpt").updates == 4
 
 
 @every_release
 def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
-    flags = ["--data.data_dir", str(release / "dataset"), "--trainer.max_steps", "6"]
+    flags = [*dataset_of(release), "--trainer.max_steps", "6"]
     main(["fit", "--ckpt_path", str(release / "last.ckpt"), *flags])
     main(["fit", "--config", str(release / "config.yaml"), *flags])
     torch.testing.assert_close(load("runs/0")["state_dict"], load("runs/1")["state_dict"], rtol=0, atol=1e-4)

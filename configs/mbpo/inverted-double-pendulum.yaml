@@ -1,0 +1,47 @@
+# Our settings. docs/mbpo.md explains them, and says which have been run at length.
+model:
+  class_path: lit_metarl.methods.MBPO
+  init_args:
+    dynamics:
+      class_path: lit_metarl.learners.DynamicsModel
+      init_args:
+        members: 4
+        elites: 3
+        hidden_sizes: [64, 64, 64]
+        learning_rate: 2e-3
+        batch_size: 128
+        holdout_every: 10
+        holdout_rows: 1000
+        patience: 3
+        most_batches: 500
+    learner:
+      class_path: lit_metarl.learners.SoftActorCritic
+      init_args:
+        hidden_sizes: [64, 64]
+        learning_rate: 2e-3
+        discount: 0.98
+        target_rate: 0.02
+        temperature: 0.2
+        target_entropy: -0.5
+    standardise: true
+data:
+  class_path: lit_metarl.data.ModelBasedDataModule
+  init_args:
+    family: inverted-double-pendulum
+    rollout_steps: 4
+    updates_per_rollout: 16
+    warm_up_steps: 500
+    refit_steps: 248
+    model_starts: 10000
+    real_share: 0.1
+trainer:
+  max_steps: 78000
+  log_every_n_steps: 250
+evaluation:
+  interval: 7800
+  splits: [train]
+  repeats: 5
+plots:
+  interval: 78000
+latents:
+  interval: null

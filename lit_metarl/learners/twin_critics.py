@@ -1,0 +1,113 @@
+"""What SAC and AWAC share: a tanh-Gaussian actor, and two critics with targets.
+
+    critics:  (Q_i(s, a) - κr - γ(1 - terminated)(min Q̄(s', ã') - α log π(ã' | s')))²
+
+Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from lit_metarl.agent import Spec
+from lit_metarl.learners.base import Learner, Trainable
+from lit_metarl.nn.actors import TanhGaussian
+from lit_metarl.nn.ensemble import Ensemble
+from lit_metarl.nn.mlp import check_widths
+from lit_metarl.runtime.errors import require_range
+from lit_metarl.runtime.random import Stream
+
+_LOG_STD_BOUNDS = (-10, 2)
+
+
+class Situation(NamedTuple):
+    """What the networks get besides the action: (M, B, any) features, and the (M,) members whose turn it is."""
+
+    features: Tensor
+    members: Tensor | None
+
+
+class TwinCritics(Learner):
+    """A subclass writes the actor's loss and the update."""
+
+    def __init__(
+        self,
+        hidden_sizes: Sequence[int],
+        learning_rate: float,
+        decay_updates: int | None,
+        discount: float,
+        reward_scale: float,
+        target_rate: float,
+    ) -> None:
+        super().__init__()
+        check_widths(hidden_sizes)
+        require_range(0, learning_rate=learning_rate, reward_scale=reward_scale)
+        require_range(0, 1, discount=discount, target_rate=target_rate)
+        require_range(1, decay_updates=decay_updates)
+        self.hidden_sizes, self.learning_rate, self.decay_updates = hidden_sizes, learning_rate, decay_updates
+        self.discount, self.reward_scale, self.target_rate = discount, reward_scale, target_rate
+
+    # Networks
+
+    def build(self, spec: Spec, latent_size: int, members: int = 1) -> None:
+        """Several `members` learn apart, side by side. A latent is then the (M, 1) index of one, and no input."""
+        self._apart = members > 1
+        inputs = spec.observation_size + (0 if self._apart else latent_size)
+        self.actor = Ensemble([inputs, *self.hidden_sizes, 2 * spec.action_size], members)
+        self.critics = Ensemble([inputs + spec.action_size, *self.hidden_sizes, 1], members, copies=2)
+        self.target_critics = deepcopy(self.critics).requires_grad_(False)
+
+    def trainables(self) -> dict[str, Trainable]:
+        return {
+            name: Trainable(getattr(self, name), self.learning_rate, self.decay_updates)
+            for name in ("actor", "critics")
+        }
+
+    def _situation(self, observation: Tensor, latent: Tensor) -> Situation:
+        """From (M, B, S) and (M, Z)."""
+        if self._apart:
+            return Situation(observation, latent[:, 0].long())
+        return Situation(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
+
+    def _policy(self, situation: Situation) -> TanhGaussian:
+        mean, log_std = self.actor(*situation)[0].chunk(2, dim=-1)
+        return TanhGaussian(mean, log_std.clamp(*_LOG_STD_BOUNDS))
+
+    def _propose(self, situation: Situation, stream: Stream) -> tuple[Tensor, Tensor]:
+        policy = self._policy(situation)
+        return policy.sample(stream.normal(policy.mean))
+
+    @staticmethod
+    def _values(critics: Ensemble, situation: Situation, action: Tensor, *, frozen: bool = False) -> Tensor:
+        """(2, M, B)."""
+        return critics(torch.cat([situation.features, action], dim=-1), situation.members, frozen=frozen).squeeze(-1)
+
+    def _temperature(self, situation: Situation) -> Tensor | float:
+        """α."""
+        return 0
+
+    def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
+        situation = self._situation(observation[:, None], latent)
+        return (self._policy(situation).greedy() if greedy else self._propose(situation, stream)[0])[:, 0]
+
+    # Learning
+
+    def critic_loss(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Tensor:
+        now, then = (self._situation(rows[key], latent) for key in ("observation", "next_observation"))
+        with torch.no_grad():
+            action, log_density = self._propose(then, stream)
+            future = self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_density
+            target = self.reward_scale * rows["reward"] + self.discount * future.where(~rows["terminated"], 0)
+        return 2 * mse_loss(self._values(self.critics, now, rows["action"]), target.expand(2, -1, -1))
+
+    def _action_error(self, rows: TensorDict, latent: Tensor) -> Tensor:
+        return mse_loss(self._policy(self._situation(rows["observation"], latent)).greedy(), rows["action"])
+
+    @torch.no_grad()
+    def _move_targets(self) -> None:
+        torch._foreach_lerp_([*self.target_critics.parameters()], [*self.critics.parameters()], self.target_rate)

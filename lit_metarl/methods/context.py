@@ -1,0 +1,109 @@
+"""What FOCAL, PEARL and SMAC share: an encoder infers z from a context of transitions, and a learner acts on it.
+
+Shapes: M tasks, C context rows, F features per row, Z latent size.
+"""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Belief, Spec
+from lit_metarl.learners.base import Learner
+from lit_metarl.methods.base import Method
+from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.normalisers import DatasetScale
+from lit_metarl.nn.posteriors import Gaussian
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.random import Stream
+
+# An evaluation can hold millions of context rows. Encoding them in pieces bounds its memory.
+_ROWS_AT_ONCE = 16_384
+
+
+class ContextMethod(Method):
+    """A belief is the context so far, and the posterior and z that were inferred from it when the episode began."""
+
+    #: Whether z is drawn anew for every action.
+    redraws = False
+
+    def __init__(
+        self, encoder: ContextEncoder, learner: Learner, sparse_context: bool, next_observation_in_context: bool
+    ) -> None:
+        super().__init__()
+        self.encoder = self.settings["encoder"] = encoder
+        self.learner = self.settings["learner"] = learner
+        self.sparse_context, self.next_observation_in_context = sparse_context, next_observation_in_context
+        self.extra_batches, self.ordered_context = learner.extra_batches, encoder.ordered
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        if self.sparse_context and not spec.sparse:
+            raise InputError(
+                "sparse_context is on, but the data has no sparse reward. "
+                "Use a sparse family such as sparse-point-robot, or turn it off."
+            )
+        observations = 2 if self.next_observation_in_context else 1
+        self.feature_size = observations * spec.observation_size + spec.action_size + 1
+        self.scale = DatasetScale(spec)
+        self.encoder.build(self.feature_size)
+        self.learner.build(spec, self.encoder.latent_size)
+
+    def _features(self, transitions: TensorDict) -> Tensor:
+        """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
+        reward = transitions["sparse_reward"] if self.sparse_context else self.scale.reward(transitions["reward"])
+        parts = [self.scale(transitions["observation"]), transitions["action"], reward[..., None]]
+        if self.next_observation_in_context:
+            parts.append(self.scale(transitions["next_observation"]))
+        return torch.cat(parts, dim=-1)
+
+    def posterior(self, context: TensorDict) -> Gaussian:
+        """(M, C) -> (M, Z). A deterministic encoder's has no variance."""
+        return self._posterior(self._features(context), context["mask"])
+
+    def _posterior(self, features: Tensor, mask: Tensor) -> Gaussian:
+        output = self.encoder(features, mask)
+        return Gaussian(*output.chunk(2, dim=-1) if self.encoder.probabilistic else (output, torch.zeros_like(output)))
+
+    def draw(self, posterior: Gaussian, stream: Stream) -> Tensor:
+        return posterior.sample(stream.normal(posterior.mean)) if self.encoder.probabilistic else posterior.mean
+
+    # Acting
+
+    def prior(self, count: int) -> Belief:
+        features = torch.zeros(count, 0, self.feature_size, dtype=self.dtype, device=self.device)
+        return self._uninferred(features, features.new_zeros(count, 0, dtype=torch.bool))
+
+    def condition(self, context: TensorDict) -> Belief:
+        return self._uninferred(self._real_features(context), context["mask"])
+
+    def _real_features(self, transitions: TensorDict) -> Tensor:
+        """Steps after an episode's end may hold NaN, which a weight of 0 would not hide."""
+        return self._features(transitions).where(transitions["mask"][..., None], 0)
+
+    def _uninferred(self, features: Tensor, mask: Tensor) -> Belief:
+        zeros = features.new_zeros(len(features), self.encoder.latent_size)
+        belief = {"features": features, "mask": mask, "mean": zeros, "variance": zeros + 1, "latent": zeros}
+        return TensorDict(belief, batch_size=[len(features)])
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        # The prior stays while a task's context is empty.
+        features, seen = belief["features"], belief["mask"]
+        mean, variance = belief["mean"].clone(), belief["variance"].clone()
+        informed = (mask & seen.any(dim=1)).nonzero().squeeze(1)
+        if len(informed):
+            for tasks in informed.split(max(1, _ROWS_AT_ONCE // seen.shape[1])):
+                mean[tasks], variance[tasks] = self._posterior(features[tasks], seen[tasks])
+        latent = self.draw(Gaussian(mean, variance), stream).where(mask[:, None], belief["latent"])
+        return belief.copy().update({"mean": mean, "variance": variance, "latent": latent})
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        latent = self.draw(Gaussian(belief["mean"], belief["variance"]), stream) if self.redraws else belief["latent"]
+        action = self.learner.act(self.scale(observation), latent, greedy=greedy, stream=stream)
+        return TensorDict({"action": action, "latent": latent}, batch_size=[len(action)])
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        after = belief.copy()
+        after["features"] = torch.cat([belief["features"], self._real_features(transition)[:, None]], dim=1)
+        after["mask"] = torch.cat([belief["mask"], transition["mask"][:, None]], dim=1)
+        return after

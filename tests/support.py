@@ -50,7 +50,7 @@ def data_for(model, data_dir):
     return makers[model.data_kind]()
 
 
-def small_trainer(run="run", steps=12, extra=(), precision="32-true", **callbacks):
+def small_trainer(run="run", steps=12, extra=(), precision="32-true", devices=1, **callbacks):
     defaults = {
         "evaluation": Evaluation(interval=4, repeats=2, episodes=2),
         "checkpoints": Checkpoints(interval=5),
@@ -61,6 +61,7 @@ def small_trainer(run="run", steps=12, extra=(), precision="32-true", **callback
         default_root_dir=run,
         callbacks=[*standard_callbacks(**defaults | callbacks, progress_bar=False), *extra],
         accelerator="cpu",
+        devices=devices,
         precision=precision,
         logger=False,
         log_every_n_steps=2,
@@ -90,15 +91,15 @@ def write_config(path, data_dir, model=None, steps=12, data=None):
     return str(path)
 
 
-def command(*arguments, **variables):
+def command(*arguments, module="lit_metarl", **variables):
     """Run the command line in a process group of its own."""
     environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | variables
     return subprocess.run(
-        [sys.executable, "-m", "lit_metarl", *map(str, arguments)],
+        [sys.executable, "-m", module, *map(str, arguments)],
         env=environment,
         capture_output=True,
         text=True,
-        timeout=240,
+        timeout=400,
         start_new_session=True,
         check=False,
     )

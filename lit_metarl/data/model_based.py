@@ -11,10 +11,12 @@ from torch import Tensor
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.off_policy import OffPolicyDataModule
 from lit_metarl.data.replay import ReplayBuffer, pack
+from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import Workers
 from lit_metarl.runtime.checkpoint import BUFFER
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import defaults
 
 # Rounding can put a row on the other side of a threshold.
 _TOLERATED_DISAGREEMENT = 0.02
@@ -32,6 +34,7 @@ class ModelBasedDataModule(OffPolicyDataModule):
     and the defaults those of MBPO's authors.
 
     Args:
+        family: The environment, by name or class.
         real_share: The share of each slot's rows that is real, rounded down. With 1 there is no model.
         refit_steps: Environment steps between fits. Each is followed by rollouts.
         model_starts: How many, each from a real observation.
@@ -44,13 +47,14 @@ class ModelBasedDataModule(OffPolicyDataModule):
 
     def __init__(
         self,
-        *args: Any,
+        family: TaskFamily | str,
+        *,
         real_share: float = 0.05,
         refit_steps: int = 250,
         model_starts: int = 100_000,
         schedule: Sequence[int] = (0, 1, 1, 1),
         retained_fits: int = 4,
-        **kwargs: Any,
+        **settings: Any,
     ) -> None:
         require_range(0, 1, real_share=real_share)
         require_range(1, refit_steps=refit_steps, model_starts=model_starts, retained_fits=retained_fits)
@@ -62,7 +66,8 @@ class ModelBasedDataModule(OffPolicyDataModule):
             )
         self.refit_steps, self.model_starts = refit_steps, model_starts
         self.schedule, self.retained_fits = [int(number) for number in schedule], retained_fits
-        super().__init__(*args, **kwargs)
+        super().__init__(family, **settings)
+        self.settings = defaults(OffPolicyDataModule) | self.settings
         self._real_rows = int(real_share * self.rows_per_task)
         if len(self.split["train"]) > 1:
             raise InputError(

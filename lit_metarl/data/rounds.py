@@ -74,7 +74,8 @@ class Round:
 
     def run(self, tasks: Tensor, phases: Phases) -> tuple[Rows, Rows]:
         """In the (K,) distinct tasks: the rows that are fit for contexts, and all rows."""
-        contexts, parts = ReplayBuffer(Shape(*self.method.spec.sizes), int(tasks.max()) + 1, 2**62), list[Rows]()
+        contexts = ReplayBuffer(Shape(*self.method.spec.sizes), int(tasks.max()) + 1, 2**62)
+        parts: list[Rows] = []
 
         def collect(chosen: Tensor, count: int, *, adapted: bool) -> None:
             parts.append(self._episodes(chosen, count, contexts if adapted else None, len(parts)))

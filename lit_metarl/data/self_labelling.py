@@ -22,6 +22,7 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.settings import defaults
 
 
 class SelfLabellingDataModule(OfflineDataModule):
@@ -31,6 +32,7 @@ class SelfLabellingDataModule(OfflineDataModule):
     its task's logs. The other arguments are `OfflineDataModule`'s, and the defaults those of SMAC's authors.
 
     Args:
+        data_dir: The folder that holds goal_idx0, goal_idx1, ...
         updates_per_round: Updates between rounds.
         tasks_per_round: How many tasks a round collects in.
         prior_episodes: In each of those, with z from the prior. They join the contexts and the transitions.
@@ -48,7 +50,8 @@ class SelfLabellingDataModule(OfflineDataModule):
 
     def __init__(
         self,
-        *args: Any,
+        data_dir: str | Path,
+        *,
         updates_per_round: int = 16_000,
         tasks_per_round: int = 5,
         prior_episodes: int = 2,
@@ -58,9 +61,10 @@ class SelfLabellingDataModule(OfflineDataModule):
         generated_tasks: int = 0,
         explore: Literal["train", "generated", "both", "none"] = "train",
         buffer_rows: int = 1_000_000,
-        **kwargs: Any,
+        **settings: Any,
     ) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(data_dir, **settings)
+        self.settings = defaults(OfflineDataModule) | self.settings
         require_range(1, updates_per_round=updates_per_round, tasks_per_round=tasks_per_round)
         require_range(1, label_rows=label_rows, buffer_rows=buffer_rows)
         require_range(0, generated_tasks=generated_tasks)

@@ -32,7 +32,7 @@ class SAC(Memoryless, Method):
     privilege = "task"
     tasks: Tensor
     task_mean: Tensor
-    task_spread: Tensor
+    task_scale: Tensor
 
     def __init__(
         self, *, learner: SoftActorCritic | None = None, per_task: bool = False, standardise: bool = True
@@ -56,8 +56,8 @@ class SAC(Memoryless, Method):
         tasks = torch.tensor(spec.train_tasks)
         spread, mean = torch.std_mean(tasks, dim=0, correction=0)
         self.register_buffer("task_mean", mean)
-        self.register_buffer("task_spread", spread.where((tasks != tasks[0]).any(dim=0), torch.inf))
-        self.register_buffer("tasks", (tasks - mean) / self.task_spread)
+        self.register_buffer("task_scale", spread.reciprocal().where((tasks != tasks[0]).any(dim=0), 0))
+        self.register_buffer("tasks", (tasks - mean) * self.task_scale)
         self.scale = RunningScale(spec) if self.standardise else DatasetScale(spec)
         self.learner.build(spec, spec.task_size, len(tasks) if self.per_task else 1)
 
@@ -66,7 +66,7 @@ class SAC(Memoryless, Method):
 
     def _latent(self, tasks: Tensor) -> Tensor:
         """(M, P) -> those standardised, or the (M, 1) index of the nearest training task."""
-        tasks = (tasks - self.task_mean) / self.task_spread
+        tasks = (tasks - self.task_mean) * self.task_scale
         if self.per_task and len(self.tasks) > 1:
             return (tasks[:, None] - self.tasks).square().sum(dim=-1).argmin(dim=1, keepdim=True)
         return tasks

@@ -13,7 +13,7 @@ from lit_metarl.cli.configs import as_arguments, read_config, shipped_names
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 from lit_metarl.runtime.settings import describe, flatten, rebuild
-from tests.support import write_logs
+from tests.support import load, metric_rows, write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
 FROM_LOGS = ("focal/", "smac/")
@@ -58,18 +58,16 @@ def short(family):
     return json.dumps(family | {"init_args": family["init_args"] | {"horizon": 3}})
 
 
-def fit_and_test(name, flags):
+def fit_shrunk(name, flags):
     family = short(read_config(name)["data"]["init_args"]["family"])
     flags += " --trainer.max_steps 2 --plots.interval null --latents.interval null"
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
     main(["fit", "--config", name, "--data.family", family, *flags.split()])
-    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
-    report = json.loads(Path("runs/0/test.json").read_text())
-    metrics, protocol = report["metrics"], "offline" if name.startswith("focal/") else "online"
-    assert (
-        -math.inf < metrics[f"{protocol}/test/return"] < metrics.get(f"{protocol}/test/oracle_return", math.inf) + 1e-4
-    )
-    assert "/test/" not in report["chosen_by"]
+    last, protocol = metric_rows("runs/0")[-1], "offline" if name.startswith("focal/") else "online"
+    split = "test" if f"{protocol}/test/return" in last else "train"
+    limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
+    assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4
+    assert "/test/" not in load("runs/0", "best")["best_by"]
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith(FROM_LOGS) and name != "focal/logs"])
@@ -82,7 +80,7 @@ def test_shipped_offline_configs_run_shrunk(name):
         small += f" --task_list {data['task_list']}"
     main(["collect", "--config", source, "--family", short(collection["family"]), *small.split()])
     phases = "--model.offline_updates 1" if name.startswith("smac/") else ""
-    fit_and_test(name, f"--data.context_size 3 --data.rows_per_task 4 {phases}")
+    fit_shrunk(name, f"--data.context_size 3 --data.rows_per_task 4 {phases}")
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith(FROM_LOGS)])
@@ -91,7 +89,7 @@ def test_shipped_online_configs_run_shrunk(name):
         "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",
         "mbpo": "--data.warm_up_steps 20 --data.model_starts 9 --model.dynamics.most_batches 2",
     }
-    fit_and_test(name, shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0"))
+    fit_shrunk(name, shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0"))
 
 
 def test_logs_without_a_simulator_train_and_test():

@@ -12,7 +12,7 @@ from lit_metarl.envs import CheetahVel, HopperParams
 from lit_metarl.runtime.random import Stream
 from tests.off_policy import small_replay, small_sac
 from tests.on_policy import built, small_grid, small_rollouts, small_varibad
-from tests.support import Crash, assert_same_run, command, fit, load, metric_rows, write_config
+from tests.support import Crash, assert_same_run, fit, load, metric_rows
 
 
 @given(
@@ -98,7 +98,7 @@ on_mujoco = pytest.mark.parametrize(
 
 
 @on_mujoco
-def test_exact_resume_and_identical_ranks_where_episodes_end_early(make, rollouts):
+def test_exact_resume_where_episodes_end_early(make, rollouts):
     def data():
         return rollouts(HopperParams(horizon=30), task_count=11, rollout_steps=7)
 
@@ -109,15 +109,6 @@ def test_exact_resume_and_identical_ranks_where_episodes_end_early(make, rollout
             fit(None, "broken", model=make(), data=data(), extra=[Crash(step)], ckpt_path=resume_point("broken"))
     fit(None, "broken", model=make(), data=data(), ckpt_path=resume_point("broken"))
     assert_same_run("whole", "broken")
-
-    done = command(
-        *("fit", "--config", write_config("config.yaml", None, make(), 4, data()), "--trainer.precision", "64-true"),
-        *("--trainer.strategy", "ddp", "--trainer.devices", 2, "--trainer.callbacks+", "tests.support.SaveEachRank"),
-    )
-    assert done.returncode == 0, done.stderr
-    torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
-    fit(None, "one", model=make(), data=data(), steps=4, precision="64-true")
-    torch.testing.assert_close(load("runs/0")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-6)
 
 
 class Unstable(CheetahVel):

@@ -1,5 +1,6 @@
 """What every method must do, from Python with a plain Trainer."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from tests.support import (
     small_trainer,
     write_config,
 )
+from tests.two_ranks import HOPPING, parts
 
 every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
 
@@ -106,14 +108,32 @@ def test_test_scores_the_best_checkpoint_as_fit_did(dataset, make):
         assert report["metrics"][name] == pytest.approx(float(row[name]), abs=1e-5, rel=1e-5) == metrics[name]
 
 
-@every_method
-def test_two_ranks_make_the_update_of_one(dataset, make):
-    config = write_config("config.yaml", dataset, make())
+def test_two_ranks_make_the_update_of_one(dataset, subtests):
+    launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2, "-m", "tests.two_ranks", dataset]
+    done = command(*launch, module="torch.distributed.run")
+    assert done.returncode == 0, done.stderr
+    for name in METHODS:
+        with subtests.test(name), contextlib.chdir(name):
+            assert_as_on_one_rank(dataset, METHODS[name])
+    for name in HOPPING:
+        with subtests.test(name), contextlib.chdir(name):
+            torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
+            fit(None, "one", **parts(name, None), steps=4, precision="64-true")
+            # Contacts magnify rounding.
+            torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-6)
+
+
+def test_the_command_line_launches_two_ranks(dataset):
+    config = write_config("config.yaml", dataset)
     done = command(
         *("fit", "--config", config, "--trainer.default_root_dir", "two", "--trainer.precision", "64-true"),
         *("--trainer.strategy", "ddp", "--trainer.devices", 2, "--trainer.callbacks+", "tests.support.SaveEachRank"),
     )
     assert done.returncode == 0, done.stderr
+    assert_as_on_one_rank(dataset, small_focal)
+
+
+def assert_as_on_one_rank(dataset, make):
     fit(dataset, "one", model=make(), precision="64-true")
     torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
     torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)

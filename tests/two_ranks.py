@@ -1,0 +1,28 @@
+"""Trains every small method on two ranks, each in a folder of its name. One launch saves the ranks' start-up."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+from lit_metarl.envs import HopperParams
+from tests.off_policy import small_replay, small_sac
+from tests.on_policy import small_rollouts, small_varibad
+from tests.support import METHODS, SaveEachRank, data_for, fit
+
+#: On a simulator whose episodes end early.
+HOPPING = {"hopping sac": (small_sac, small_replay), "hopping varibad": (small_varibad, small_rollouts)}
+
+
+def parts(name, dataset):
+    if name in HOPPING:
+        make, rollouts = HOPPING[name]
+        return {"model": make(), "data": rollouts(HopperParams(horizon=30), task_count=11, rollout_steps=7)}
+    return {"model": (model := METHODS[name]()), "data": data_for(model, dataset)}
+
+
+if __name__ == "__main__":
+    for name in [*METHODS, *HOPPING]:
+        Path(name).mkdir(exist_ok=True)
+        with contextlib.chdir(name):
+            settings = {"precision": "64-true", "devices": 2, "steps": 4 if name in HOPPING else 12}
+            fit(None, "two", **parts(name, sys.argv[1]), extra=[SaveEachRank()], **settings)

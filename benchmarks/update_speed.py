@@ -36,8 +36,9 @@ def main(name="focal/sparse-point-robot-paper", dataset=None):
     config, stopwatch = read_config(name), Stopwatch()
     with TemporaryDirectory() as folder:
         data = config["data"]["init_args"]
-        data["data_dir"] = dataset or collect(data["family"], f"{folder}/data", qualities=["expert"])
-        data["cache_dir"] = f"{folder}/cache"
+        if "data_dir" in data:
+            data["data_dir"] = dataset or collect(data["family"], f"{folder}/data", qualities=["expert"])
+            data["cache_dir"] = f"{folder}/cache"
         trainer = Trainer(max_steps=85, callbacks=[stopwatch], accelerator="cpu", barebones=True)
         trainer.fit(rebuild(config["model"], Configurable), datamodule=rebuild(config["data"], Configurable))
     reference = REFERENCE_RATES[torch.get_num_threads()]

@@ -29,19 +29,19 @@ data:
   init_args:
     family: hopper
     rollout_steps: 4
-    updates_per_rollout: 10
+    updates_per_rollout: 14
     warm_up_steps: 2000
     model_starts: 10000
     real_share: 0.1
     schedule: [2000, 40000, 1, 5]
 trainer:
-  max_steps: 95000
+  max_steps: 133000
   log_every_n_steps: 250
 evaluation:
-  interval: 9500
+  interval: 13300
   splits: [train]
   repeats: 5
 plots:
-  interval: 95000
+  interval: 133000
 latents:
   interval: null

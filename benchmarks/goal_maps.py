@@ -1,5 +1,7 @@
 """Draws docs/goal-maps.png from the runs that on_policy.py left of the three grid-7x7 configs, with seed 0."""
 
+from pathlib import Path
+
 import torch
 from matplotlib.figure import Figure
 
@@ -14,7 +16,7 @@ from lit_metarl.runtime.settings import rebuild
 
 @torch.no_grad()
 def draw(axes, kind):
-    path = f"runs/benchmarks/{kind.__name__.lower()}/grid-7x7/0/checkpoints/best.ckpt"
+    path = Path("runs/benchmarks", kind.__name__.lower(), "grid-7x7/0/checkpoints/best.ckpt")
     method = kind.load_from_checkpoint(path).eval()
     data = rebuild(read_checkpoint(path)[RECORD]["config"]["data"], OnPolicyDataModule)
     settings = {"repeats": 1, "episodes": data.episodes, "greedy": True, "context_rows": 0}

@@ -31,6 +31,33 @@ model:
 data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
+    family: null
+    task_list: null
+    task_count: null
+    task_parameters: null
+    train_tasks: null
+    val_tasks: 0.1
+    test_tasks: 0.2
+    shuffle_tasks: true
+    task_seed: 0
+    steps: all
+    files_per_task: all
+    test_steps: null
+    test_files_per_task: null
+    actions: sampled
+    episode_limit: null
+    observation_size: null
+    action_bounds: null
+    standardise:
+    - observations
+    - rewards
+    tasks_per_batch: 4
+    rows_per_task: 8
+    context_size: 2
+    consecutive_contexts: false
+    distinct_tasks: false
+    cache_dir: null
+    data_dir: dataset
     updates_per_round: 4
     tasks_per_round: 1
     prior_episodes: 3
@@ -40,13 +67,6 @@ data:
     generated_tasks: 2
     explore: both
     buffer_rows: 10
-    tasks_per_batch: 4
-    rows_per_task: 8
-    context_size: 2
-    standardise:
-    - observations
-    - rewards
-    data_dir: dataset
 trainer:
   max_steps: 4
   precision: 64-true

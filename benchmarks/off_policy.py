@@ -45,10 +45,15 @@ def run(config, seed, narrow):
     add_result(
         "off_policy.csv", label | scores | {"best_step": report["step"], "env_steps": rows[-1]["env_steps"]} | times
     )
+    add_curves(label, rows)
+
+
+def add_curves(label, rows):
     split = "test" if "online/test/return" in rows[0] else "train"
-    for row in (row for row in rows if row[f"online/{split}/return"]):
-        curves = {name.replace("/{}", ""): rounded(row.get(name.format(split))) for name in CURVES}
-        add_result("off_policy_curves.csv", label | {key: row[key] for key in ("step", "env_steps")} | curves)
+    for row in rows:
+        if row.get(f"online/{split}/return"):
+            curves = {name.replace("/{}", ""): rounded(row.get(name.format(split))) for name in CURVES}
+            add_result("off_policy_curves.csv", label | {key: row[key] for key in ("step", "env_steps")} | curves)
 
 
 def main():

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import resume_point
+from lit_metarl.cli import main
 from lit_metarl.data import OffPolicyDataModule, OnPolicyDataModule
 from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily, PointRobot, spaces
 from lit_metarl.envs.registry import FAMILIES
@@ -19,7 +20,7 @@ from tests.envs.test_mujoco import episode
 from tests.gym_envs import legacy
 from tests.off_policy import small_sac
 from tests.on_policy import Ledge, built, small_rollouts, small_varibad
-from tests.support import Crash, assert_same_run, fit
+from tests.support import ROOT, Crash, assert_same_run, fit, load
 
 BOUNDS = [{"goal": 0.3}, {"goal": 1}]
 WAYS = {
@@ -291,3 +292,14 @@ def test_as_torchrl_environments_restart_one_by_one():
     assert torch.equal((steps["observation"][:, 1:] != following[:, :-1]).any(dim=-1), done[:, :-1])
     torch.testing.assert_close(following, steps["observation"] + 0.1 * steps["action"])
     torch.testing.assert_close(steps["next", "reward"][..., 0], -(following - tasks[:, None]).norm(dim=-1))
+
+
+def test_the_manuals_examples_run():
+    page = (ROOT / "docs/environments.md").read_text()
+    config, code = (page.split(f"```{language}\n")[1].split("```")[0] for language in ("yaml", "python"))
+    exec(code, names := {})
+    assert names["rollout"].shape == (3, 10)
+    Path("pendulum.yaml").write_text(config)
+    small = "--trainer.max_steps 1 --data.family.horizon 4 --data.environments 16 --plots.interval null"
+    main(["fit", "-c", "varibad/semicircle", "-c", "pendulum.yaml", *small.split()])
+    assert load("runs/0")["lit_metarl"]["spec"]["observation_size"] == 3

@@ -5,3 +5,6 @@ data:
     task_count: 21
 evaluation:
   repeats: 10
+# Two validation tasks are too few to choose by.
+checkpoints:
+  monitor: step

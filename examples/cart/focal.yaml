@@ -18,7 +18,7 @@ model:
         temperature: 0.003
         target_rate: 0.05
         output_penalty: 1e-5
-        cloning_weight: 0.25
+        cloning_weight: 10
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -35,3 +35,6 @@ evaluation:
   protocols: [offline]
   episodes: 1
   context_rows: 100
+# Two validation tasks are too few to choose by.
+checkpoints:
+  monitor: step

@@ -94,7 +94,7 @@ class Round:
         return for_contexts, _joined(parts, tasks.device)
 
     def _episodes(self, tasks: Tensor, count: int, contexts: ReplayBuffer | None, phase: int) -> Rows:
-        parts = []
+        parts: list[Rows] = []
         for wave, chosen in enumerate(
             tasks.repeat_interleave(count).split(max(1, _STEPS_AT_ONCE // self.family.horizon))
         ):

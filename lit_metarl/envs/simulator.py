@@ -153,19 +153,23 @@ class Simulator(TaskFamily):
             self._feel_contacts(running)
         # After a warning MuJoCo has put the robot back at its start, which would look like a step.
         sound = running & (abs(self._qvel).max(axis=1) < _FASTEST) & ~batch.warning.any(axis=(1, 2))
-        diverged, location = running & ~sound, self._locate()
+        diverged, location, observation = running & ~sound, self._locate(), self._observe()
         with np.errstate(all="ignore"):
-            velocity = np.where(sound[:, None], (location - self._location) / self.step_seconds, 0)
-            reward = np.where(sound, self._reward(velocity, control), 0)
-        self._observation = np.where(sound[:, None], self._observe(), self._observation)
-        self._location, self._steps = location, self._steps + 1
+            velocity = (location - self._location) / self.step_seconds
+            reward = self._reward(velocity, control)
+        if not sound.all():
+            void = ~sound
+            velocity[void], reward[void], observation[void] = 0, 0, self._observation[void]
+        self._observation, self._location, self._steps = observation, location, self._steps + 1
         terminated, truncated = sound & self._fallen(), diverged | (self._steps >= self.horizon)
         self._running = running & ~(terminated | truncated)
-        numbers = {"next_observation": self._observation, "reward": reward, "velocity": velocity}
-        flags = {"terminated": terminated, "truncated": truncated, "diverged": diverged}
-        outcome = {name: self._tensor(values) for name, values in numbers.items()}
-        outcome |= {name: torch.from_numpy(values).to(self._like.device) for name, values in flags.items()}
-        return TensorDict(outcome, batch_size=[len(action)])
+        # Converted in NumPy, whose calls cost less than torch's.
+        precision = np.float64 if self._like.dtype == torch.float64 else np.float32
+        numbers = {"next_observation": observation, "reward": reward, "velocity": velocity}
+        outcome = {name: values.astype(precision) for name, values in numbers.items()}
+        outcome |= {"terminated": terminated, "truncated": truncated, "diverged": diverged}
+        step = TensorDict({name: torch.from_numpy(values) for name, values in outcome.items()}, batch_size=sound.shape)
+        return step if self._like.is_cpu else step.to(self._like.device).clear_device_()
 
     def _feel_contacts(self, running: np.ndarray) -> None:
         """A batch cannot compute `cfrc_ext` after a step as Gymnasium does, so each robot's data is visited."""

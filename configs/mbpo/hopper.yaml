@@ -18,8 +18,7 @@ model:
       class_path: lit_metarl.learners.SoftActorCritic
       init_args:
         hidden_sizes: [128, 128]
-        learning_rate: 2e-3
-        discount: 0.98
+        learning_rate: 1.5e-3
         target_rate: 0.02
         temperature: 0.2
         target_entropy: -0.333
@@ -29,19 +28,20 @@ data:
   init_args:
     family: hopper
     rollout_steps: 4
-    updates_per_rollout: 14
+    updates_per_rollout: 12
     warm_up_steps: 2000
-    model_starts: 10000
+    refit_steps: 400
+    model_starts: 15000
     real_share: 0.1
     schedule: [2000, 40000, 1, 5]
 trainer:
-  max_steps: 133000
+  max_steps: 114000
   log_every_n_steps: 250
 evaluation:
-  interval: 13300
+  interval: 5700
   splits: [train]
   repeats: 5
 plots:
-  interval: 133000
+  interval: 114000
 latents:
   interval: null

@@ -6,8 +6,7 @@ model:
       class_path: lit_metarl.learners.SoftActorCritic
       init_args:
         hidden_sizes: [128, 128]
-        learning_rate: 2e-3
-        discount: 0.98
+        learning_rate: 1.5e-3
         target_rate: 0.02
         temperature: 0.2
         target_entropy: -0.333
@@ -22,7 +21,7 @@ trainer:
   max_steps: 38000
   log_every_n_steps: 250
 evaluation:
-  interval: 3800
+  interval: 1900
   splits: [train]
   repeats: 5
 plots:

@@ -39,10 +39,11 @@ class Spec:
     reward_scale: float | None = None
     #: Whether an action is a one-hot choice among `action_size`.
     discrete: bool = False
-    #: Steps per episode and episodes per trial, where the method learns from its own trials.
+    #: Steps per episode.
     horizon: int = 0
+    #: Episodes per trial, where the method learns from its own trials.
     episodes: int = 0
-    #: Parameters per task, and tasks in the list. Only oracles and task decoders have a use for them.
+    #: Parameters per task, and tasks in the list. Only oracles, task decoders and classifiers have a use for them.
     task_size: int = 0
     task_count: int = 0
     #: Off-policy, the parameters of each training task. Likewise only for oracles.
@@ -134,6 +135,20 @@ class Replay:
     trials: int
     #: Whether they come with their true `task` index and `task_parameters`.
     with_tasks: bool = False
+
+
+@dataclass(frozen=True)
+class LoggedTrials:
+    """The trials that a method wants from logs: one per slot, of so many `episodes` of its task."""
+
+    episodes: int
+    #: The update at which its second stage begins.
+    second_stage: int
+    #: In each stage, the share of the trials whose first episode is another task's, with its rewards recomputed.
+    relabelled: tuple[float, float]
+
+    def relabelled_at(self, update: int) -> float:
+        return self.relabelled[update >= self.second_stage]
 
 
 class Experience:

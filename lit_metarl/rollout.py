@@ -81,6 +81,21 @@ def run_episode(
     return episodes, belief
 
 
+def relive(family: TaskFamily, tasks: Tensor, logged: TensorDict) -> TensorDict:
+    """What the (N, P) tasks make of each of (N, any) logged observations and actions. The family must have `place`.
+
+    A row is masked if its state cannot be recovered, or its step diverges.
+    """
+    rows = []
+    for row in logged.unbind(1):
+        recovered = family.place(tasks, row["observation"])
+        outcome = family.step(row["action"])
+        mask = row["mask"] & recovered & ~outcome.get("diverged", ~row["mask"])
+        relived = outcome.select("next_observation", "reward", "sparse_reward", "terminated", strict=False)
+        rows.append(row.copy().update(relived).set("mask", mask))
+    return TensorDict.stack(rows, dim=1)
+
+
 def episode_return(episodes: TensorDict) -> Tensor:
     """(..., T) -> (...): the undiscounted sum of the reward that the family is scored by."""
     return scored_reward(episodes).where(episodes["mask"], 0).sum(dim=-1)

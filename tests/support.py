@@ -20,6 +20,7 @@ from lit_metarl.methods import FOCAL
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
 from lit_metarl.runtime.settings import describe
 from tests.off_policy import OFF_POLICY, small_labelling, small_models, small_replay, small_rounds
+from tests.offline import OFFLINE
 from tests.on_policy import ON_POLICY, rollouts_for
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +32,7 @@ def small_focal(mode="value", **settings):
 
 
 #: Every method, small. The contract tests run over these.
-METHODS = {"focal": small_focal} | ON_POLICY | OFF_POLICY
+METHODS = {"focal": small_focal} | OFFLINE | ON_POLICY | OFF_POLICY
 
 
 def small_data(data_dir, **settings):

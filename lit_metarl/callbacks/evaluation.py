@@ -18,6 +18,7 @@ from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.callbacks.scores import Result, score
 from lit_metarl.callbacks.shift import latent_shift
+from lit_metarl.callbacks.studies import Studies
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
@@ -28,8 +29,6 @@ from lit_metarl.runtime.errors import InputError, listing, require_choice, requi
 from lit_metarl.runtime.files import write_arrays, write_text
 from lit_metarl.runtime.runs import LAST
 
-_OFFLINE_EPISODES = 3
-
 
 class Evaluation(Periodic):
     """Held-out losses, and returns by rollout where there is a simulator.
@@ -39,18 +38,22 @@ class Evaluation(Periodic):
 
     Args:
         interval: Updates between evaluations. There is also one before the first and after the last.
-        protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online), or
-            for training tasks the encoder's replay (buffer). A run leaves out those that it has no contexts for.
+        protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online), random
+            actions and then its own (non_prior), another task's behaviour (shifted), or for training tasks the
+            encoder's replay (buffer). A run leaves out those that its kind of data has no contexts for.
         splits: Those scored during `fit`.
         tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`. By default as many as the method
             trains on, and 3 for one that infers from a context.
         prior_episodes: Episodes that act on the prior, before adapting.
-        context_rows: Rows that the offline or buffer context gains per episode. By default the horizon.
+        context_rows: Rows that any context but the online one gains per episode. By default the horizon.
         greedy: Take the mean action. Otherwise sample.
         family: Score the same tasks in another environment than the data's.
         save_trajectories: Write every transition to `trajectories/`.
+        context_sizes: Also score one episode on each of these numbers of context rows, as `context_<n>`.
+        probe: Also measure how well the latent predicts held-out tasks' parameters, as `probe_*`.
+        out_of_distribution: Also score the family's tasks beyond its training range, as the split `ood`.
     """
 
     section = "evaluation"
@@ -69,6 +72,9 @@ class Evaluation(Periodic):
         greedy: bool = True,
         family: TaskFamily | str | None = None,
         save_trajectories: bool = False,
+        context_sizes: Sequence[int] = (),
+        probe: bool = False,
+        out_of_distribution: bool = False,
     ) -> None:
         super().__init__(interval)
         for protocol in protocols:
@@ -82,6 +88,7 @@ class Evaluation(Periodic):
         self.repeats, self._episodes, self.prior_episodes = repeats, episodes, prior_episodes
         self.context_rows, self.greedy, self.save_trajectories = context_rows, greedy, save_trajectories
         self.family = None if family is None else make_family(family)
+        self._studies = Studies(context_sizes, probe, out_of_distribution)
         self.latest: Result | None = None
         self._chosen_by: str | None = None
 
@@ -97,13 +104,13 @@ class Evaluation(Periodic):
         return {split: tasks for split, tasks in chosen.items() if tasks}
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        data = parts(trainer)[1]
+        method, data = parts(trainer)
         self.protocols = [protocol for protocol in self._protocols if protocol in data.protocols]
         if self._protocols and not self.protocols:
             raise InputError(
                 f"evaluation.protocols needs logs or a buffer that this run lacks. Use {listing(data.protocols)}."
             )
-        self.episodes = self._episodes or data.spec.episodes or _OFFLINE_EPISODES
+        self.episodes = self._episodes or method.trial_episodes(data.spec)
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)
         splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
         known = [task for tasks in data.split.values() for task in tasks]
@@ -120,6 +127,10 @@ class Evaluation(Periodic):
             )
         if self.family is not None and data.spec.sparse and not self.family.sparse:
             raise InputError(f"evaluation.family {self.family.name} has no sparse reward. Choose one that has.")
+        if (family := self.family or data.family) is not None:
+            for protocol in self.protocols:
+                data.check_protocol(protocol, family)
+        self._studies.check(data, family, self.protocols)
 
     def monitors(self, trainer: Trainer) -> list[str]:
         """The metrics of `fit` that may choose a checkpoint, the most fitting first."""
@@ -154,6 +165,7 @@ class Evaluation(Periodic):
             if family is not None:
                 for protocol in self.protocols:
                     self._score(trainer, protocol, result)
+                    result.metrics |= self._study(trainer, protocol, chosen)
                 if "online" in self.protocols:
                     self._score_what_it_infers(trainer, chosen, result)
             for split in chosen:
@@ -174,6 +186,16 @@ class Evaluation(Periodic):
                 path = run_folder(trainer) / "trajectories" / f"{protocol}-{split}-step-{result.step}.npz"
                 write_arrays(path, {"task": indices[split], **own.to_dict()})
 
+    def _study(self, trainer: Trainer, protocol: ProtocolName, chosen: dict[str, list[int]]) -> dict[str, float]:
+        data = parts(trainer)[1]
+        trials = {
+            split: self.trials(trainer, torch.tensor(tasks), self.repeats)
+            for split, tasks in chosen.items()
+            if data.covers(protocol, split)
+        }
+        train = self.trials(trainer, torch.tensor(data.split["train"]), self.repeats)
+        return self._studies.run(protocol, train, trials)
+
     def _score_what_it_infers(self, trainer: Trainer, chosen: dict[str, list[int]], result: Result) -> None:
         """The latent's shift and any generated tasks. These are small, so every rank does them whole."""
         method, data = parts(trainer)
@@ -182,7 +204,7 @@ class Evaluation(Periodic):
             result.metrics |= {f"shift/{split}/{name}": value for name, value in shift.items()}
         if (generated := data.generated(method)) is not None:
             family, table = generated
-            trials = replace(self.trials(trainer, torch.arange(len(table)), self.repeats), family=family, table=table)
+            trials = replace(self.trials(trainer, torch.arange(0), self.repeats).in_tasks(table), family=family)
             scores = score(family, trials.tasks, trials.run("online"))
             result.add_summary("online/generated", scores.unflatten(0, (len(table), self.repeats)))
 

@@ -17,7 +17,6 @@ from lit_metarl.runtime.random import Stream
 
 # A trial keeps the latent of every step, so this bounds the memory.
 _TRIALS_AT_ONCE = 512
-_ADAPTING_EPISODES = 3
 
 
 def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
@@ -25,7 +24,8 @@ def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts:
     everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
     samples = []
     for _ in range(contexts):
-        belief = method.condition(method.to_own_device(data.contexts(tasks, rows)))
+        logs = data.logs(method, tasks, data.context_size, rows) if method.logged_trials else data.contexts(tasks, rows)
+        belief = method.condition(method.to_own_device(logs))
         samples.append(method.begin_episode(belief, everywhere, draws)["latent"])
     return torch.stack(samples, dim=1)
 
@@ -33,7 +33,7 @@ def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts:
 def _from_trials(method: Method, data: TaskDataModule, tasks: Tensor, contexts: int) -> Tensor:
     """The latent that the last step of each trial was taken with."""
     assert data.family is not None
-    episodes = data.spec.episodes or _ADAPTING_EPISODES
+    episodes = method.trial_episodes(data.spec)
     trials = Trials(method, data, data.family, tasks, repeats=contexts, episodes=episodes, greedy=False)
     return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts)).clone()
 
@@ -44,7 +44,7 @@ def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
     splits = {task: split for split, tasks in reversed(data.split.items()) for task in tasks}
     tasks = torch.tensor(sorted(splits))
     with evaluating(method):
-        if isinstance(data, OfflineDataModule):
+        if isinstance(data, OfflineDataModule) and not method.privilege:
             samples = _from_logs(method, data, tasks, contexts).cpu().numpy()
         else:
             pieces = tasks.split(max(1, _TRIALS_AT_ONCE // contexts))

@@ -71,7 +71,9 @@ class Progress(ProgressBar):
 def _headline(metrics: dict[str, float]) -> str:
     """The validation return if there is one, so that test scores do not tempt anyone to stop by them."""
     names = [name for name in metrics if name.endswith(("/return", "/action_error"))]
-    name = min(names, key=lambda name: ["val", "train", "test", "generated"].index(name.split("/")[1]), default=None)
+    name = min(
+        names, key=lambda name: ["val", "train", "test", "generated", "ood"].index(name.split("/")[1]), default=None
+    )
     if name is None:
         return ""
     return f"{name} {metrics[name]:.3g}"

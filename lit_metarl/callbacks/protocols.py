@@ -1,27 +1,31 @@
 """Evaluation protocols. A protocol is only a choice of where an episode's context comes from.
 
-Shapes: N trials (a task and a repeat), E episodes, T steps.
+Shapes: N trials (a task and a repeat), E episodes, T steps, P task parameters.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief
+from lit_metarl.agent import Agent, Belief
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.logged_trials import other_tasks
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.methods.base import Method
-from lit_metarl.rollout import run_episode
+from lit_metarl.rollout import Uniform, relive, run_episode
 from lit_metarl.runtime.random import Stream
 
-ProtocolName = Literal["offline", "online", "buffer"]
+ProtocolName = Literal["offline", "online", "buffer", "non_prior", "shifted"]
 #: From the episodes so far and the belief that the last one ended with, to the next one's belief.
 NextBelief = Callable[[list[TensorDict], Belief], Belief]
+
+_CONTEXT_KEYS = ("observation", "action", "reward", "sparse_reward", "next_observation", "terminated", "truncated")
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,18 @@ class Trials:
         return table
 
     @property
+    def each_index(self) -> Tensor:
+        """(N,)."""
+        return self.indices.repeat_interleave(self.repeats)
+
+    @property
     def tasks(self) -> Tensor:
         """(N, P)."""
-        return self._all_tasks[self.indices.repeat_interleave(self.repeats)].to(self.method.device, self.method.dtype)
+        return self._all_tasks[self.each_index].to(self.method.device, self.method.dtype)
+
+    def in_tasks(self, table: Tensor) -> "Trials":
+        """The same trials in all of some (any, P) other tasks."""
+        return replace(self, indices=torch.arange(len(table)), table=table)
 
     def stream(self, name: str, device: torch.device | str = "cpu") -> Stream:
         """Gives a trial the same draws at every evaluation, whichever others share its batch."""
@@ -60,9 +73,29 @@ class Trials:
         return Stream(self.data.task_seed, *self.purpose, name, device=device, share=share)
 
     def run(self, protocol: ProtocolName) -> TensorDict:
-        """(N, E, T) transitions."""
+        """(N, E, T) transitions. Unless it is `online`, the context gains `context_rows` before each episode."""
+        if protocol == "online":
+            return self._run(self._own_belief)
+        rows = self.context(protocol, self.episodes * self.context_rows)
+        return self._run(lambda episodes, _: self.method.condition(rows[:, : (len(episodes) + 1) * self.context_rows]))
+
+    def run_once(self, protocol: ProtocolName, rows: int) -> TensorDict:
+        """(N, 1, T): one episode on a context of so many rows."""
+        method = self.method
+        belief = method.condition(self.context(protocol, rows)) if rows else method.prior(len(self.each_index))
+        return replace(self, episodes=1, prior_episodes=0, purpose=(*self.purpose, "once"))._run(lambda *_: belief)
+
+    def context(self, protocol: ProtocolName, rows: int) -> TensorDict:
+        """(N, rows)."""
+        return self.method.to_own_device(PROTOCOLS[protocol](self, rows)[:, :rows])
+
+    def _own_belief(self, episodes: list[TensorDict], belief: Belief) -> Belief:
+        if len(episodes) == self.prior_episodes > 1:  # Each of those began from the prior: join them.
+            return self.method.condition(TensorDict.cat(episodes, dim=1))
+        return belief
+
+    def _run(self, next_belief: NextBelief) -> TensorDict:
         agent, tasks = self.method, self.tasks
-        next_belief = PROTOCOLS[protocol](self)
         stream, starts = self.stream("actions", agent.device), self.stream("starts")
         prior = belief = agent.prior(len(tasks))
         episodes: list[TensorDict] = []
@@ -75,34 +108,54 @@ class Trials:
         return TensorDict.stack(episodes, dim=1)
 
 
-def _offline(trials: Trials) -> NextBelief:
-    """Each episode adds `context_rows` random rows of the task's logs. The agent's own steps never enter."""
+# Each protocol gives at least so many rows of context for every trial.
+
+
+def _offline(trials: Trials, rows: int) -> TensorDict:
+    """The task's logs."""
     assert isinstance(trials.data, OfflineDataModule)
-    indices = trials.indices.repeat_interleave(trials.repeats)
-    logs = trials.data.sampler.sample(indices, trials.episodes * trials.context_rows, trials.stream("logs"))
-    return _growing(trials, logs)
+    return trials.data.logs(trials.method, trials.each_index, rows, trials.stream("logs"))
 
 
-def _buffer(trials: Trials) -> NextBelief:
-    """Likewise, from the buffer that the encoder now trains on."""
-    indices, rows = trials.indices.repeat_interleave(trials.repeats), trials.episodes * trials.context_rows
-    return _growing(trials, trials.data.buffer_context(trials.method, indices, rows, trials.stream("buffer")))
+def _buffer(trials: Trials, rows: int) -> TensorDict:
+    """The buffer that the encoder now trains on."""
+    return trials.data.buffer_context(trials.method, trials.each_index, rows, trials.stream("buffer"))
 
 
-def _growing(trials: Trials, rows: TensorDict) -> NextBelief:
-    rows = trials.method.to_own_device(rows)
-    return lambda episodes, _: trials.method.condition(rows[:, : (len(episodes) + 1) * trials.context_rows])
+def _shifted(trials: Trials, rows: int) -> TensorDict:
+    """What one other training task's behaviour did, with the outcomes that it has in this task."""
+    data, method = trials.data, trials.method
+    assert isinstance(data, OfflineDataModule)
+    own = trials.each_index if trials.table is None else torch.full_like(trials.each_index, -1)
+    others = other_tasks(own, torch.tensor(data.split["train"]), trials.stream("other tasks"))
+    logs = method.to_own_device(data.logs(method, others, rows, trials.stream("other logs")))
+    return relive(trials.family, trials.tasks, logs)
 
 
-def _online(trials: Trials) -> NextBelief:
-    """The context is all that the agent has seen in this trial."""
-
-    def next_belief(episodes: list[TensorDict], belief: Belief) -> Belief:
-        if len(episodes) == trials.prior_episodes > 1:  # Each of those began from the prior: join them.
-            return trials.method.condition(TensorDict.cat(episodes, dim=1))
-        return belief
-
-    return next_belief
+def _online(trials: Trials, rows: int) -> TensorDict:
+    """The agent's own episodes, from the prior on."""
+    return replace(trials, episodes=math.ceil(rows / trials.family.horizon)).run("online").flatten(1)
 
 
-PROTOCOLS: dict[str, Callable[[Trials], NextBelief]] = {"offline": _offline, "online": _online, "buffer": _buffer}
+def _non_prior(trials: Trials, rows: int) -> TensorDict:
+    """Episodes that are never scored. The first half act uniformly, and each later one samples, given all before it."""
+    method, family, tasks = trials.method, trials.family, trials.tasks
+    stream, starts = trials.stream("exploring", method.device), trials.stream("exploring starts")
+    count, episodes = math.ceil(rows / family.horizon), list[TensorDict]()
+    for index in range(count):
+        agent: Agent = Uniform(family, method.device) if index < count / 2 else method
+        belief = method.condition(TensorDict.cat(episodes, dim=1)) if agent is method else agent.prior(len(tasks))
+        episode, _ = run_episode(agent, belief, family, tasks, greedy=False, stream=stream, starts=starts)
+        episodes.append(episode.select(*_CONTEXT_KEYS, "mask", strict=False))
+    return TensorDict.cat(episodes, dim=1)
+
+
+PROTOCOLS: dict[str, Callable[[Trials, int], TensorDict]] = {
+    "offline": _offline,
+    "online": _online,
+    "buffer": _buffer,
+    "non_prior": _non_prior,
+    "shifted": _shifted,
+}
+#: Those that need nothing stored about the task itself.
+FOR_ANY_TASK = ("online", "non_prior", "shifted")

@@ -35,13 +35,22 @@ def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict
     return TensorDict({name: value.cpu().double() for name, value in scores.items()}, batch_size=[len(tasks)])
 
 
-def _summarise(scores: TensorDict) -> dict[str, float]:
+def _moments(scores: TensorDict) -> dict[str, float]:
     """The mean of each vector, and for the agent's returns its standard deviation as `<name>_std`."""
     summary = {}
     for name, values in scores.to_dict().items():
         summary[name] = float(values.mean())
         if name in ("return", "trial_return") or name.startswith("episode_"):
             summary[f"{name}_std"] = float(values.std(correction=0))
+    return summary
+
+
+def summarise(scores: TensorDict) -> dict[str, float]:
+    """Of (K, R) scores."""
+    summary = _moments(scores.mean(dim=1))
+    for name in ("return", "length"):
+        if name in scores:
+            summary |= {key: float(value) for key, value in extremes(name, scores[name]).items()}
     return summary
 
 
@@ -70,7 +79,7 @@ class Result:
         if len(entries) == len(self.tasks):
             self.episodes[protocol] = episodes[:, 0, -1]
         for entry, repeats in zip(entries, scores.unbind(0), strict=True):
-            entry |= {f"{protocol}/{name}": value for name, value in _summarise(repeats).items()}
+            entry |= {f"{protocol}/{name}": value for name, value in _moments(repeats).items()}
         for split in splits:
             self.add_summary(
                 f"{protocol}/{split}", scores[torch.tensor([entry["split"] == split for entry in entries])]
@@ -78,8 +87,4 @@ class Result:
 
     def add_summary(self, prefix: str, scores: TensorDict) -> None:
         """Of (tasks, R) scores."""
-        summary = _summarise(scores.mean(dim=1))
-        for name in ("return", "length"):
-            if name in scores:
-                summary |= {key: float(value) for key, value in extremes(name, scores[name]).items()}
-        self.metrics |= {f"{prefix}/{name}": value for name, value in summary.items()}
+        self.metrics |= {f"{prefix}/{name}": value for name, value in summarise(scores).items()}

@@ -99,6 +99,13 @@ def _as_meant(flag: str) -> str:
     if (folder := re.fullmatch(r"--(data|trainer)\.(?:init_args\.)?(\w+_dir)", key)) and value not in ("", "null"):
         section, name = folder.groups()
         return _as_flag({section: {"init_args": {name: value}} if section == "data" else {name: value}})
+    if value == "null" and re.fullmatch(r"--(model|data)(\.\w+){2,}", key):
+        # On its way into a nested part, the flag's null would become the text "None".
+        section, *names = (name for name in key[2:].split(".") if name != "init_args")
+        nested: Any = None
+        for name in reversed(names):
+            nested = {"init_args": {name: nested}}
+        return _as_flag({section: nested})
     if key not in ("--out", "--ckpt_path") and re.fullmatch(rf"{_EXPONENT}|\[[-+.,\s\deE]*\]", value):
         return f"{key}={re.sub(_EXPONENT, lambda number: str(load_yaml(number[0])), value)}"
     return flag

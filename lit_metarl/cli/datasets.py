@@ -19,6 +19,7 @@ from lit_metarl.runtime.errors import InputError, listing
 
 _FAMILY = "A family's name, or its class_path and init_args."
 _FAMILY_FLAG = re.compile("--family(=|$)")
+_SCRIPT_FLAG = re.compile("(^| )--(qualities|noise|policy[= ]scripted)")
 _TASK_LIST = "Whose tasks: such as focal, csro, gentle or ldm."
 
 
@@ -51,6 +52,7 @@ def collect(arguments: list[str]) -> None:
     for earlier, config in enumerate(configs):
         if any("family" in later for later in configs[earlier + 1 :]) or any(map(_FAMILY_FLAG.match, flags)):
             config.pop("family", None)
+    _give_way_to_script(configs, flags)
     settings = _parse(parser, as_arguments(configs, flags))
     checkpoints = settings.pop("ckpt_path", None)
     if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "from_buffer", "seed", "overwrite"})):
@@ -66,6 +68,16 @@ def collect(arguments: list[str]) -> None:
     print(f"Wrote {write(**settings)}")
 
 
+def _give_way_to_script(configs: list[dict[str, Any]], flags: list[str]) -> None:
+    """Asking for the scripted controller beats all that earlier configs say of a learned policy."""
+    asks = [config.get("policy") == "scripted" or bool(config.keys() & {"qualities", "noise"}) for config in configs]
+    asks.append(bool(_SCRIPT_FLAG.search(" ".join(flags))))
+    for earlier, config in enumerate(configs):
+        if any(asks[earlier + 1 :]) and config.get("policy") != "scripted":
+            for key in ("policy", "updates", "stages", "learner", "replay"):
+                config.pop(key, None)
+
+
 def inspect(arguments: list[str]) -> None:
     parser = _parser(
         "inspect",
@@ -76,7 +88,7 @@ def inspect(arguments: list[str]) -> None:
         action_bounds=(list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
         observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
     )
-    parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ...")
+    parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
     inspection = workflows.inspect(**_parse(parser, arguments))
     console().print(inspection)
     if inspection.problems:

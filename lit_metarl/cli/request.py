@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lit_metarl.cli.configs import take_configs
-from lit_metarl.data.folders import task_folders
+from lit_metarl.data.formats import open_logs
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.settings import flatten
@@ -47,7 +47,7 @@ def read_request(command: str, arguments: list[str]) -> Request:
     # An unknown flag may be a misspelt data_dir, and the parser has the better message for that.
     data_is_settled = vars(known)["data.data_dir"] or not any(flag.startswith(("--data", "--print")) for flag in flags)
     if data_is_settled and given.get("data.data_dir") is not None:
-        task_folders(Path(str(given["data.data_dir"])).expanduser())
+        open_logs(Path(str(given["data.data_dir"])).expanduser())
 
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
     return Request(command, configs, flags, named, None if runs.run_of(found) == runs.run_of(named) else found)

@@ -6,6 +6,7 @@ from lit_metarl.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from lit_metarl.data.context_replay import ContextReplayDataModule
+    from lit_metarl.data.from_arrays import write_dataset
     from lit_metarl.data.model_based import ModelBasedDataModule
     from lit_metarl.data.off_policy import OffPolicyDataModule
     from lit_metarl.data.offline import OfflineDataModule
@@ -19,6 +20,7 @@ __all__ = [
     "OfflineDataModule",
     "OnPolicyDataModule",
     "SelfLabellingDataModule",
+    "write_dataset",
 ]
 __getattr__ = lazy_exports(
     __name__,
@@ -28,4 +30,5 @@ __getattr__ = lazy_exports(
     ContextReplayDataModule="context_replay",
     ModelBasedDataModule="model_based",
     SelfLabellingDataModule="self_labelling",
+    write_dataset="from_arrays",
 )

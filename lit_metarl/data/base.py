@@ -50,6 +50,9 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
         """Whether it has that protocol's contexts for the split. Only training tasks have a buffer."""
         return protocol != "buffer" or split == "train"
 
+    def check_protocol(self, protocol: str, family: TaskFamily) -> None:
+        """Refuse one of its `protocols` that this data, scored in that family, cannot serve."""
+
     def buffer_context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         """(N,) training tasks -> (N, rows) from what the encoder now trains on. Masked while there is none."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Converts the selected episode files once into one table on disk, which training maps into memory.
 
-    <cache>/<which dataset and selection>/<state of its files>/rows.f32, index.json
+    <cache>/<which dataset and selection>/<state of its files>/rows.f32, lengths.npy, index.json
 
 An entry appears by one rename, so it is whole or absent. A lock lets one process build it while others wait.
 """
@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,31 +17,39 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from lit_metarl.data.episodes import Shape, read_episode
+from lit_metarl.data.episodes import Shape
+from lit_metarl.data.formats.base import Source
 from lit_metarl.data.shapes import CommonShape
 from lit_metarl.runtime.console import track
 from lit_metarl.runtime.errors import InputError
 
 CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
-_LAYOUT = 1
+_LAYOUT = 2
+#: In the extra column, for an episode whose file says how it ended.
+TERMINAL, TIME_LIMIT = -1, -2
 
-#: Per task: its folder and the names of its selected files.
-Sources = Mapping[int, tuple[Path, Sequence[str]]]
+Sources = Mapping[int, Source]
 
 
 @dataclass(frozen=True)
 class Table:
     """All selected transitions, task after task."""
 
-    #: (rows, width + 1), mapped. The extra column holds an episode's length on its last row, else 0.
+    #: (rows, width + 1), mapped. The extra column is 0 but on an episode's last row. There it holds
+    #: `TERMINAL`, `TIME_LIMIT`, or else the length.
     rows: np.ndarray
     shape: Shape
     #: Per task: its first row and its number of rows.
     spans: dict[int, tuple[int, int]]
-    longest_episode: int
+    #: The length of every episode, in order.
+    lengths: np.ndarray
     #: A hash of the transitions, whatever the files' place, dates or layout.
     fingerprint: str
+
+    @property
+    def longest_episode(self) -> int:
+        return int(self.lengths.max())
 
 
 def default_cache_dir() -> Path:
@@ -87,13 +95,14 @@ def open_table(
 
 def _state_of(sources: Sources, observation_size: int | None) -> str:
     digest = hashlib.blake2b(f"{_LAYOUT} {observation_size}".encode(), digest_size=16)
-    for task, (folder, names) in sources.items():
-        for name in names:
+    for task, source in sources.items():
+        folder = source.logs.folder(task)
+        for name in source.watched:
             # The change time also catches an edit whose tool put the modification time back.
             try:
                 status = os.stat(f"{folder}/{name}")  # noqa: PTH116  A Path each is slow.
             except OSError as error:
-                raise InputError(f"{folder / name}: {error.strerror}. Mend the link, or remove it.") from None
+                raise InputError(f"{folder / name}: {error.strerror}. Restore it, or remove the link.") from None
             digest.update(f"{task}/{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
     return digest.hexdigest()
 
@@ -101,24 +110,26 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
 def _build(entry: Path, sources: Sources, observation_size: int | None) -> None:
     entry.mkdir(parents=True)
     common, content = CommonShape(observation_size), hashlib.blake2b(digest_size=16)
-    spans, written, longest = [], 0, 0
+    spans, lengths, written = [], [], 0
     with (entry / "rows.f32").open("wb") as file:
-        for task, (folder, names) in track(sources.items(), "Caching tasks"):
+        for task, source in track(sources.items(), "Caching tasks"):
             first = written
-            for path in (folder / name for name in names):
-                episode = read_episode(path)
+            for path, episode in source.episodes():
                 common.add(path, episode)
                 length, width = episode.rows.shape
                 rows = np.zeros((length, width + 1), dtype="<f4")
-                rows[:, :-1], rows[-1, -1] = episode.rows, length
+                rows[:, :-1] = episode.rows
+                rows[-1, -1] = {None: length, True: TERMINAL, False: TIME_LIMIT}[episode.terminal]
                 file.write(rows.data)
                 content.update(rows.data)
-                written, longest = written + length, max(longest, length)
+                lengths.append(length)
+                written += length
             spans.append([task, first, written - first])
         file.flush()
         os.fsync(file.fileno())
     content.update(json.dumps([common.shape, spans]).encode())
-    index = {"shape": common.shape, "spans": spans, "longest": longest, "fingerprint": content.hexdigest()}
+    index = {"shape": common.shape, "spans": spans, "fingerprint": content.hexdigest()}
+    np.save(entry / "lengths.npy", lengths)
     (entry / "index.json").write_text(json.dumps(index))
 
 
@@ -130,6 +141,7 @@ def _load(entry: Path) -> Table | None:
         spans = {task: (first, count) for task, first, count in index["spans"]}
         size = (sum(count for _, count in spans.values()), shape.width + 1)
         rows = np.memmap(entry / "rows.f32", dtype="<f4", mode="r", shape=size)
-    except (FileNotFoundError, ValueError):
+        lengths = np.load(entry / "lengths.npy")
+    except (FileNotFoundError, EOFError, ValueError):
         return None
-    return Table(np.asarray(rows), shape, spans, index["longest"], index["fingerprint"])
+    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"])

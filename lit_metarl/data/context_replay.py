@@ -46,7 +46,7 @@ class ContextReplayDataModule(SimulatedDataModule):
     """
 
     kind = "ContextReplayDataModule"
-    protocols = ("online", "buffer")
+    protocols = ("online", "buffer", "non_prior")
 
     def __init__(
         self,

@@ -49,6 +49,8 @@ class Episode(NamedTuple):
     rows: np.ndarray
     #: None for a flat file, which does not say where its columns part.
     shape: Shape | None
+    #: Whether it ended in a terminal state. None if only its length can tell.
+    terminal: bool | None = None
 
 
 def read_episode(path: Path) -> Episode:

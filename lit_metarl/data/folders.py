@@ -1,4 +1,4 @@
-"""Finding and selecting the files of a dataset: `goal_idx<task>/trj_eval[sample]<number>_step<step>.npy`."""
+"""Finding and selecting the files of a task: `goal_idx<task>/trj_eval[sample]<number>_step<step>.npy`."""
 
 import os
 import re
@@ -13,6 +13,8 @@ TASK_FOLDER = re.compile(r"goal_idx(\d+)", re.ASCII)
 _EPISODE_FILE = re.compile(r"trj_eval(sample)?(\d+)_step(\d+)\.npy", re.ASCII)
 _STEP_RANGE = re.compile(r"\s*(\d*)\s*\.\.\s*(\d*)\s*", re.ASCII)
 MAX_TASKS = 100_000
+#: In a task's folder, it may list the episode files that end in a terminal state.
+TERMINALS = "terminals.json"
 
 #: One behaviour checkpoint, several, "first..last" with both ends included, "last" or "all".
 Steps = int | Sequence[int] | str
@@ -24,38 +26,6 @@ class EpisodeFile(NamedTuple):
     number: int
     sampled: bool
     name: str
-
-
-def task_folders(root: Path) -> dict[int, Path]:
-    """The task folders that exist, by index. There is at least one."""
-    if not root.is_dir():
-        raise InputError(
-            f"{root}: no such dataset folder. Name the folder that holds goal_idx0, goal_idx1, ..., "
-            "or make one with `lit-metarl collect`."
-        )
-    folders: dict[int, Path] = {}
-    for path in sorted(root.iterdir()):
-        if (match := TASK_FOLDER.fullmatch(path.name)) and path.is_dir():
-            task = int(match[1])
-            if task in folders:
-                raise InputError(f"{folders[task]} and {path} are both task {task}. Rename or remove one.")
-            if task >= MAX_TASKS:
-                raise InputError(f"{path}: past the limit of {MAX_TASKS:,} tasks. Number the folders from 0.")
-            folders[task] = path
-    if not folders:
-        raise InputError(
-            f"{root}: the dataset is empty, with no goal_idx<i> folder. Name the folder that directly holds "
-            "them, or make one with `lit-metarl collect`."
-        )
-    return dict(sorted(folders.items()))
-
-
-def require_folders(root: Path, folders: dict[int, Path], tasks: Sequence[int]) -> None:
-    if missing := [f"goal_idx{task}" for task in tasks if task not in folders]:
-        raise InputError(
-            f"{root}: missing task folder {listing(missing)}. Restore what is missing, correct task_count, "
-            "or list the tasks to use in train_tasks, val_tasks and test_tasks."
-        )
 
 
 def episode_files(folder: Path) -> list[EpisodeFile]:

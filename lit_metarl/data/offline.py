@@ -1,4 +1,4 @@
-"""The DataModule for offline methods: batches from goal_idx folders."""
+"""The DataModule for offline methods: batches from logs."""
 
 import hashlib
 import math
@@ -18,9 +18,11 @@ from lit_metarl.agent import Spec
 from lit_metarl.data.agreement import replay_logs
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
-from lit_metarl.data.folders import MAX_TASKS, Actions, Selection, require_folders, task_folders
+from lit_metarl.data.folders import MAX_TASKS, Actions, Selection
+from lit_metarl.data.formats import open_logs
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
+from lit_metarl.data.logged_trials import check_trials, joined, rows_of, sample_trials
+from lit_metarl.data.manifest import read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
 from lit_metarl.data.tasks import (
     check_action_units,
@@ -45,14 +47,16 @@ _MOST_HELD_OUT_TASKS = 100
 
 
 class OfflineDataModule(TaskDataModule):
-    """Streams batches from goal_idx folders, through a memory-mapped cache.
+    """Streams batches from logs, through a memory-mapped cache.
 
     A batch has M slots, each holding one task's index (`task`), a `context` of (M, context_size)
     transitions, and (M, rows_per_task) further `transitions` drawn independently of it. A method that asks
-    for `extra_batches` also gets `extra`, of (M, extra_batches, rows_per_task).
+    for `extra_batches` also gets `extra`, of (M, extra_batches, rows_per_task). One that asks for
+    `logged_trials` gets `trials` in place of the context, and its transitions from those. An oracle also
+    gets the (M, P) `task_parameters`.
 
     Args:
-        data_dir: The folder that holds goal_idx0, goal_idx1, ...
+        data_dir: The folder that holds goal_idx0, goal_idx1, ..., or the tasks of another format that we read.
         family: The simulator to score in, by name or class. By default the manifest's, if there is one.
             Naming the manifest's family keeps its settings, such as the horizon.
         task_list: Whose list of tasks the folders follow, such as focal. Needed without a manifest.
@@ -69,8 +73,8 @@ class OfflineDataModule(TaskDataModule):
         test_steps: Replaces `steps` for the test tasks.
         test_files_per_task: Replaces `files_per_task` for the test tasks.
         actions: Read the files of sampled actions, of mean actions, or both.
-        episode_limit: The collector's time limit. Only shorter episodes end in a terminal state.
-            By default the manifest's, or else the longest episode.
+        episode_limit: The collector's time limit. Where the files do not say, only shorter episodes end in a
+            terminal state. By default the manifest's, or else the longest episode.
         observation_size: Where the columns of flat files part, if that cannot be worked out.
         action_bounds: The lowest and the highest logged action, each a number or a list. They become -1 and 1.
         standardise: Bring `observations` to mean 0 and spread 1, and `rewards` to spread 1, by all rows of the
@@ -84,7 +88,7 @@ class OfflineDataModule(TaskDataModule):
     """
 
     kind = "OfflineDataModule"
-    protocols: ClassVar[tuple[str, ...]] = ("offline", "online")
+    protocols: ClassVar[tuple[str, ...]] = ("offline", "online", "non_prior", "shifted")
 
     def __init__(
         self,
@@ -152,7 +156,8 @@ class OfflineDataModule(TaskDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         root = self.data_dir
-        folders, manifest = task_folders(root), read_manifest(root)
+        logs, manifest = open_logs(root), read_manifest(root)
+        self._behaviour = manifest.behaviour if manifest else []
         if manifest and self._family_name in (None, manifest.family):
             self.family = manifest_family(root, manifest) or self.family
         if self.family is not None:
@@ -161,11 +166,11 @@ class OfflineDataModule(TaskDataModule):
                     f"Offline methods need continuous actions, and {self.family.name} has none. Use another."
                 )
             self.tasks = folder_tasks(
-                root, self.family, self.task_parameters, manifest, self.task_list, self.task_count
+                logs, self.family, self.task_parameters, manifest, self.task_list, self.task_count
             )
         check_action_units(root, self.family, manifest, self.action_bounds)
         task_list = self.task_list or (manifest.task_list if manifest else None)
-        self._choose_split(manifest, task_list, max(folders) + 1)
+        self._choose_split(manifest.tasks if manifest else logs.stated_tasks(), task_list, max(logs.places) + 1)
         self._check_split(stage)
         if self.family is not None and self.tasks is not None:
             check_family(self.family, self.tasks[self.split["train"]])
@@ -174,22 +179,26 @@ class OfflineDataModule(TaskDataModule):
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
         used = sorted({task for tasks in self.split.values() for task in tasks})
-        require_folders(root, folders, used)
+        logs.require(used)
         selections = dict.fromkeys(used, self._selection) | dict.fromkeys(self.split["test"], self._test_selection)
-        sources = {
-            task: (folders[task], [file.name for file in selection.choose(folders[task])])
-            for task, selection in selections.items()
-        }
+        sources = {task: logs.source(task, selection) for task, selection in selections.items()}
+        self._steps = {file.step for task in self.split["train"] for file in sources[task].files}
         open_table(
             self.cache_dir,
             f"{root.resolve()} {selections}",
             sources,
             self.family.observation_size if self.family else self.observation_size,
-            partial(self._adopt, {task: folders[task] for task in used}),
+            partial(self._adopt, {task: logs.places[task] for task in used}),
         )
+        if stage == "fit" and (wanted := getattr(self._method, "logged_trials", None)):
+            check_trials(wanted, self.sampler, self.family, self.tasks, self._train_tasks)
 
-    def _choose_split(self, manifest: Manifest | None, task_list: str | None, folder_count: int) -> None:
-        known = manifest.tasks if manifest and self.task_parameters is None else self.task_parameters
+    @property
+    def _method(self) -> Any:
+        return self.trainer and self.trainer.lightning_module
+
+    def _choose_split(self, stored: list[Any] | None, task_list: str | None, folder_count: int) -> None:
+        known = stored if self.task_parameters is None else self.task_parameters
         count, test = self.task_count or folder_count if known is None else len(known), self._test_tasks
         if self.family is None and (test == "standard" or self.task_parameters is not None):
             raise InputError("task_parameters and a standard split belong to a family. Set family, or leave them out.")
@@ -235,6 +244,9 @@ class OfflineDataModule(TaskDataModule):
             *table.shape,
             sparse=self.family is not None and self.family.sparse,
             observation_scale=None if scale is None else tuple(scale.tolist()),
+            horizon=table.longest_episode,
+            task_size=0 if self.tasks is None else self.tasks.shape[1],
+            task_count=max(self.split["train"]) + 1,
         )
         if self.standardise:
             self._standardise(table, 1.0 if scale is None else scale)
@@ -269,6 +281,23 @@ class OfflineDataModule(TaskDataModule):
         if "rewards" in self.standardise:
             self.spec = replace(self.spec, reward_scale=float(spread[columns["reward"]]))
 
+    def check_protocol(self, protocol: str, family: TaskFamily) -> None:
+        if protocol != "shifted":
+            return
+        stages = [stage for stage in self._behaviour if stage.get("step") in self._steps]
+        if len(self._train_tasks) < 2 or (stages and all(stage.get("random_share") == 1 for stage in stages)):
+            raise InputError(
+                f"{self.data_dir}: the training tasks' logs come from only one behaviour policy, so `shifted` has no "
+                "other to take. Select more tasks or steps, or leave it out of evaluation.protocols."
+            )
+        assert self.tasks is not None
+        logged = self.sampler.sample(self._train_tasks, 1, Stream(0, "check"))
+        if family.place(self.tasks[self._train_tasks].float(), logged["observation"][:, 0]) is None:
+            raise InputError(
+                f"{family.name} cannot go to the state behind a logged observation, which `shifted` needs. "
+                "Write `place` for your family, or leave it out of evaluation.protocols."
+            )
+
     def changed(self) -> str:
         return (
             f"the selected transitions in {self.data_dir} are not those it was trained on. "
@@ -285,9 +314,9 @@ class OfflineDataModule(TaskDataModule):
         else:
             chosen = torch.randint(len(self._train_tasks), (slots,), generator=stream.generator)
         share = own_share(slots)
-        return self._batch(
-            self._train_tasks[chosen[share]], Stream(seed, "rows", step, share=(share, slots)), extra_batches
-        )
+        tasks, wanted = self._train_tasks[chosen[share]], getattr(self._method, "logged_trials", None)
+        relabelled = wanted.relabelled_at(step) if wanted else 0
+        return self._batch(tasks, Stream(seed, "rows", step, share=(share, slots)), extra_batches, relabelled)
 
     def held_out_batch(self, split: str) -> TensorDict:
         """The same batch at every call, with two slots per task so that there are pairs of each kind."""
@@ -299,15 +328,26 @@ class OfflineDataModule(TaskDataModule):
         """(N,) -> (N, context_size), as the encoder trains on them."""
         return self.sampler.sample(tasks, self.context_size, stream, ordered=self.consecutive_contexts)
 
-    def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0) -> TensorDict:
-        parts: dict[str, Any] = {
-            "task": tasks,
-            "context": self.contexts(tasks, stream),
-            "transitions": self.sampler.sample(tasks, self.rows_per_task, stream),
-        }
+    def logs(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """(N,) -> (N, rows) to be scored on: scattered over the logs, or in whole episodes if it learns from those."""
+        if method.logged_trials is None:
+            return self.sampler.sample(tasks, rows, stream)
+        return joined(self.sampler.episodes(tasks, math.ceil(rows / self.sampler.longest), stream))[:, :rows]
+
+    def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0, relabelled: float = 0) -> TensorDict:
+        parts: dict[str, Any] = {"task": tasks}
+        if wanted := getattr(self._method, "logged_trials", None):
+            others = self.family, self.tasks, self._train_tasks
+            parts["trials"] = sample_trials(self.sampler, tasks, wanted.episodes, relabelled, *others, stream)
+            draw = partial(rows_of, parts["trials"])
+        else:
+            parts["context"], draw = self.contexts(tasks, stream), partial(self.sampler.sample, tasks)
+        parts["transitions"] = draw(self.rows_per_task, stream)
         if extra_batches:
-            extra = self.sampler.sample(tasks, extra_batches * self.rows_per_task, stream)
+            extra = draw(extra_batches * self.rows_per_task, stream)
             parts["extra"] = extra.unflatten(1, (extra_batches, self.rows_per_task))
+        if getattr(self._method, "privilege", None) == "task" and self.tasks is not None:
+            parts["task_parameters"] = self.tasks[tasks].float()
         return TensorDict(parts, batch_size=[len(tasks)])
 
     def train_dataloader(self) -> Updates:

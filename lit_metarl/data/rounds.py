@@ -78,19 +78,21 @@ class Round:
         parts: list[Rows] = []
 
         def collect(chosen: Tensor, count: int, *, adapted: bool) -> None:
-            parts.append(self._episodes(chosen, count, contexts if adapted else None, len(parts)))
-            contexts.add(parts[-1].tasks, parts[-1].numbers)
+            parts.append(rows := self._episodes(chosen, count, contexts if adapted else None, len(parts)))
+            if not adapted and not torch.isin(chosen, rows.tasks).all():
+                raise InputError(
+                    f"{self.family.name}: in some task every episode diverges at once. Leave that task out."
+                )
+            contexts.add(rows.tasks, rows.numbers)
 
         collect(tasks, phases.prior, adapted=False)
-        if not contexts.sizes[tasks].all():
-            raise InputError(f"{self.family.name}: in some task every episode diverges at once. Leave that task out.")
         for _ in range(phases.posterior):
             collect(tasks, 1, adapted=True)
         while len(short := tasks[contexts.sizes[tasks] < self.context_size]):
             collect(short, phases.prior, adapted=False)
         for_contexts = _joined(parts, tasks.device)
         if phases.extra:
-            collect(tasks, phases.extra, adapted=True)
+            parts.append(self._episodes(tasks, phases.extra, contexts, len(parts)))
         return for_contexts, _joined(parts, tasks.device)
 
     def _episodes(self, tasks: Tensor, count: int, contexts: ReplayBuffer | None, phase: int) -> Rows:

@@ -5,7 +5,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.cache import Table
+from lit_metarl.data.cache import TERMINAL, Table
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.replay import consecutive
 from lit_metarl.data.units import ActionBounds
@@ -37,8 +37,8 @@ class Sampler:
     """Draws transitions from a table, uniformly and with replacement within each task.
 
     Args:
-        episode_limit: An episode shorter than this ended in a terminal state. One that reached it was cut
-            off by time, which is no terminal.
+        episode_limit: Unless its file says otherwise, an episode shorter than this ended in a terminal state.
+            One that reached it was cut off by time, which is no terminal.
     """
 
     def __init__(
@@ -49,20 +49,34 @@ class Sampler:
         action_bounds: ActionBounds | None,
         family: TaskFamily | None,
     ) -> None:
-        self._table, self._reading = table, (table.shape, observation_scale, action_bounds, family)
+        self.table, self._reading = table, (table.shape, observation_scale, action_bounds, family)
         self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
         self._firsts, self.counts = spans.unbind(dim=1)
+        self._lengths = torch.from_numpy(table.lengths)
+        self._starts = self._lengths.cumsum(dim=0) - self._lengths
+        self._first_episodes = torch.searchsorted(self._starts, self._firsts.contiguous())
+        self._episode_counts = torch.searchsorted(self._starts, self._firsts + self.counts) - self._first_episodes
+        self.longest = table.longest_episode
 
     def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
         """(N,) task indices -> (N, rows) transitions. If `ordered`, they are consecutive from a random one on."""
         counts = self.counts[tasks]
         places = consecutive(counts, rows, stream) % counts[:, None] if ordered else stream.integers(counts, rows)
-        indices = self._firsts[tasks, None] + places
-        drawn = self._table.rows.take(indices.numpy(), axis=0)
-        columns = as_transitions(drawn, *self._reading)
-        lengths = drawn[..., -1]
-        columns["terminated"] = torch.from_numpy((lengths > 0) & (lengths < self.terminal_below))
-        columns["mask"] = torch.ones(indices.shape, dtype=torch.bool)
+        return self._at(self._firsts[tasks, None] + places)
+
+    def episodes(self, tasks: Tensor, count: int, stream: Stream) -> TensorDict:
+        """(N,) task indices -> (N, count, longest) whole episodes, masked, and with `truncated`."""
+        chosen = self._first_episodes[tasks, None] + stream.integers(self._episode_counts[tasks], count)
+        steps, last = torch.arange(self.longest), self._lengths[chosen][..., None] - 1
+        rows = self._at(self._starts[chosen][..., None] + steps.minimum(last))
+        return rows.update({"mask": steps <= last, "truncated": (steps == last) & ~rows["terminated"]})
+
+    def _at(self, indices: Tensor) -> TensorDict:
+        drawn = self.table.rows.take(indices.numpy(), axis=0)
+        columns, ends = as_transitions(drawn, *self._reading), drawn[..., -1]
+        # In a family that never terminates, a logged terminal is a time limit under another name.
+        terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)
+        columns["terminated"], columns["mask"] = torch.from_numpy(terminal), torch.ones(indices.shape, dtype=torch.bool)
         return TensorDict(columns, batch_size=indices.shape)

@@ -46,7 +46,7 @@ class SelfLabellingDataModule(OfflineDataModule):
     """
 
     kind = "SelfLabellingDataModule"
-    protocols = ("offline", "online", "buffer")
+    protocols = (*OfflineDataModule.protocols, "buffer")
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.data.episodes import Shape
+from lit_metarl.data.formats.base import Logs
 from lit_metarl.data.manifest import MANIFEST, Manifest
 from lit_metarl.data.units import Bounds
 from lit_metarl.envs.family import TaskFamily
@@ -33,16 +34,19 @@ def manifest_family(root: Path, manifest: Manifest | None) -> TaskFamily | None:
 
 
 def folder_tasks(
-    root: Path,
+    logs: Logs,
     family: TaskFamily,
     stated: Sequence[float | Sequence[float]] | None,
     manifest: Manifest | None,
     task_list: str | None,
     task_count: int | None,
 ) -> Tensor:
-    """(N, P): the task of each folder, as the user has stated it, or else from the manifest or a published list."""
+    """(N, P): the task of each folder, as the user has stated it, or else as the dataset or a published list has."""
     if stated is not None:
         return family.as_tasks(stated)
+    root = logs.root
+    if manifest is None and (named := logs.stated_tasks()) is not None:
+        return _named_tasks(root, family, torch.tensor(named, dtype=torch.float64), task_list)
     if manifest is None:
         if task_list is None or task_count is None:
             raise InputError(
@@ -64,6 +68,22 @@ def folder_tasks(
             "Use the family that made the data, or set task_list to null to take the manifest's tasks."
         )
     return tasks
+
+
+def _named_tasks(root: Path, family: TaskFamily, tasks: Tensor, task_list: str | None) -> Tensor:
+    if tasks.shape[1] != family.task_size:
+        raise InputError(
+            f"{root}: its folders name {tasks.shape[1]} number(s) each, and a task of {family.name} has "
+            f"{family.task_size}. Set family to the one that made the data, or give task_parameters."
+        )
+    listed = tasks if task_list is None else family.task_list(task_list, len(tasks))
+    # The names are rounded to three decimals.
+    if listed.shape != tasks.shape or not torch.allclose(tasks, listed, atol=_TOLERANCE):
+        raise InputError(
+            f"{root}: the goals in its folders' names are not {family.name}'s task_list {task_list!r}. "
+            "Set task_list to null to take the names' goals."
+        )
+    return listed
 
 
 def warn_of_leaks(family: TaskFamily, task_list: str | None, tasks: Tensor, split: Mapping[str, list[int]]) -> None:

@@ -54,7 +54,8 @@ def _entries(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if not path.name.startswith((".DS_Store", "._", _SCRATCH))]
 
 
-def write_episode(root: Path, task: int, number: int, step: int, rows: np.ndarray, shape: Shape) -> None:
-    folder = root / f"goal_idx{task}"
-    folder.mkdir(exist_ok=True)
-    (folder / f"trj_evalsample{number}_step{step}.npy").write_bytes(episode_bytes(rows, shape))
+def write_episode(root: Path, task: int, number: int, step: int, rows: np.ndarray, shape: Shape) -> Path:
+    path = root / f"goal_idx{task}" / f"trj_evalsample{number}_step{step}.npy"
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(episode_bytes(rows, shape))
+    return path

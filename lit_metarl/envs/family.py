@@ -134,6 +134,14 @@ class TaskFamily(Configurable, ABC):
         """Go to the states behind (N, S) observations, to replay logs. Says for which, as (N,), that is possible."""
         return None
 
+    def reward_of(self, tasks: Tensor, logged: TensorDict) -> Tensor | None:
+        """(N, T): what the (N, P) tasks pay for logged steps, if tasks differ in nothing else and a step tells it."""
+        return None
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor | None:
+        """(any, P) tasks outside the distribution that the (N, P) training tasks come from, if there are such."""
+        return None
+
     def ends(self, observation: Tensor) -> Tensor | None:
         """Whether a step that leads to each (N, S) observation terminates, as (N,), if that can be told."""
         return None if self.terminates else never(observation)

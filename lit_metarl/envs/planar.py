@@ -5,15 +5,16 @@ Shapes: N tasks, P task parameters, S observation size, A action size, T steps.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.simulator import Simulator
-from lit_metarl.envs.task_lists import AUTHORS_SEED, TaskList, fixed, uniform, with_test_tasks
+from lit_metarl.envs.task_lists import AUTHORS_SEED, BEYOND, TaskList, fixed, uniform, with_test_tasks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +23,7 @@ _LDM_TEST_SPEEDS = [[0.75], [1.25], [1.75], [2.25], [2.75]]
 #: What a task multiplies, in the order of its entries: a field's entry by this base to the power of the task's.
 _BODY_PARAMETERS = {"body_mass": 1.5, "body_inertia": 1.5, "dof_damping": 1.3, "geom_friction": 1.5}
 _FASTEST_OBSERVED = 10
+_CONTROL_COST = 0.05
 
 
 def _slow_and_fast(count: int) -> np.ndarray:
@@ -56,6 +58,19 @@ class _Cheetah(_Planar):
         x = observation[:, 17] + self.model.opt.timestep * observation[:, 8]
         return np.column_stack([x, observation[:, :17]]), True
 
+    @abstractmethod
+    def _earned(self, tasks: Any, speed: Any) -> Any:
+        """The reward before the cost of control, in NumPy or torch."""
+
+    def _reward(self, velocity: np.ndarray, control: np.ndarray) -> np.ndarray:
+        return self._earned(self._tasks[:, 0], velocity[:, 0]) - _CONTROL_COST * np.square(control).sum(axis=1)
+
+    def reward_of(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        # As in `_recover`. A start is seen where it is, so its step is off by a fifth of its speed, about 0.02.
+        moved = logged["next_observation"] - logged["observation"]
+        speed = (moved[..., 17] + self.model.opt.timestep * moved[..., 8]) / self.step_seconds
+        return self._earned(tasks, speed) - _CONTROL_COST * logged["action"].clamp(-1, 1).square().sum(dim=-1)
+
 
 class CheetahVel(_Cheetah):
     """Run at the task's speed.
@@ -75,8 +90,11 @@ class CheetahVel(_Cheetah):
     )
     held_out = MappingProxyType({"ldm": len(_LDM_TEST_SPEEDS)})
 
-    def _reward(self, velocity: np.ndarray, control: np.ndarray) -> np.ndarray:
-        return -abs(velocity[:, 0] - self._tasks[:, 0]) - 0.05 * np.square(control).sum(axis=1)
+    def _earned(self, tasks: Any, speed: Any) -> Any:
+        return -abs(speed - tasks)
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(float(trained.max()) + np.linspace(0.1, 1, BEYOND))
 
     def measures(self, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
         errors, mask = (episodes["velocity"][..., 0] - tasks).abs(), episodes["mask"]
@@ -98,8 +116,8 @@ class CheetahDir(_Cheetah):
     task_lists = MappingProxyType({"focal": fixed([[-1], [1]])})
     held_out = MappingProxyType({"focal": 0})
 
-    def _reward(self, velocity: np.ndarray, control: np.ndarray) -> np.ndarray:
-        return self._tasks[:, 0] * velocity[:, 0] - 0.05 * np.square(control).sum(axis=1)
+    def _earned(self, tasks: Any, speed: Any) -> Any:
+        return tasks * speed
 
     def _headings(self, tasks: Tensor) -> Tensor:
         return tasks * super()._headings(tasks)
@@ -116,6 +134,10 @@ class _RandomBody(_Planar):
             own, exponents = np.split(exponents, [nominal.size], axis=1)
             self._batch.expand(field)[chosen] = nominal * base ** own.reshape(-1, *nominal.shape)
         self._batch.set_const(chosen)
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        drawn = uniform(0, -0.5, 0.5, self.task_size)(BEYOND)
+        return self.as_tasks(drawn + 3 * np.sign(drawn))
 
     def _observe(self) -> np.ndarray:
         return np.concatenate([self._qpos[:, 1:], self._qvel.clip(-_FASTEST_OBSERVED, _FASTEST_OBSERVED)], axis=1)

@@ -11,7 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.task_lists import AUTHORS_SEED, uniform
+from lit_metarl.envs.task_lists import AUTHORS_SEED, BEYOND, circle, uniform
 from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.random import Stream
 
@@ -91,8 +91,13 @@ class _Point(TaskFamily):
         return ((self._goals(tasks) - observation - self._winds(tasks)) / SPEED).clamp(-1, 1)
 
     def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor:
-        distances = (logged["next_observation"] - self._goals(tasks)[:, None]).norm(dim=-1)
-        return (logged["reward"] - self._reward(distances)).abs()
+        return (logged["reward"] - self._paid(tasks, logged)).abs()
+
+    def _paid(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        return self._reward((logged["next_observation"] - self._goals(tasks)[:, None]).norm(dim=-1))
+
+    def reward_of(self, tasks: Tensor, logged: TensorDict) -> Tensor | None:
+        return self._paid(tasks, logged)
 
     def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
         paths = torch.cat([episodes["observation"][:, :1], episodes["next_observation"]], dim=1)
@@ -120,6 +125,9 @@ class PointRobot(_Point):
     def _starts(self, tasks: Tensor, stream: Stream) -> Tensor:
         return 2 * stream.uniform(tasks) - 1
 
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(circle(1.5))
+
 
 class Semicircle(_Point):
     """Reach a goal on the upper unit half circle from the origin. CSRO calls this `point-robot`.
@@ -135,6 +143,11 @@ class Semicircle(_Point):
 
     def __init__(self, horizon: int = 20) -> None:
         super().__init__(horizon)
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        below = np.linspace(0, np.pi / 4, BEYOND // 2 + 1)[1:]
+        angles = np.concatenate([-below, np.pi + below])
+        return self.as_tasks(np.stack([np.cos(angles), np.sin(angles)], axis=1))
 
 
 class SparsePointRobot(Semicircle):
@@ -211,3 +224,9 @@ class PointRobotWind(_Point):
         # Rewards are the same in every task here. Only the motion tells them apart.
         drift = logged["next_observation"] - logged["observation"] - SPEED * logged["action"].clamp(-1, 1)
         return super().mismatch(tasks, logged).maximum((drift - tasks[:, None]).norm(dim=-1))
+
+    def reward_of(self, tasks: Tensor, logged: TensorDict) -> None:
+        return None
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(circle(0.08))

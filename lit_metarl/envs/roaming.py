@@ -14,7 +14,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.simulator import Simulator
-from lit_metarl.envs.task_lists import AUTHORS_SEED, fixed, uniform, with_test_tasks
+from lit_metarl.envs.task_lists import AUTHORS_SEED, circle, fixed, uniform, with_test_tasks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,6 +145,9 @@ class AntGoal(_Ant):
         last = episodes["mask"].sum(dim=1)[:, None, None] - 1
         end = episodes["next_observation"][..., :2].take_along_dim(last, dim=1)[:, 0]
         return {"distance": end.norm(dim=-1), "goal_distance": (end - tasks).norm(dim=-1)}
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(circle(1.25 * float(trained.norm(dim=1).max())))
 
     def _targets(self, tasks: Tensor, reach: Tensor) -> Tensor:
         return tasks

@@ -11,6 +11,8 @@ from lit_metarl.runtime.errors import require_range
 
 TaskList = Callable[[int], np.ndarray]
 AUTHORS_SEED = 1337
+#: How many out-of-distribution tasks a family has.
+BEYOND = 10
 
 
 def uniform(seed: int, low: float | np.ndarray, high: float | np.ndarray, size: int = 1) -> TaskList:
@@ -29,3 +31,9 @@ def with_test_tasks(training: TaskList, test: Sequence[Sequence[float]] | np.nda
         return np.concatenate([training(count - len(test)), test])
 
     return joined
+
+
+def circle(radius: float) -> np.ndarray:
+    """(BEYOND, 2) evenly spaced points."""
+    angles = 2 * np.pi * np.arange(BEYOND) / BEYOND
+    return radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)

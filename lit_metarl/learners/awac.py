@@ -73,12 +73,6 @@ class AWAC(TwinCritics):
         weights = advantage_weights(everyones := gather(advantage))[own_share(len(everyones))]
         return {"loss/actor": -(weights * log_density + q_weight * q).mean(), "value/q": q}
 
-    def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
-        return {
-            "critics": self.critic_loss(transitions, latent, stream),
-            "action_error": self._action_error(transitions, latent),
-        }
-
     # The update
 
     def update(

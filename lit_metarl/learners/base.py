@@ -5,7 +5,7 @@ Shapes: M slots, B rows per slot, S observation size, A action size, Z latent si
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -39,9 +39,15 @@ class Trainable:
     decay_updates: int | None = None
     max_gradient_norm: float | None = None
     optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer] = _ADAM
+    #: The update at which it begins to learn, and its decay with it.
+    start: int = 0
 
     def rate_at(self, update: int) -> float:
-        return self.learning_rate * decayed(update, self.decay_updates)
+        return self.learning_rate * decayed(max(update - self.start, 0), self.decay_updates)
+
+
+def starting_at(update: int, trainables: dict[str, Trainable]) -> dict[str, Trainable]:
+    return {name: replace(trainable, start=update) for name, trainable in trainables.items()}
 
 
 class Learner(Configurable, nn.Module, ABC):
@@ -49,6 +55,8 @@ class Learner(Configurable, nn.Module, ABC):
 
     #: How many batches of transitions one update needs besides the first.
     extra_batches = 0
+    #: The number of the update that is being made, from 0. Its method keeps count.
+    updates = 0
 
     @abstractmethod
     def build(self, spec: Spec, latent_size: int) -> None: ...

@@ -98,8 +98,5 @@ class SoftActorCritic(TwinCritics):
         return metrics | {"loss/critics": critic_loss}
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
-        return {
-            "critics": self.critic_loss(transitions, latent, stream),
-            "actor": self.policy_losses(transitions, latent, stream)["loss/actor"],
-            "action_error": self._action_error(transitions, latent),
-        }
+        losses = super().held_out_losses(transitions, latent, stream)
+        return losses | {"actor": self.policy_losses(transitions, latent, stream)["loss/actor"]}

@@ -1,6 +1,8 @@
-"""What SAC and AWAC share: a tanh-Gaussian actor, and two critics with targets.
+"""What SAC, AWAC, IQL and TD3+BC share: an actor, and two critics with targets.
 
-    critics:  (Q_i(s, a) - κr - γ(1 - terminated)(min Q̄(s', ã') - α log π(ã' | s')))²
+Unless a subclass says otherwise, the actor is a tanh-Gaussian and the critics' loss is
+
+    (Q_i(s, a) - κr - γ(1 - terminated)(min Q̄(s', ã') - α log π(ã' | s')))²
 
 Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
 """
@@ -15,8 +17,8 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from lit_metarl.agent import Spec
-from lit_metarl.learners.base import Learner, Trainable
-from lit_metarl.nn.actors import TanhGaussian
+from lit_metarl.learners.base import Learner, Metrics, Trainable
+from lit_metarl.nn.actors import ClippedGaussian, TanhGaussian
 from lit_metarl.nn.ensemble import Ensemble
 from lit_metarl.nn.mlp import check_widths
 from lit_metarl.runtime.errors import require_range
@@ -34,6 +36,8 @@ class Situation(NamedTuple):
 
 class TwinCritics(Learner):
     """A subclass writes the actor's loss and the update."""
+
+    outputs_per_action = 2
 
     def __init__(
         self,
@@ -58,7 +62,7 @@ class TwinCritics(Learner):
         """Several `members` learn apart, side by side. A latent is then the (M, 1) index of one, and no input."""
         self._apart = members > 1
         inputs = spec.observation_size + (0 if self._apart else latent_size)
-        self.actor = Ensemble([inputs, *self.hidden_sizes, 2 * spec.action_size], members)
+        self.actor = Ensemble([inputs, *self.hidden_sizes, self.outputs_per_action * spec.action_size], members)
         self.critics = Ensemble([inputs + spec.action_size, *self.hidden_sizes, 1], members, copies=2)
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
 
@@ -74,7 +78,7 @@ class TwinCritics(Learner):
             return Situation(observation, latent[:, 0].long())
         return Situation(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
 
-    def _policy(self, situation: Situation) -> TanhGaussian:
+    def _policy(self, situation: Situation) -> TanhGaussian | ClippedGaussian:
         mean, log_std = self.actor(*situation)[0].chunk(2, dim=-1)
         return TanhGaussian(mean, log_std.clamp(*_LOG_STD_BOUNDS))
 
@@ -97,16 +101,22 @@ class TwinCritics(Learner):
 
     # Learning
 
+    def _future(self, then: Situation, stream: Stream) -> Tensor:
+        """(M, B): the value of what follows each row."""
+        action, log_density = self._propose(then, stream)
+        return self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_density
+
     def critic_loss(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Tensor:
         now, then = (self._situation(rows[key], latent) for key in ("observation", "next_observation"))
         with torch.no_grad():
-            action, log_density = self._propose(then, stream)
-            future = self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_density
+            future = self._future(then, stream)
             target = self.reward_scale * rows["reward"] + self.discount * future.where(~rows["terminated"], 0)
         return 2 * mse_loss(self._values(self.critics, now, rows["action"]), target.expand(2, -1, -1))
 
-    def _action_error(self, rows: TensorDict, latent: Tensor) -> Tensor:
-        return mse_loss(self._policy(self._situation(rows["observation"], latent)).greedy(), rows["action"])
+    def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
+        action = self._policy(self._situation(transitions["observation"], latent)).greedy()
+        critics = self.critic_loss(transitions, latent, stream)
+        return {"critics": critics, "action_error": mse_loss(action, transitions["action"])}
 
     @torch.no_grad()
     def _move_targets(self) -> None:

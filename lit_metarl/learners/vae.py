@@ -1,4 +1,4 @@
-"""VariBAD's variational autoencoder over trials (Zintgraf et al., ICLR 2020), which LDM shares.
+"""VariBAD's variational autoencoder over trials (Zintgraf et al., ICLR 2020), which LDM and BOReL share.
 
 After each prefix of t steps the encoder gives a posterior q_t over the latent m. One sample of it must
 explain the whole trial, future included, and q_t must stay near the posterior before it:
@@ -164,14 +164,18 @@ class VAE(Configurable, nn.Module):
             terms["task"] = self.task_decoder.errors(latents, trials)
         return {name: reduce(values, real, "prefixes") for name, values in terms.items()}
 
+    def weighted(self, terms: Metrics) -> Tensor:
+        """The loss, from scalar `losses`."""
+        weights = {"kl": self.kl_weight} | {name: decoder.weight for name, decoder in self.decoders.items()}
+        return torch.stack([weights[name] * term for name, term in terms.items()]).sum()
+
     def update(self, replayed: TensorDict, stream: Stream, descend: Descend) -> Metrics:
         """One step on each of the (batches, B, T) trials. The metrics are those of the last."""
-        weights = {"kl": self.kl_weight} | {name: decoder.weight for name, decoder in self.decoders.items()}
         # The ranks' shares may differ by a trial, and their gradients are about to be averaged.
         per_trial = world_size() / self.replay.trials
         for trials in replayed.unbind(0):
             terms = {name: values.sum() * per_trial for name, values in self.losses(trials, stream).items()}
-            loss = torch.stack([weights[name] * term for name, term in terms.items()]).sum()
+            loss = self.weighted(terms)
             descend(tuple(self.trainables()), loss)
         return {f"loss/{name}": term for name, term in terms.items()} | {"loss/vae": loss}
 

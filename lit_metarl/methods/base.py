@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self, cast
 
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.utils import get_total_norm
 
-from lit_metarl.agent import Agent, Spec
-from lit_metarl.learners.base import Metrics, Trainable
+from lit_metarl.agent import Agent, LoggedTrials, Spec
+from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.methods import record
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
@@ -22,6 +23,7 @@ from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
 
+_ADAPTING_EPISODES = 3
 _CHECK_EVERY = 50
 _PRECISIONS = ("32-true", "64-true")
 
@@ -33,6 +35,10 @@ class Method(Configurable, LightningModule, Agent, ABC):
     data_kind: ClassVar[str] = "OfflineDataModule"
     #: How many batches of transitions one update needs besides the first.
     extra_batches = 0
+    #: The trials that it wants its offline batches to be made of, in place of contexts.
+    logged_trials: LoggedTrials | None = None
+    #: So many updates at the start train no policy.
+    pretraining_updates = 0
     dtype: torch.dtype
 
     def __init__(self) -> None:
@@ -68,6 +74,10 @@ class Method(Configurable, LightningModule, Agent, ABC):
         `variance`, `kl`, `reconstruction` and, per cell, `goal`.
         """
         return {}
+
+    def trial_episodes(self, spec: Spec) -> int:
+        """How many episodes a trial has by default: as many as it learns from, if it does."""
+        return self.logged_trials.episodes if self.logged_trials else spec.episodes or _ADAPTING_EPISODES
 
     # Setting up
 
@@ -120,6 +130,13 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     # Training
 
+    def on_fit_start(self) -> None:
+        if self.pretraining_updates >= self.trainer.max_steps:
+            rank_zero_warn(
+                f"The first {self.pretraining_updates} updates train no policy. That pretraining takes up all of "
+                "max_steps, so the policy will stay untrained."
+            )
+
     def training_step(self, batch: Sized) -> Metrics:
         step = self.global_step
         for name, optimiser in self._optimisers.items():
@@ -128,6 +145,9 @@ class Method(Configurable, LightningModule, Agent, ABC):
             for parameter in group["params"]:
                 parameter.grad = None
         self.updates, self._counted = step, False
+        for part in self.children():
+            if isinstance(part, Learner):
+                part.updates = step
         stream = self.stream("update", len(batch) * world_size())
         with seeded_globally(self.seed, "layers", step, rank(), device=self.device):
             metrics = self.update(batch, stream)

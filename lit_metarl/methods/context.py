@@ -1,4 +1,4 @@
-"""What FOCAL, PEARL and SMAC share: an encoder infers z from a context of transitions, and a learner acts on it.
+"""What most offline methods share with PEARL: an encoder infers z from a context, and a learner acts on it.
 
 Shapes: M tasks, C context rows, F features per row, Z latent size.
 """
@@ -49,7 +49,7 @@ class ContextMethod(Method):
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
-    def _features(self, transitions: TensorDict) -> Tensor:
+    def features(self, transitions: TensorDict) -> Tensor:
         """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
         reward = transitions["sparse_reward"] if self.sparse_context else self.scale.reward(transitions["reward"])
         parts = [self.scale(transitions["observation"]), transitions["action"], reward[..., None]]
@@ -59,7 +59,7 @@ class ContextMethod(Method):
 
     def posterior(self, context: TensorDict) -> Gaussian:
         """(M, C) -> (M, Z). A deterministic encoder's has no variance."""
-        return self._posterior(self._features(context), context["mask"])
+        return self._posterior(self.features(context), context["mask"])
 
     def _posterior(self, features: Tensor, mask: Tensor) -> Gaussian:
         output = self.encoder(features, mask)
@@ -79,7 +79,7 @@ class ContextMethod(Method):
 
     def _real_features(self, transitions: TensorDict) -> Tensor:
         """Steps after an episode's end may hold NaN, which a weight of 0 would not hide."""
-        return self._features(transitions).where(transitions["mask"][..., None], 0)
+        return self.features(transitions).where(transitions["mask"][..., None], 0)
 
     def _uninferred(self, features: Tensor, mask: Tensor) -> Belief:
         zeros = features.new_zeros(len(features), self.encoder.latent_size)

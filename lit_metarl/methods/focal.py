@@ -2,24 +2,22 @@
 
 A deterministic encoder turns a task's logged transitions into a latent z. It learns from one loss alone,
 which pulls contexts of the same task together and pushes tasks apart. A learner, given z without its
-gradient, learns to act from the same logs.
+gradient, learns to act from the same logs. The update is in `offline.py`.
 """
 
-import torch
 from tensordict import TensorDict
-from torch import nn
+from torch import Tensor, nn
 
-from lit_metarl.learners.base import Learner, Metrics, Trainable
+from lit_metarl.learners.base import Learner, Metrics
 from lit_metarl.learners.brac import BRAC
-from lit_metarl.methods.context import ContextMethod
+from lit_metarl.methods.offline import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, MeanEncoder
-from lit_metarl.runtime.distributed import gather
-from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.random import Stream
 
 
-class FOCAL(ContextMethod):
+class FOCAL(OfflineMethod):
     """FOCAL. The defaults are the authors'.
 
     Args:
@@ -30,6 +28,7 @@ class FOCAL(ContextMethod):
         encoder_learning_rate: For the encoder.
         encoder_updates: Let that rate decay over this many updates, then freeze the encoder, so that z
             stops moving under the policy.
+        pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
         sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
     """
@@ -43,40 +42,21 @@ class FOCAL(ContextMethod):
         encoder_loss_weight: float = 10.0,
         encoder_learning_rate: float = 3e-4,
         encoder_updates: int | None = None,
+        pretraining_updates: int = 0,
         sparse_context: bool = False,
         next_observation_in_context: bool = False,
     ) -> None:
-        super().__init__(encoder or MeanEncoder(), learner or BRAC(), sparse_context, next_observation_in_context)
-        require_range(0, encoder_loss_weight=encoder_loss_weight, encoder_learning_rate=encoder_learning_rate)
-        require_range(0, encoder_updates=encoder_updates)
-        if self.encoder.probabilistic:
-            raise InputError("FOCAL's encoder must be deterministic. Use a MeanEncoder or an AttentionEncoder.")
+        schedule = encoder_learning_rate, encoder_updates, pretraining_updates
+        context = sparse_context, next_observation_in_context
+        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *schedule, *context)
+        require_range(0, encoder_loss_weight=encoder_loss_weight)
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
-        self.encoder_loss_weight, self.encoder_learning_rate = encoder_loss_weight, encoder_learning_rate
-        self.encoder_updates = encoder_updates
+        self.loss_weights = {"encoder": encoder_loss_weight}
 
-    # Networks
+    def trained_with_encoder(self) -> list[nn.Module]:
+        return [self.encoder_loss]
 
-    def trainables(self) -> dict[str, Trainable]:
-        networks = nn.ModuleList([self.encoder, self.encoder_loss])
-        encoder = Trainable(networks, self.encoder_learning_rate, self.encoder_updates)
-        return {"encoder": encoder} | self.learner.trainables()
-
-    # The update
-
-    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
-        learning = self.encoder_updates is None or self.updates < self.encoder_updates
-        with torch.set_grad_enabled(learning):
-            latent = self.posterior(batch["context"]).mean
+    def task_losses(self, batch: TensorDict, stream: Stream, step: Step) -> tuple[Tensor, Metrics]:
+        latent = self.encoder.sample(self.features(batch["context"]), batch["context", "mask"], stream)
         # The loss compares every pair of slots, wherever they are held.
-        latents = gather(latent)
-        metrics = {"latent/magnitude": latents.abs(), "latent/spread": latents.std(dim=0)}
-        if learning:
-            metrics["loss/encoder"] = self.encoder_loss(latents, gather(batch["task"]))
-            self.descend("encoder", self.encoder_loss_weight * metrics["loss/encoder"])
-        return metrics | self.learner.update(self.scale.batch(batch), latent.detach(), stream, self.descend)
-
-    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
-        latent = self.posterior(batch["context"]).mean
-        losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)
-        return {"encoder": self.encoder_loss(latent, batch["task"])} | losses
+        return latent, {"encoder": self.encoder_loss(step.gather(latent), step.gather(batch["task"]))}

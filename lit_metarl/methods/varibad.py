@@ -7,7 +7,6 @@ The ELBO is in `learners/vae.py`.
 
 from typing import Literal
 
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -51,10 +50,6 @@ class VariBAD(RecurrentMethod):
         self.replay = self.vae.replay
         self.noise_size = self.vae.encoder.latent_size if policy_input == "sample" else 0
         self.rl_trains_encoder, self.pretraining_updates = rl_trains_encoder, pretraining_updates
-
-    def on_fit_start(self) -> None:
-        if self.pretraining_updates >= self.trainer.max_steps:
-            rank_zero_warn("pretraining_updates takes up all of max_steps, so the policy will stay untrained.")
 
     # Networks
 

@@ -3,7 +3,8 @@
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.decoders import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
-from lit_metarl.nn.encoders import AttentionEncoder, ContextEncoder, MeanEncoder
+from lit_metarl.nn.encoders import AttentionEncoder, ContextEncoder, MeanEncoder, NoisyEncoder, UnitEncoder
+from lit_metarl.nn.negatives import GeneratedOutcomes, NoisyRewards
 from lit_metarl.nn.posteriors import ProductEncoder, RecurrentEncoder
 from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
 from lit_metarl.nn.trial_encoder import TrialEncoder
@@ -16,9 +17,12 @@ __all__ = [
     "CellDecoder",
     "ContextEncoder",
     "EncoderLoss",
+    "GeneratedOutcomes",
     "GoalDecoder",
     "MeanEncoder",
     "MetricLoss",
+    "NoisyEncoder",
+    "NoisyRewards",
     "ProductEncoder",
     "RecurrentEncoder",
     "RewardDecoder",
@@ -27,4 +31,5 @@ __all__ = [
     "TaskDecoder",
     "Transformer",
     "TrialEncoder",
+    "UnitEncoder",
 ]

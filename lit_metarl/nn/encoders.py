@@ -3,15 +3,40 @@
 Shapes: M tasks, C context rows, F features per row, Z latent size.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
 from lit_metarl.runtime.errors import require_range
+from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
+
+_NOISE_VARIANCES = (0.1, 10)
+
+
+class Embedded(NamedTuple):
+    """(M, C, Z) embeddings of the rows, and their (M, C) weights in z."""
+
+    rows: Tensor
+    weights: Tensor
+
+    def pooled(self) -> Tensor:
+        return (self.weights[:, None] @ self.rows).squeeze(1)
+
+
+def _even_weights(mask: Tensor, like: Tensor) -> Tensor:
+    weights = mask.to(like.dtype)
+    return weights / weights.sum(dim=1, keepdim=True)
+
+
+def _attention(scores: Tensor, mask: Tensor) -> Tensor:
+    return scores.masked_fill(~mask, -torch.inf).softmax(dim=1)
 
 
 class ContextEncoder(Configurable, nn.Module, ABC):
@@ -39,6 +64,10 @@ class ContextEncoder(Configurable, nn.Module, ABC):
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
         """(M, C, F) rows and their (M, C) mask, true at least once per task -> (M, Z)."""
 
+    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        """The same, with any noise that the encoder is trained under."""
+        return self(context, mask)
+
 
 class MeanEncoder(ContextEncoder):
     """FOCAL's encoder: the mean over the rows of tanh(MLP(row)).
@@ -62,9 +91,14 @@ class MeanEncoder(ContextEncoder):
     def build(self, feature_size: int) -> None:
         self.network = MLP(feature_size, self.hidden_sizes, self.latent_size, self.initialisation)
 
+    def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
+        return Embedded(self.network(context).tanh(), _even_weights(mask, context))
+
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
-        weights = mask.to(context.dtype)
-        return _weighted_sum(self.network(context).tanh(), weights / weights.sum(dim=1, keepdim=True))
+        return self.embed(context, mask).pooled()
+
+    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        return self.embed(context, mask, stream).pooled()
 
 
 class AttentionEncoder(MeanEncoder):
@@ -82,12 +116,61 @@ class AttentionEncoder(MeanEncoder):
     def build(self, feature_size: int) -> None:
         self.network = MLP(feature_size, self.hidden_sizes, 1 + self.latent_size, self.initialisation)
 
-    def forward(self, context: Tensor, mask: Tensor) -> Tensor:
+    def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
         output = self.network(context)
-        weights = output[..., 0].masked_fill(~mask, -torch.inf).softmax(dim=1)
         # tanh is several times faster on the whole output than on a strided part of it.
-        return _weighted_sum(output.tanh(), weights)[:, 1:]
+        return Embedded(output.tanh()[..., 1:], _attention(output[..., 0], mask))
 
 
-def _weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
-    return (weights[:, None] @ rows).squeeze(1)
+class NoisyEncoder(MeanEncoder):
+    """UNICORN's encoder: the mean of tanh(MLP(row) + noise), with a learned variance between 0.1 and 10.
+
+    Outside training, each row gives its expected value under that noise.
+
+    Args:
+        latent_size: Size of the latent vector.
+        hidden_sizes: Widths of the hidden layers.
+    """
+
+    def __init__(self, latent_size: int = 5, hidden_sizes: Sequence[int] = (64, 64)) -> None:
+        super().__init__(latent_size, hidden_sizes, "fan_in")
+
+    def build(self, feature_size: int) -> None:
+        super().build(feature_size)
+        self.log_variance = nn.Parameter(torch.zeros(self.latent_size))
+
+    def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
+        output, variance = self.network(context), self.log_variance.exp().clamp(*_NOISE_VARIANCES)
+        if stream is None:  # The probit approximation, which is within 0.04.
+            output = output * (1 + math.pi / 2 * variance).rsqrt()
+        else:
+            output = output + variance.sqrt() * stream.normal(output)
+        return Embedded(output.tanh(), _even_weights(mask, context))
+
+
+class UnitEncoder(MeanEncoder):
+    """CORRO's encoder: MLP(row) at length 1, in a mean weighted by a softmax over a linear score of it.
+
+    The rows learn only through `rows`. A loss on z reaches nothing but the score.
+
+    Args:
+        latent_size: Size of the latent vector.
+        hidden_sizes: Widths of the hidden layers.
+    """
+
+    def __init__(self, latent_size: int = 5, hidden_sizes: Sequence[int] = (64, 64)) -> None:
+        super().__init__(latent_size, hidden_sizes, "fan_in")
+
+    def build(self, feature_size: int) -> None:
+        self.network = MLP(feature_size, self.hidden_sizes, self.latent_size, self.initialisation, output_scale=0.1)
+        # A softmax would cancel a bias.
+        self.pooling = nn.Linear(self.latent_size, 1, bias=False)
+
+    def rows(self, features: Tensor) -> Tensor:
+        """(..., F) -> (..., Z)."""
+        return normalize(self.network(features), dim=-1)
+
+    def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
+        with torch.no_grad():
+            rows = self.rows(context)
+        return Embedded(rows, _attention(self.pooling(rows)[..., 0], mask))

@@ -36,13 +36,16 @@ class DatasetScale(nn.Module):
     def update(self, observations: Tensor) -> None:
         """Fixed figures learn nothing from a batch."""
 
+    def rows(self, transitions: TensorDict) -> TensorDict:
+        """(...) transitions, scaled."""
+        scaled = {key: self(transitions[key]) for key in ("observation", "next_observation")}
+        return transitions.copy().update(scaled | {"reward": self.reward(transitions["reward"])})
+
     def batch(self, batch: TensorDict) -> TensorDict:
         """The transitions that a learner trains on, scaled."""
-        scaled = batch.exclude("context").copy()
+        scaled = batch.exclude("context")
         for part in {"transitions", "extra"}.intersection(scaled.keys()):
-            for key in ("observation", "next_observation"):
-                scaled[part][key] = self(batch[part][key])
-            scaled[part]["reward"] = self.reward(batch[part]["reward"])
+            scaled[part] = self.rows(batch[part])
         return scaled
 
 

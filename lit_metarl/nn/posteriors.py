@@ -25,6 +25,10 @@ class Gaussian(NamedTuple):
     def sample(self, noise: Tensor) -> Tensor:
         return self.mean + self.variance.sqrt() * noise
 
+    def surprise(self, value: Tensor) -> Tensor:
+        """(..., Z): minus the log density of each entry, but for its constant."""
+        return 0.5 * ((value - self.mean).square() / self.variance + self.variance.log())
+
     def divergence(self, other: "Gaussian | None" = None) -> Tensor:
         """(...): KL(self ‖ other), by default to N(0, I)."""
         mean, variance = other or (0, 1)

@@ -14,8 +14,10 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from lit_metarl.data.episodes import Episode, Shape, read_episode
-from lit_metarl.data.folders import EpisodeFile, episode_files, require_folders, task_folders
+from lit_metarl.data.episodes import Episode, Shape
+from lit_metarl.data.folders import EpisodeFile
+from lit_metarl.data.formats import open_logs
+from lit_metarl.data.formats.base import Logs
 from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.shapes import CommonShape
 from lit_metarl.data.units import ActionBounds, Bounds
@@ -29,7 +31,7 @@ _ROWS_CHECKED_PER_TASK = 64
 
 
 class _Read(NamedTuple):
-    """What is kept of a file that could be read. Per column, it has the `sums` and the (2,) `extremes`."""
+    """What is kept of an episode that could be read. Per column, it has the `sums` and the (2,) `extremes`."""
 
     task: int
     path: Path
@@ -50,23 +52,25 @@ class Inspection:
     _shape: Shape | None = None
     _manifest: Manifest | None = field(default=None, repr=False)
     _notes: list[str] = field(default_factory=list)
+    _unit: str = "files"
 
     @contextmanager
     def _noting(self) -> Iterator[None]:
         try:
             yield
         except (InputError, OSError) as error:
-            self.problems.append(str(error))
+            if str(error) not in self.problems[-1:]:  # A file's episodes share their faults.
+                self.problems.append(str(error))
 
     def __rich__(self) -> Group:
         rows = sum(read.length for read in self._files)
-        summary = f"{self.tasks:,} tasks, {len(self._files):,} files, {rows:,} rows"
+        summary = f"{self.tasks:,} tasks, {len(self._files):,} {self._unit}, {rows:,} rows"
         lines = [str(self.root), f"{summary}; {self._shape}" if self._shape else summary, *self._notes]
         verdict = [f"Problems: {len(self.problems) or 'none'}", *(f"- {problem}" for problem in self.problems)]
         return Group(*map(Text, lines), self._checkpoints(), Text("\n".join(verdict) + "\n"))
 
     def _checkpoints(self) -> Table:
-        table = Table("step", "policy", "actions", "tasks", "files", "rows", "length", "logged return", box=None)
+        table = Table("step", "policy", "actions", "tasks", self._unit, "rows", "length", "logged return", box=None)
         groups = defaultdict(list)
         for read in self._files:
             groups[read.file.step, read.file.sampled].append(read)
@@ -103,23 +107,25 @@ def inspect(
 ) -> Inspection:
     """Read every episode file. The other arguments are those of `OfflineDataModule`."""
     root = Path(data_dir).expanduser()
-    folders = task_folders(root)
-    report = Inspection(root, len(folders))
+    logs = open_logs(root)
+    report = Inspection(root, len(logs.places), _notes=[f"Format: {logs.title}"], _unit=logs.unit)
     with report._noting():
         report._manifest = read_manifest(root)
     manifest = report._manifest
     report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
     with report._noting():
-        known = task_parameters or (manifest and manifest.tasks)
-        require_folders(root, folders, range(len(known) if known else task_count or max(folders) + 1))
+        known = task_parameters or (manifest.tasks if manifest else logs.stated_tasks())
+        logs.require(range(len(known) if known else task_count or max(logs.places) + 1))
 
-    samples = _read_all(report, folders, observation_size)
+    samples = _read_all(report, logs, observation_size)
     if (shape := report._shape) is None:
         return report
     bounds = ActionBounds(action_bounds or [-1, 1], shape.action_size)
     if outside := [read.path for read in report._files if not bounds.hold(read.extremes[:, shape.columns["action"]])]:
         remedy = "Give their true action_bounds, or clip them."
-        report.problems.append(f"{listing(outside, 3)}: actions leave {action_bounds or [-1, 1]}. {remedy}")
+        report.problems.append(
+            f"{listing(dict.fromkeys(outside), 3)}: actions leave {action_bounds or [-1, 1]}. {remedy}"
+        )
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
@@ -127,29 +133,32 @@ def inspect(
     if manifest or family:
         with report._noting():
             choice = task_parameters, manifest, task_list, task_count
-            _check_against_family(report, folders, samples, (shape, scale, bounds), family, choice, action_bounds)
+            _check_against_family(report, logs, samples, (shape, scale, bounds), family, choice, action_bounds)
     return report
 
 
-def _read_all(report: Inspection, folders: dict[int, Path], observation_size: int | None) -> dict[int, np.ndarray]:
+def _episodes(report: Inspection, logs: Logs) -> Iterator[tuple[int, EpisodeFile, Episode]]:
+    """All that can be read. The rest is noted."""
+    for task in track(logs.places, "Reading tasks"):
+        with report._noting():
+            for file in logs.files(task):
+                with report._noting():
+                    yield from ((task, file, episode) for episode in logs.read(task, file))
+
+
+def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> dict[int, np.ndarray]:
     """Fill in the report's files and shape, and return a few rows of each task."""
     # Files by their own shape, so that the odd ones are blamed and not whichever come after them.
     kinds: dict[object, list[_Read]] = defaultdict(list)
     longest: dict[object, tuple[Path, Episode]] = {}
     samples: dict[tuple[int, int], np.ndarray] = {}
-    for task, folder in track(folders.items(), "Reading tasks"):
-        with report._noting():
-            for file in episode_files(folder):
-                with report._noting():
-                    episode = read_episode(path := folder / file.name)
-                    rows, kind = episode.rows, (episode.rows.shape[1], episode.shape)
-                    extremes = np.stack([rows.min(axis=0), rows.max(axis=0)])
-                    kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), extremes))
-                    if kind not in longest or len(rows) > len(longest[kind][1].rows):
-                        longest[kind] = (path, episode)
-                    samples[task, rows.shape[1]] = rows[
-                        np.linspace(0, len(rows) - 1, _ROWS_CHECKED_PER_TASK, dtype=int)
-                    ]
+    for task, file, episode in _episodes(report, logs):
+        path, rows, kind = logs.folder(task) / file.name, episode.rows, (episode.rows.shape[1], episode.shape)
+        extremes = np.stack([rows.min(axis=0), rows.max(axis=0)])
+        kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), extremes))
+        if kind not in longest or len(rows) > len(longest[kind][1].rows):
+            longest[kind] = (path, episode)
+        samples[task, rows.shape[1]] = rows[np.linspace(0, len(rows) - 1, _ROWS_CHECKED_PER_TASK, dtype=int)]
 
     common = CommonShape(observation_size)
     for key, reads in sorted(kinds.items(), key=lambda item: -len(item[1])):
@@ -165,7 +174,7 @@ def _read_all(report: Inspection, folders: dict[int, Path], observation_size: in
 
 def _check_against_family(
     report: Inspection,
-    folders: dict[int, Path],
+    logs: Logs,
     samples: dict[int, np.ndarray],
     reading: tuple[Shape, np.ndarray | None, ActionBounds],
     family: TaskFamily | str | None,
@@ -181,12 +190,13 @@ def _check_against_family(
     from lit_metarl.envs.registry import make_family
 
     root, manifest, shape = report.root, report._manifest, reading[0]
+    folders = logs.places
     simulator = make_family(family) if family else manifest_family(root, manifest)
     check_action_units(root, simulator, manifest, action_bounds)
     if simulator is None:
         return
     check_shape(root, shape, simulator)
-    tasks = folder_tasks(root, simulator, *choice)
+    tasks = folder_tasks(logs, simulator, *choice)
     if extra := [folders[task].name for task in folders if task >= len(tasks)]:
         report.problems.append(f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used.")
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:

@@ -25,7 +25,6 @@ from lit_metarl.runtime.errors import InputError
 
 # Bounds the memory.
 _TRIALS_AT_ONCE = 256
-_ADAPTING_EPISODES = 3
 
 
 def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: int) -> Iterator[TensorDict]:
@@ -33,7 +32,7 @@ def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: 
     assert data.family is not None
     assert data.tasks is not None
     protocol: Any = data.protocols[0]
-    per_trial = data.spec.episodes or (1 if protocol == "offline" else _ADAPTING_EPISODES)
+    per_trial = 1 if protocol == "offline" else method.trial_episodes(data.spec)
     repeats = math.ceil(episodes / per_trial)
     if protocol == "offline" and len({task for tasks in data.split.values() for task in tasks}) < len(data.tasks):
         raise InputError("The run leaves some tasks out of its splits, so they have no context. Use a run of all.")

@@ -172,10 +172,15 @@ def test_a_wheel_holds_every_module_and_runs_with_shipped_names():
             assert Path("site", installed, path.relative_to(source / original)).is_file()
     shutil.rmtree(source)
     done = command(
-        "collect", "--config", "collect/semicircle", "--episodes", 1, PYTHONPATH=os.fspath(Path("site").absolute())
+        "collect",
+        "--config",
+        "collect/point-robot-wind",
+        "--episodes",
+        1,
+        PYTHONPATH=os.fspath(Path("site").absolute()),
     )
     assert done.returncode == 0, done.stderr
-    assert len(list(Path("data/semicircle").glob("goal_idx*"))) == 40
+    assert len(list(Path("data/point-robot-wind").glob("goal_idx*"))) == 50
 
 
 def test_the_python_in_the_docs_runs(monkeypatch):

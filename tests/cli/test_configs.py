@@ -1,3 +1,4 @@
+import functools
 import inspect
 import json
 import math
@@ -5,6 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
+import yaml
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
@@ -16,7 +18,7 @@ from lit_metarl.runtime.settings import describe, flatten, rebuild
 from tests.support import load, metric_rows, write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
-FROM_LOGS = ("focal/", "smac/")
+FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-")
 TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
 
 
@@ -52,18 +54,51 @@ def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
     assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
+def test_null_reaches_a_nested_part_and_changes_nothing_else(capsys):
+    def printed(*flags):
+        with pytest.raises(SystemExit, match="0"):
+            main(["fit", "--config", "varibad/grid-5x5", *flags, "--print_config"])
+        return flatten(yaml.safe_load(capsys.readouterr().out))
+
+    keys = ["model.vae.encoder.reward_embedding", "model.vae.decay_updates"]
+    before, after = printed(), printed(*(f"--{key}=null" for key in keys))
+    assert after == before | dict.fromkeys(keys) != before
+
+
+def test_asking_for_the_script_beats_a_configs_learned_policy():
+    main(["collect", "--config", "collect/semicircle", "--qualities", "[expert]", "--episodes", "1"])
+    (stage,) = json.loads(Path("data/semicircle/manifest.json").read_text())["behaviour"]
+    assert (stage["policy"], stage["step"]) == ("scripted oracle", 4800)
+
+
 def short(family):
     """A family's config, with episodes of three steps."""
     family = describe(make_family(family))
     return json.dumps(family | {"init_args": family["init_args"] | {"horizon": 3}})
 
 
+@pytest.fixture(scope="module")
+def shrunk_logs(tmp_path_factory):
+    """What a shipped `collect` config writes when it is shrunk. Each is made once."""
+
+    @functools.cache
+    def collected(family, task_list):
+        collection, out = read_config(f"collect/{family}"), tmp_path_factory.mktemp("logs") / family
+        flags = f"--config collect/{family} --out {out} --episodes 1" + f" --task_list {task_list}" * bool(task_list)
+        flags += " --updates 1 --stages 1 --replay.warm_up_steps 0" * ("replay" in collection)
+        main(["collect", "--family", short(collection["family"]), *flags.split()])
+        return out
+
+    return collected
+
+
 def fit_shrunk(name, flags):
     family = short(read_config(name)["data"]["init_args"]["family"])
-    flags += " --trainer.max_steps 2 --plots.interval null --latents.interval null"
+    flags = f"--trainer.max_steps 2 {flags} --plots.interval null --latents.interval null"
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
     main(["fit", "--config", name, "--data.family", family, *flags.split()])
-    last, protocol = metric_rows("runs/0")[-1], "offline" if name.startswith("focal/") else "online"
+    last = metric_rows("runs/0")[-1]
+    protocol = load("runs/0", "best")["best_by"].split()[-1].partition("/")[0]
     split = "test" if f"{protocol}/test/return" in last else "train"
     limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
     assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4
@@ -71,16 +106,13 @@ def fit_shrunk(name, flags):
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith(FROM_LOGS) and name != "focal/logs"])
-def test_shipped_offline_configs_run_shrunk(name):
-    source = f"collect/{name.partition('/')[2]}".removesuffix("-paper")
-    collection, data, small = read_config(source), read_config(name)["data"]["init_args"], "--episodes 1"
-    if "replay" in collection:
-        small += " --updates 1 --stages 1 --replay.warm_up_steps 0"
-    if name.endswith("-paper") and "task_list" in data:
-        small += f" --task_list {data['task_list']}"
-    main(["collect", "--config", source, "--family", short(collection["family"]), *small.split()])
-    phases = "--model.offline_updates 1" if name.startswith("smac/") else ""
-    fit_shrunk(name, f"--data.context_size 3 --data.rows_per_task 4 {phases}")
+def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
+    data, stages = read_config(name)["data"]["init_args"], flatten(read_config(name)["model"])
+    logs = shrunk_logs(data["family"], data.get("task_list") if name.endswith("-paper") else None)
+    flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
+    for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):
+        flags += f" --model.{stage} 1" * (stage in stages or (stage == "offline_updates" and name.startswith("smac/")))
+    fit_shrunk(name, flags)
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith(FROM_LOGS)])

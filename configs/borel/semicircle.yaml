@@ -1,0 +1,47 @@
+# Our settings. All offline methods share this data and learner: see docs/offline.md.
+model:
+  class_path: lit_metarl.methods.BOReL
+  init_args:
+    vae:
+      class_path: lit_metarl.learners.VAE
+      init_args:
+        encoder:
+          class_path: lit_metarl.nn.TrialEncoder
+          init_args:
+            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 64}}
+            latent_size: 2
+        reward_decoder:
+          class_path: lit_metarl.nn.RewardDecoder
+          init_args: {hidden_sizes: [32, 32], action_embedding: 0, previous_observation: false}
+        kl_weight: 0.01
+        prefixes: 8
+        decoded_steps: 16
+        learning_rate: 5e-3
+        decay_updates: 1500
+    vae_updates: 1500
+    learner:
+      class_path: lit_metarl.learners.TD3BC
+      init_args:
+        hidden_sizes: [64, 64]
+        learning_rate: 5e-3
+        decay_updates: 2500
+        discount: 0.7
+        target_rate: 0.1
+        q_weight: 20
+data:
+  class_path: lit_metarl.data.OfflineDataModule
+  init_args:
+    data_dir: data/semicircle
+    family: semicircle
+    val_tasks: [4, 12, 20, 28, 36]
+    test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    tasks_per_batch: 32
+    rows_per_task: 8
+    context_size: 60
+    consecutive_contexts: true
+    standardise: [observations, rewards]
+trainer:
+  max_steps: 4000
+evaluation:
+  protocols: [online]
+  episodes: 4

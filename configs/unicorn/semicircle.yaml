@@ -1,0 +1,38 @@
+# Our settings. All offline methods share this data and learner: see docs/offline.md.
+model:
+  class_path: lit_metarl.methods.UNICORN
+  init_args:
+    encoder:
+      class_path: lit_metarl.nn.NoisyEncoder
+      init_args: {latent_size: 4}
+    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
+    state_weight: 0
+    encoder_learning_rate: 5e-3
+    encoder_updates: 4000
+    pretraining_updates: 4000
+    learner:
+      class_path: lit_metarl.learners.TD3BC
+      init_args:
+        hidden_sizes: [64, 64]
+        learning_rate: 5e-3
+        decay_updates: 2500
+        discount: 0.7
+        target_rate: 0.1
+        q_weight: 20
+data:
+  class_path: lit_metarl.data.OfflineDataModule
+  init_args:
+    data_dir: data/semicircle
+    family: semicircle
+    val_tasks: [4, 12, 20, 28, 36]
+    test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    tasks_per_batch: 32
+    rows_per_task: 8
+    context_size: 60
+    consecutive_contexts: true
+    standardise: [observations, rewards]
+trainer:
+  max_steps: 6500
+evaluation:
+  protocols: [offline]
+  episodes: 4

@@ -1,0 +1,32 @@
+"""The formats that logs come in."""
+
+from pathlib import Path
+
+from lit_metarl.data.formats.base import Logs
+from lit_metarl.data.formats.goal_idx import GoalIdx
+from lit_metarl.data.formats.macaw import Macaw
+from lit_metarl.data.formats.minari import Minari
+from lit_metarl.data.formats.seed_goal import SeedGoal
+from lit_metarl.runtime.errors import InputError
+
+FORMATS = (GoalIdx, SeedGoal, Macaw, Minari)
+
+
+def open_logs(root: Path) -> Logs:
+    """The tasks in a folder, of which there is at least one. No episode is read yet."""
+    if not root.is_dir():
+        raise InputError(
+            f"{root}: no such dataset folder. Name the folder that holds goal_idx0, goal_idx1, ..., "
+            "or make one with `lit-metarl collect`."
+        )
+    found = [logs for logs in (kind(root) for kind in FORMATS) if logs]
+    if not found:
+        first, *others = (kind.pattern for kind in FORMATS)
+        raise InputError(
+            f"{root}: the dataset is empty, with no {first}, nor any {', '.join(others)}. Name the folder that "
+            "directly holds them, or make one with `lit-metarl collect`."
+        )
+    if len(found) > 1:
+        examples = " and ".join(f"{logs.title} ({next(iter(logs.places.values())).name})" for logs in found)
+        raise InputError(f"{root}: holds data in several formats: {examples}. Give each a folder of its own.")
+    return found[0]

@@ -1,0 +1,55 @@
+"""FOCAL's and CSRO's format, which is also ours: a folder per task, and a file per episode."""
+
+import json
+from pathlib import Path
+
+from lit_metarl.data.episodes import Episode, read_episode
+from lit_metarl.data.folders import TASK_FOLDER, TERMINALS, EpisodeFile, Selection, episode_files
+from lit_metarl.data.formats.base import Logs, Source, numbered, reading
+from lit_metarl.runtime.errors import InputError, listing
+
+_MAX_TERMINALS_BYTES = 16 * 2**20
+
+
+class GoalIdx(Logs):
+    title, pattern, unit = "goal_idx", "goal_idx<i> folder", "files"
+
+    def _find(self) -> dict[int, Path]:
+        self._terminals: dict[int, set[str] | None] = {}
+        matches = ((TASK_FOLDER.fullmatch(path.name), path) for path in sorted(self.root.iterdir()))
+        return numbered([(int(match[1]), path) for match, path in matches if match and path.is_dir()])
+
+    def folder(self, task: int) -> Path:
+        return self.places[task]
+
+    def files(self, task: int) -> list[EpisodeFile]:
+        self._terminal_files(task)
+        return episode_files(self.places[task])
+
+    def source(self, task: int, selection: Selection) -> Source:
+        files = selection.choose(self.places[task])
+        listed = [] if self._terminal_files(task) is None else [TERMINALS]
+        return Source(self, task, files, [file.name for file in files] + listed)
+
+    def read(self, task: int, file: EpisodeFile) -> list[Episode]:
+        episode, terminals = read_episode(self.places[task] / file.name), self._terminal_files(task)
+        return [episode if terminals is None else episode._replace(terminal=file.name in terminals)]
+
+    def _terminal_files(self, task: int) -> set[str] | None:
+        if task not in self._terminals:
+            path = self.places[task] / TERMINALS
+            self._terminals[task] = _read_names(path) if path.exists() else None
+        return self._terminals[task]
+
+    def _missing(self, tasks: list[int]) -> str:
+        return f"task folder {listing([f'goal_idx{task}' for task in tasks])}"
+
+
+def _read_names(path: Path) -> set[str]:
+    with reading(path, "a JSON list of file names"):
+        if path.stat().st_size > _MAX_TERMINALS_BYTES:
+            raise InputError(f"{path}: past the limit of {_MAX_TERMINALS_BYTES // 2**20} MiB. Use fewer episodes.")
+        names = json.loads(path.read_bytes())
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise ValueError("it holds something else")
+        return set(names)

@@ -1,0 +1,47 @@
+"""MACAW's format: `buffers_<env>_train_<i>_sub_task_0.hdf5` per task, with each episode stored last step first."""
+
+import re
+from pathlib import Path
+
+from lit_metarl.data.columns import as_columns, follows, split_episodes
+from lit_metarl.data.episodes import Episode
+from lit_metarl.data.folders import EpisodeFile
+from lit_metarl.data.formats.base import Logs, numbered
+from lit_metarl.data.formats.hdf5 import open_hdf5
+from lit_metarl.runtime.errors import InputError, listing
+
+_BUFFER = re.compile(r"buffers_.+_(\d+)_sub_task_0\.hdf5", re.ASCII)
+_ARRAYS = {
+    "observation": "obs",
+    "action": "actions",
+    "reward": "rewards",
+    "next_observation": "next_obs",
+    "terminated": "terminals",
+}
+
+
+class Macaw(Logs):
+    """Its task files are pickles that mean something else in each environment, so they are never opened."""
+
+    title, pattern = "MACAW", "buffers_<env>_train_<i>_sub_task_0.hdf5"
+
+    def _find(self) -> dict[int, Path]:
+        matches = ((_BUFFER.fullmatch(path.name), path) for path in sorted(self.root.iterdir()))
+        return numbered([(int(match[1]), path) for match, path in matches if match])
+
+    def files(self, task: int) -> list[EpisodeFile]:
+        return [EpisodeFile(0, 0, True, self.places[task].name)]
+
+    def read(self, task: int, file: EpisodeFile) -> list[Episode]:
+        with open_hdf5(path := self.places[task], "macaw") as stored:
+            if missing := [name for name in _ARRAYS.values() if name not in stored]:
+                raise InputError(f"{path}: lacks {listing(missing)}, which a MACAW buffer has. Replace or remove it.")
+            columns = as_columns(path, {key: stored[name][()] for key, name in _ARRAYS.items()}, _ARRAYS)
+        # Now every episode runs forward, and the last one comes first.
+        turned = {key: values[::-1] for key, values in columns.items()}
+        if follows(columns).sum() > max(follows(turned).sum(), len(turned["reward"]) / 2):
+            raise InputError(
+                f"{path}: its steps run forward, but MACAW stores each episode in reverse. "
+                "Convert it with lit_metarl.data.write_dataset."
+            )
+        return split_episodes(turned)[::-1]

@@ -1,0 +1,66 @@
+"""The format of BOReL, CORRO and UNICORN: `seed_<s>_goal_<g1>_<g2>.../`, each with a whole replay as plain arrays."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from lit_metarl.data.columns import as_columns, split_episodes
+from lit_metarl.data.episodes import Episode
+from lit_metarl.data.folders import EpisodeFile
+from lit_metarl.data.formats.base import Logs, check_size, numbered, reading
+from lit_metarl.runtime.errors import InputError
+
+_FOLDER = re.compile(r"seed_(\d+)_goal_(.+)", re.ASCII)
+_GOAL = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d\d?)?(_-?\d+(\.\d*)?(e[-+]?\d\d?)?)*", re.ASCII)
+_FILES = {
+    "observation": "obs.npy",
+    "action": "actions.npy",
+    "reward": "rewards.npy",
+    "next_observation": "next_obs.npy",
+    "terminated": "terminals.npy",
+}
+
+
+class SeedGoal(Logs):
+    """Folders of one goal are one task, or a split could part them. Tasks are numbered by seed, and then by goal."""
+
+    title, pattern = "seed_goal", "seed_<s>_goal_<g> folder"
+
+    def _find(self) -> dict[int, Path]:
+        runs = []
+        for path in self.root.iterdir():
+            if (match := _FOLDER.fullmatch(path.name)) and path.is_dir():
+                if not _GOAL.fullmatch(match[2]):
+                    raise InputError(f"{path}: its name does not end in the numbers of a goal. Rename it, or move it.")
+                runs.append((int(match[1]), tuple(map(float, match[2].split("_"))), path))
+        by_goal = defaultdict(list)
+        for _, goal, path in sorted(runs):
+            if len(goal) != len(runs[0][1]):
+                raise InputError(f"{path} and {runs[0][2]} name goals of different sizes. Keep one environment's.")
+            by_goal[goal].append(path)
+        self._goals, self._runs = list(by_goal), list(by_goal.values())
+        return numbered([(task, paths[0]) for task, paths in enumerate(self._runs)])
+
+    def stated_tasks(self) -> list[list[float]]:
+        return [list(goal) for goal in self._goals]
+
+    def files(self, task: int) -> list[EpisodeFile]:
+        return [EpisodeFile(0, number, True, path.name) for number, path in enumerate(self._runs[task])]
+
+    def _parts(self, file: EpisodeFile) -> list[str]:
+        return [f"{file.name}/{name}" for name in _FILES.values()]
+
+    def read(self, task: int, file: EpisodeFile) -> list[Episode]:
+        folder = self.root / file.name
+        return split_episodes(as_columns(folder, {key: _load(folder / name) for key, name in _FILES.items()}, _FILES))
+
+
+def _load(path: Path) -> np.ndarray:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Restore it, or remove its folder.")
+    check_size(path, path.stat().st_size)
+    with reading(path, "a NumPy file of plain numbers"):
+        # Mapping it never unpickles, and allocates nothing for a shape that the file does not fill.
+        return np.lib.format.open_memmap(path, mode="r")

@@ -1,0 +1,120 @@
+"""CORRO: contrastive robust task representation for offline meta-RL (Yuan and Lu, ICML 2022).
+
+The encoder learns on single rows, and must tell a row from others that have the same observation and action. So it
+cannot go by behaviour. One `fit` runs the three stages in turn:
+
+1. The source of those negatives is fitted, if it needs to be.
+2. The encoder learns by InfoNCE, with another row of the same task as the positive.
+3. It is frozen. The learner learns, and its critics' loss trains the weights that pool the rows into z.
+
+Shapes: M slots, B rows per slot, K negatives per row, F features, Z latent size.
+"""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.agent import Spec
+from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
+from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.methods.context import ContextMethod
+from lit_metarl.nn.encoders import UnitEncoder
+from lit_metarl.nn.negatives import GeneratedOutcomes, Negatives
+from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.random import Stream
+
+
+def info_nce(anchors: Tensor, positives: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """(M, B, Z), (M, B, Z) and (M, B, K, Z) -> a scalar."""
+    scores = (torch.cat([positives[:, :, None], negatives], dim=2) * anchors[:, :, None]).sum(dim=-1)
+    return -(scores / temperature).log_softmax(dim=-1)[..., 0].mean()
+
+
+class CORRO(ContextMethod):
+    """CORRO. The defaults are the authors'.
+
+    Args:
+        encoder: Embeds rows and pools them. By default `UnitEncoder()`.
+        negatives: `GeneratedOutcomes`, the default, or `NoisyRewards`.
+        learner: The policy and its critics. By default `SoftActorCritic()`. Its rates decay from stage 3 on.
+        encoder_updates: The length of stage 2, over which the encoder's rate falls linearly to 2%.
+        negatives_per_row: K.
+        temperature: Divides the dot products.
+        encoder_learning_rate: For stage 2.
+        pooling_learning_rate: For the pooling weights in stage 3.
+        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        next_observation_in_context: Needed when tasks differ in their dynamics.
+    """
+
+    encoder: UnitEncoder
+
+    def __init__(
+        self,
+        *,
+        encoder: UnitEncoder | None = None,
+        negatives: Negatives | None = None,
+        learner: Learner | None = None,
+        encoder_updates: int = 200_000,
+        negatives_per_row: int = 16,
+        temperature: float = 0.1,
+        encoder_learning_rate: float = 3e-4,
+        pooling_learning_rate: float = 3e-4,
+        sparse_context: bool = False,
+        next_observation_in_context: bool = True,
+    ) -> None:
+        context = sparse_context, next_observation_in_context
+        super().__init__(encoder or UnitEncoder(), learner or SoftActorCritic(), *context)
+        require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
+        require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
+        require_range(1e-6, temperature=temperature)
+        if not isinstance(self.encoder, UnitEncoder):
+            raise InputError("CORRO trains its encoder's rows and pooling apart. Use a UnitEncoder.")
+        self.negatives = self.settings["negatives"] = negatives or GeneratedOutcomes()
+        self.encoder_updates, self.negatives_per_row, self.temperature = encoder_updates, negatives_per_row, temperature
+        self.encoder_learning_rate, self.pooling_learning_rate = encoder_learning_rate, pooling_learning_rate
+        self.pretraining_updates = self.negatives.updates + encoder_updates
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        super().build(spec)
+        self.negatives.build(sum(spec.sizes), self.feature_size)
+
+    def trainables(self) -> dict[str, Trainable]:
+        source = self.negatives
+        first = {"negatives": Trainable(source, source.learning_rate, source.updates)} if source.updates else {}
+        second = {"encoder": Trainable(self.encoder.network, self.encoder_learning_rate, self.encoder_updates)}
+        third = {"pooling": Trainable(self.encoder.pooling, self.pooling_learning_rate)} | self.learner.trainables()
+        return first | starting_at(source.updates, second) | starting_at(self.pretraining_updates, third)
+
+    # Losses
+
+    def contrastive_loss(self, batch: TensorDict, stream: Stream) -> Tensor:
+        anchors, context = self.features(batch["transitions"]), batch["context"]
+        positives = self.features(context)[:, torch.arange(anchors.shape[1], device=self.device) % context.shape[1]]
+        with torch.no_grad():
+            negatives = self.negatives(anchors, self.negatives_per_row, stream)
+        embedded = self.encoder.rows(torch.cat([anchors[:, :, None], positives[:, :, None], negatives], dim=2))
+        return info_nce(embedded[:, :, 0], embedded[:, :, 1], embedded[:, :, 2:], self.temperature)
+
+    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        latent = self.posterior(batch["context"]).mean
+        losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)
+        return {"encoder": self.contrastive_loss(batch, stream)} | losses
+
+    # The update
+
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        if self.updates < self.negatives.updates:
+            self.descend("negatives", loss := self.negatives.loss(self.features(batch["transitions"]), stream))
+            return {"loss/negatives": loss}
+        if self.updates < self.pretraining_updates:
+            self.descend("encoder", loss := self.contrastive_loss(batch, stream))
+            return {"loss/encoder": loss}
+
+        def descend(names: str | tuple[str, ...], loss: Tensor) -> None:
+            self.descend(("critics", "pooling") if names == "critics" else names, loss)
+
+        latent = self.posterior(batch["context"]).mean
+        metrics = self.learner.update(self.scale.batch(batch), latent, stream, descend)
+        return metrics | {"latent/magnitude": latent.abs()}

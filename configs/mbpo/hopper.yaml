@@ -13,7 +13,7 @@ model:
         holdout_every: 10
         holdout_rows: 1000
         patience: 3
-        most_batches: 500
+        most_batches: 1000
     learner:
       class_path: lit_metarl.learners.SoftActorCritic
       init_args:
@@ -28,20 +28,20 @@ data:
   init_args:
     family: hopper
     rollout_steps: 4
-    updates_per_rollout: 12
+    updates_per_rollout: 8
     warm_up_steps: 2000
-    refit_steps: 400
-    model_starts: 15000
-    real_share: 0.1
-    schedule: [2000, 40000, 1, 5]
+    refit_steps: 500
+    model_starts: 50000
+    real_share: 0.5
+    retained_fits: 2
 trainer:
-  max_steps: 114000
+  max_steps: 76000
   log_every_n_steps: 250
 evaluation:
-  interval: 5700
+  interval: 3800
   splits: [train]
   repeats: 5
 plots:
-  interval: 114000
+  interval: 76000
 latents:
   interval: null

@@ -22,7 +22,7 @@ def run(case, seed, stage, flags):
     if not data.exists() and case == "authors-folder":
         write_authors_folder(data)
     elif not data.exists():
-        command("collect", "--config", f"collect/{family}", "--out", data)
+        command("collect", "--config", f"collect/{family}", "--policy", "scripted", "--out", data)
     with TemporaryDirectory() as folder:
         rate, started = product_rate(), time.perf_counter()
         # A cache of its own, so that the time includes the first load.

@@ -3,7 +3,7 @@
 python benchmarks/off_policy.py CONFIG... [--seeds 0 1 2] [--threads 2] [--narrow]
 
 Each run is added to results/off_policy.csv, and its evaluations during training to results/off_policy_curves.csv.
-`--narrow` gives SMAC a dataset of few expert episodes with little noise.
+`--narrow` gives SMAC a dataset of a few expert episodes per task.
 """
 
 import argparse
@@ -23,7 +23,7 @@ CURVES = ["online/{}/return", "offline/{}/return", "online/{}/info_x_velocity", 
 def dataset(family, narrow):
     folder = Path("data", family + "-narrow" * narrow)
     if not folder.exists():
-        flags = ["--qualities", "[expert]", "--noise", 0.1, "--episodes", 10] * narrow
+        flags = ["--qualities", "[expert]", "--episodes", 20] * narrow
         command("collect", "--config", f"collect/{family}", "--out", folder, *flags)
     return folder
 

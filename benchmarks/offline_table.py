@@ -24,7 +24,7 @@ from lit_metarl.envs.point import SPEED
 RESULTS = Path(__file__).parent / "results/offline.csv"
 PROTOCOLS = ["offline", "online", "non_prior", "shifted"]
 ROWS = {
-    "FOCAL": "focal/{}",
+    "FOCAL": "focal/{}-shared",
     "CSRO": "csro/{}",
     "CORRO": "corro/{}",
     "UNICORN": "unicorn/{}",
@@ -34,10 +34,6 @@ ROWS = {
     "Told nothing": "offline-blind/{}",
 }
 SEEDS = {"semicircle": [0, 1, 2], "cheetah-vel": [0]}
-TRIALS = {
-    "semicircle": ["--evaluation.episodes", 8],
-    "cheetah-vel": ["--evaluation.episodes", 2, "--evaluation.repeats", 2],
-}
 MEASURES = [f"{protocol}/test/{name}" for name in ("return", "probe_neighbours") for protocol in PROTOCOLS]
 MEASURES += [f"{protocol}/ood/return" for protocol in PROTOCOLS[1:]]
 
@@ -49,11 +45,11 @@ def finished():
         return list(csv.DictReader(file))
 
 
-def run(family, config, seed):
+def run(config, seed):
     folder = Path("runs/benchmarks", config, str(seed))
     shutil.rmtree(folder, ignore_errors=True)
     times = timed_command("fit", "-c", config, "--trainer.default_root_dir", folder, "--seed_everything", seed)
-    flags = ["--evaluation.protocols", json.dumps(PROTOCOLS), *TRIALS[family]]
+    flags = ["--evaluation.protocols", json.dumps(PROTOCOLS)]
     flags += ["--evaluation.probe", "true", "--evaluation.out_of_distribution", "true"]
     command("test", "--ckpt_path", folder / "checkpoints/best.ckpt", *flags)
     report = json.loads((folder / "test.json").read_text())
@@ -84,7 +80,7 @@ def behaviour_return(settings):
 
 
 def print_table(family):
-    settings = read_config(f"focal/{family}")["data"]["init_args"]
+    settings = read_config(f"focal/{family}-shared")["data"]["init_args"]
     (logged, data), runs = behaviour_return(settings), defaultdict(list)
     for row in finished():
         runs[row["config"]].append(row)
@@ -131,7 +127,7 @@ def main():
     for seed in SEEDS[options.family] if options.seeds is None else options.seeds:
         for config in (ROWS[row].format(options.family) for row in options.rows):
             if (config, str(seed)) not in {(row["config"], row["seed"]) for row in finished()}:
-                run(options.family, config, seed)
+                run(config, seed)
     print_table(options.family)
 
 

@@ -28,7 +28,7 @@ def small_supervised(**settings):
 def small_corro(**settings):
     negatives = GeneratedOutcomes(hidden_sizes=[8], latent_size=2, updates=2)
     parts = {"encoder": UnitEncoder(3, [8]), "negatives": negatives, "learner": LEARNERS["td3+bc"]()}
-    return CORRO(**parts | {"encoder_updates": 4, "negatives_per_row": 3} | settings)
+    return CORRO(**parts | {"encoder_updates": 4, "negatives_per_row": 3, "other_tasks": True} | settings)
 
 
 def small_borel(**settings):

@@ -8,26 +8,32 @@ model:
         encoder:
           class_path: lit_metarl.nn.TrialEncoder
           init_args:
-            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 64}}
-            latent_size: 2
+            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 48}}
+            latent_size: 1
+            action_embedding: null
+            observation_embedding: null
+            reward_embedding: null
         reward_decoder:
           class_path: lit_metarl.nn.RewardDecoder
           init_args: {hidden_sizes: [32, 32], action_embedding: 0, previous_observation: false}
         kl_weight: 0.01
-        prefixes: 8
-        decoded_steps: 16
-        learning_rate: 5e-3
-        decay_updates: 1500
-    vae_updates: 1500
+        prefixes: 12
+        decoded_steps: 6
+        learning_rate: 2e-2
+        decay_updates: 6000
+        max_gradient_norm: 10
+    vae_updates: 6000
+    relabel_for_learner: 1
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 5e-3
-        decay_updates: 2500
+        decay_updates: 4000
         discount: 0.7
         target_rate: 0.1
-        q_weight: 20
+        q_weight: 30
+        action_noise: 1
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -35,13 +41,16 @@ data:
     family: semicircle
     val_tasks: [4, 12, 20, 28, 36]
     test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
-    context_size: 60
+    context_size: 40
     consecutive_contexts: true
-    standardise: [observations, rewards]
 trainer:
-  max_steps: 4000
+  max_steps: 10000
 evaluation:
   protocols: [online]
-  episodes: 4
+  interval: 2000
+  splits: [val, test]
+  episodes: 2
+  context_rows: 200

@@ -7,19 +7,23 @@ model:
       init_args: {latent_size: 4}
     negatives:
       class_path: lit_metarl.nn.GeneratedOutcomes
-      init_args: {updates: 1000, learning_rate: 5e-3, kl_weight: 0.01}
-    encoder_updates: 1000
-    negatives_per_row: 8
-    encoder_learning_rate: 3e-3
+      init_args: {hidden_sizes: [64, 64], latent_size: 1, kl_weight: 0.02, updates: 1000, learning_rate: 5e-3}
+    encoder_updates: 2500
+    negatives_per_row: 4
+    other_tasks: true
+    encoder_learning_rate: 5e-3
+    pooling_learning_rate: 3e-3
+    next_observation_in_context: false
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 5e-3
-        decay_updates: 2500
+        decay_updates: 4000
         discount: 0.7
         target_rate: 0.1
-        q_weight: 20
+        q_weight: 30
+        action_noise: 1
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -27,13 +31,16 @@ data:
     family: semicircle
     val_tasks: [4, 12, 20, 28, 36]
     test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
-    context_size: 60
+    context_size: 40
     consecutive_contexts: true
-    standardise: [observations, rewards]
 trainer:
-  max_steps: 4500
+  max_steps: 7500
 evaluation:
-  protocols: [offline]
-  episodes: 4
+  protocols: [offline, non_prior]
+  interval: 2000
+  splits: [val, test]
+  episodes: 2
+  context_rows: 200

@@ -7,10 +7,11 @@ model:
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 5e-3
-        decay_updates: 2500
+        decay_updates: 4000
         discount: 0.7
         target_rate: 0.1
-        q_weight: 20
+        q_weight: 30
+        action_noise: 1
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -18,13 +19,16 @@ data:
     family: semicircle
     val_tasks: [4, 12, 20, 28, 36]
     test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
-    context_size: 60
+    context_size: 40
     consecutive_contexts: true
-    standardise: [observations, rewards]
 trainer:
-  max_steps: 2500
+  max_steps: 4000
 evaluation:
-  protocols: [offline]
-  episodes: 4
+  protocols: [online]
+  interval: 2000
+  splits: [val, test]
+  episodes: 2
+  context_rows: 200

@@ -6,17 +6,18 @@ model:
       class_path: lit_metarl.nn.NoisyEncoder
       init_args: {latent_size: 4}
     encoder_learning_rate: 5e-3
-    encoder_updates: 4000
-    pretraining_updates: 4000
+    encoder_updates: 3000
+    pretraining_updates: 3000
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 5e-3
-        decay_updates: 2500
+        decay_updates: 4000
         discount: 0.7
         target_rate: 0.1
-        q_weight: 20
+        q_weight: 30
+        action_noise: 1
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -24,13 +25,16 @@ data:
     family: semicircle
     val_tasks: [4, 12, 20, 28, 36]
     test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
-    context_size: 60
+    context_size: 40
     consecutive_contexts: true
-    standardise: [observations, rewards]
 trainer:
-  max_steps: 6500
+  max_steps: 7000
 evaluation:
-  protocols: [offline]
-  episodes: 4
+  protocols: [offline, non_prior]
+  interval: 2000
+  splits: [val, test]
+  episodes: 2
+  context_rows: 200

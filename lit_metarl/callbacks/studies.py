@@ -55,7 +55,9 @@ class Studies:
             for size in self.context_sizes:
                 mean = _scores(trials, trials.run_once(protocol, size))["return"].mean()
                 metrics |= _named(protocol, split, {f"context_{size}": float(mean)})
-        if self.probe and (held_out := {split: trials for split, trials in scored.items() if split != "train"}):
+        splits = train.data.split
+        held_out = {split: trials for split, trials in scored.items() if splits.get(split) != splits["train"]}
+        if self.probe and held_out:
             fitted = _latents(train, protocol)
             for split, trials in held_out.items():
                 metrics |= _named(protocol, split, probe(fitted, train.tasks, _latents(trials, protocol), trials.tasks))

@@ -51,6 +51,15 @@ class Table:
     def longest_episode(self) -> int:
         return int(self.lengths.max())
 
+    def stated_terminals(self, limit: int) -> bool:
+        """Whether a file says that an episode shorter than the limit has terminated."""
+        return bool((self.rows[(self.lengths.cumsum() - 1)[self.lengths < limit], -1] == TERMINAL).any())
+
+    @property
+    def shuffled(self) -> bool:
+        """Whether most episodes have one row, as when the rows of a replay are out of order."""
+        return bool(np.median(self.lengths) < 2)
+
 
 def default_cache_dir() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("lit_metarl"))

@@ -21,7 +21,7 @@ def as_columns(owner: object, arrays: Mapping[str, Any], names: Mapping[str, str
         values, name = np.asarray(given), (names or {}).get(key, key)
         rows, vector = len(columns.get("observation", np.atleast_1d(values))), key in NUMBERS and key != "reward"
         if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
-            problem = f"has shape {values.shape} and type {values.dtype}, where rows of numbers belong"
+            problem = f"has shape {values.shape} and type {values.dtype}, where (rows, size) numbers belong"
         elif len(values) != rows:
             problem = f"has {len(values):,} rows, but there are {rows:,} observations"
         elif not vector and values.size != rows:

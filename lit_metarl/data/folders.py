@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from lit_metarl.runtime.errors import InputError, listing, require_choice
 
 TASK_FOLDER = re.compile(r"goal_idx(\d+)", re.ASCII)
-_EPISODE_FILE = re.compile(r"trj_eval(sample)?(\d+)_step(\d+)\.npy", re.ASCII)
+EPISODE_FILE = re.compile(r"trj_eval(sample)?(\d+)_step(\d+)\.npy", re.ASCII)
 _STEP_RANGE = re.compile(r"\s*(\d*)\s*\.\.\s*(\d*)\s*", re.ASCII)
 MAX_TASKS = 100_000
 #: In a task's folder, it may list the episode files that end in a terminal state.
@@ -32,7 +32,7 @@ def episode_files(folder: Path) -> list[EpisodeFile]:
     """A task's episode files in a fixed order. There is at least one."""
     files = [
         EpisodeFile(int(match[3]), int(match[2]), bool(match[1]), match[0])
-        for match in map(_EPISODE_FILE.fullmatch, os.listdir(folder))  # noqa: PTH208  A Path each is slow.
+        for match in map(EPISODE_FILE.fullmatch, os.listdir(folder))  # noqa: PTH208  A Path each is slow.
         if match
     ]
     if not files:

@@ -14,6 +14,8 @@ from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.random import Stream
 
 _LONGEST_EPISODE = 10_000
+_ROWS_CHECKED = 64
+_TOLERANCE = 0.05
 
 
 def other_tasks(own: Tensor, candidates: Tensor, stream: Stream) -> Tensor:
@@ -41,9 +43,10 @@ def check_trials(
     wanted: LoggedTrials, sampler: Sampler, family: TaskFamily | None, table: Tensor | None, train: Tensor
 ) -> None:
     """`table` has all tasks' parameters, and `train` the training tasks' indices."""
-    if not 1 < sampler.longest <= _LONGEST_EPISODE:
+    if sampler.table.shuffled or sampler.longest > _LONGEST_EPISODE:
+        found = "most have 1" if sampler.table.shuffled else f"the longest has {sampler.longest:,}"
         raise InputError(
-            f"Trials are made of episodes of 2 to {_LONGEST_EPISODE:,} steps, and the longest has {sampler.longest:,}. "
+            f"Trials are made of episodes of 2 to {_LONGEST_EPISODE:,} steps, and {found}. "
             "Use logs that are in order, and cut into episodes."
         )
     if not any(wanted.relabelled):
@@ -51,10 +54,16 @@ def check_trials(
     remedy = "Set relabel_for_vae and relabel_for_learner to 0"
     if family is None or table is None:
         raise InputError(f"Relabelling needs a reward function, and this data has no family. {remedy}, or set family.")
-    if family.reward_of(table[train].float(), sampler.sample(train, 1, Stream(0, "check"))) is None:
+    logged = sampler.sample(train, _ROWS_CHECKED, Stream(0, "check"))
+    if (recomputed := family.reward_of(table[train].float(), logged)) is None:
         raise InputError(
             f"Relabelling needs a reward function that alone makes the task, and {family.name} has none. "
             f"{remedy}, or write `reward_of` for your own family."
+        )
+    if (error := (recomputed - logged["reward"]).abs().mean()) > _TOLERANCE * logged["reward"].std() + 1e-6:
+        raise InputError(
+            f"Relabelling needs the logs' own reward function, and that of {family.name} is off by {error:.2g} on "
+            f"average. {remedy}, or correct the family and its tasks."
         )
     if len(train) < 2:
         raise InputError(f"Relabelling needs a second training task. {remedy}, or train on more.")

@@ -236,6 +236,11 @@ class OfflineDataModule(TaskDataModule):
         self.sampler = Sampler(table, limit, scale, self._checked_bounds(folders, table), self.family)
         logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
         self._check_logs(folders, logged)
+        if self.family is not None and not self.family.terminates and table.stated_terminals(limit):
+            rank_zero_warn(
+                f"{self.data_dir}: episodes terminate early, but {self.family.name} never does, so they are taken "
+                "to be cut off by time. If they are real terminals, set `terminates = True` in your family."
+            )
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self.action_bounds or self.standardise:
             reading += f" {describe(self.action_bounds)} {sorted(self.standardise)}"
@@ -285,13 +290,16 @@ class OfflineDataModule(TaskDataModule):
         if protocol != "shifted":
             return
         stages = [stage for stage in self._behaviour if stage.get("step") in self._steps]
-        if len(self._train_tasks) < 2 or (stages and all(stage.get("random_share") == 1 for stage in stages)):
+        at_random = stages and all(stage.get("random_share") == 1 for stage in stages)
+        # Every task gets the same draws, so copies of one log give the same rows.
+        alike = Stream(0, "check", share=(torch.zeros_like(self._train_tasks), 1))
+        logged = self.sampler.sample(self._train_tasks, _ROWS_CHECKED_PER_TASK, alike)
+        if at_random or (logged["action"] == logged["action"][0]).all():
             raise InputError(
                 f"{self.data_dir}: the training tasks' logs come from only one behaviour policy, so `shifted` has no "
                 "other to take. Select more tasks or steps, or leave it out of evaluation.protocols."
             )
         assert self.tasks is not None
-        logged = self.sampler.sample(self._train_tasks, 1, Stream(0, "check"))
         if family.place(self.tasks[self._train_tasks].float(), logged["observation"][:, 0]) is None:
             raise InputError(
                 f"{family.name} cannot go to the state behind a logged observation, which `shifted` needs. "

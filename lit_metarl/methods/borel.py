@@ -26,7 +26,7 @@ from lit_metarl.runtime.random import Stream
 
 
 class BOReL(Method):
-    """BOReL. The defaults are the authors'.
+    """BOReL. The defaults follow the authors', but for the departures in the docs.
 
     Args:
         vae: Infers the task. By default `VAE(kl_weight=0.05, learning_rate=3e-4)`. A batch has one trial per slot,

@@ -18,20 +18,21 @@ from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
 from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.methods.context import ContextMethod
+from lit_metarl.methods.offline import HELD_OUT, Step
 from lit_metarl.nn.encoders import UnitEncoder
 from lit_metarl.nn.negatives import GeneratedOutcomes, Negatives
+from lit_metarl.runtime.distributed import gather
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
 
 
-def info_nce(anchors: Tensor, positives: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """(M, B, Z), (M, B, Z) and (M, B, K, Z) -> a scalar."""
-    scores = (torch.cat([positives[:, :, None], negatives], dim=2) * anchors[:, :, None]).sum(dim=-1)
+def info_nce(scores: Tensor, temperature: float) -> Tensor:
+    """From (M, B, any) dot products, of which the first is with the positive."""
     return -(scores / temperature).log_softmax(dim=-1)[..., 0].mean()
 
 
 class CORRO(ContextMethod):
-    """CORRO. The defaults are the authors'.
+    """CORRO. The defaults follow the authors', but for the departures in the docs.
 
     Args:
         encoder: Embeds rows and pools them. By default `UnitEncoder()`.
@@ -39,6 +40,8 @@ class CORRO(ContextMethod):
         learner: The policy and its critics. By default `SoftActorCritic()`. Its rates decay from stage 3 on.
         encoder_updates: The length of stage 2, over which the encoder's rate falls linearly to 2%.
         negatives_per_row: K.
+        other_tasks: Also take a real row of every other task in the batch as a negative. The authors do not. Where the
+            behaviour all but fixes the outcome, their negatives cannot keep the tasks from merging.
         temperature: Divides the dot products.
         encoder_learning_rate: For stage 2.
         pooling_learning_rate: For the pooling weights in stage 3.
@@ -56,6 +59,7 @@ class CORRO(ContextMethod):
         learner: Learner | None = None,
         encoder_updates: int = 200_000,
         negatives_per_row: int = 16,
+        other_tasks: bool = False,
         temperature: float = 0.1,
         encoder_learning_rate: float = 3e-4,
         pooling_learning_rate: float = 3e-4,
@@ -72,6 +76,7 @@ class CORRO(ContextMethod):
         self.negatives = self.settings["negatives"] = negatives or GeneratedOutcomes()
         self.encoder_updates, self.negatives_per_row, self.temperature = encoder_updates, negatives_per_row, temperature
         self.encoder_learning_rate, self.pooling_learning_rate = encoder_learning_rate, pooling_learning_rate
+        self.other_tasks = other_tasks
         self.pretraining_updates = self.negatives.updates + encoder_updates
 
     # Networks
@@ -89,18 +94,25 @@ class CORRO(ContextMethod):
 
     # Losses
 
-    def contrastive_loss(self, batch: TensorDict, stream: Stream) -> Tensor:
+    def contrastive_loss(self, batch: TensorDict, stream: Stream, step: Step) -> Tensor:
         anchors, context = self.features(batch["transitions"]), batch["context"]
         positives = self.features(context)[:, torch.arange(anchors.shape[1], device=self.device) % context.shape[1]]
         with torch.no_grad():
             negatives = self.negatives(anchors, self.negatives_per_row, stream)
         embedded = self.encoder.rows(torch.cat([anchors[:, :, None], positives[:, :, None], negatives], dim=2))
-        return info_nce(embedded[:, :, 0], embedded[:, :, 1], embedded[:, :, 2:], self.temperature)
+        scores = (embedded[:, :, :1] * embedded[:, :, 1:]).sum(dim=-1)
+        if not self.other_tasks:
+            return info_nce(scores, self.temperature)
+        # This compares slots, so every rank computes it whole.
+        pairs, tasks = step.gather(embedded[:, :, :2]), step.gather(batch["task"])
+        across = torch.einsum("mbz,nbz->mbn", pairs[:, :, 0], pairs[:, :, 1])
+        across = across.masked_fill(tasks[:, None, None] == tasks, -torch.inf)
+        return info_nce(torch.cat([step.gather(scores), across], dim=-1), self.temperature)
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
         latent = self.posterior(batch["context"]).mean
         losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)
-        return {"encoder": self.contrastive_loss(batch, stream)} | losses
+        return {"encoder": self.contrastive_loss(batch, stream, HELD_OUT)} | losses
 
     # The update
 
@@ -109,7 +121,7 @@ class CORRO(ContextMethod):
             self.descend("negatives", loss := self.negatives.loss(self.features(batch["transitions"]), stream))
             return {"loss/negatives": loss}
         if self.updates < self.pretraining_updates:
-            self.descend("encoder", loss := self.contrastive_loss(batch, stream))
+            self.descend("encoder", loss := self.contrastive_loss(batch, stream, Step(self.descend, gather)))
             return {"loss/encoder": loss}
 
         def descend(names: str | tuple[str, ...], loss: Tensor) -> None:

@@ -32,7 +32,7 @@ _LOG_VARIANCE_REACH = 6
 
 
 class UNICORN(OfflineMethod):
-    """Self-supervised UNICORN. The defaults are the authors' for the cheetah.
+    """Self-supervised UNICORN. The defaults follow the authors' for the cheetah, but for the departures in the docs.
 
     Args:
         encoder: Turns a context into z. By default `NoisyEncoder()`.
@@ -152,5 +152,6 @@ class SupervisedUNICORN(OfflineMethod):
         return latent, {"classifier": cross_entropy(self.classifier(latent), batch["task"])}
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
-        # A held-out task is none of the classifier's answers.
-        return {name: loss for name, loss in super().held_out_losses(batch, stream).items() if name != "classifier"}
+        # A held-out task is none of the classifier's answers, so it has no loss for them.
+        latent = self.posterior(batch["context"]).mean
+        return self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)

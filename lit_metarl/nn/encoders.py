@@ -97,9 +97,6 @@ class MeanEncoder(ContextEncoder):
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
         return self.embed(context, mask).pooled()
 
-    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
-        return self.embed(context, mask, stream).pooled()
-
 
 class AttentionEncoder(MeanEncoder):
     """A mean of tanh(MLP(row)), weighted by a softmax over one more output of the same network.
@@ -146,6 +143,9 @@ class NoisyEncoder(MeanEncoder):
         else:
             output = output + variance.sqrt() * stream.normal(output)
         return Embedded(output.tanh(), _even_weights(mask, context))
+
+    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        return self.embed(context, mask, stream).pooled()
 
 
 class UnitEncoder(MeanEncoder):

@@ -109,6 +109,8 @@ def inspect(
     root = Path(data_dir).expanduser()
     logs = open_logs(root)
     report = Inspection(root, len(logs.places), _notes=[f"Format: {logs.title}"], _unit=logs.unit)
+    if logs.unit == "episodes":
+        report._notes.append(f"Tasks: {listing(f'{task} is {path.name}' for task, path in logs.places.items())}")
     with report._noting():
         report._manifest = read_manifest(root)
     manifest = report._manifest
@@ -120,6 +122,8 @@ def inspect(
     samples = _read_all(report, logs, observation_size)
     if (shape := report._shape) is None:
         return report
+    if np.median([read.length for read in report._files]) < 2:
+        report._notes.append("Most episodes have one row. If the rows are out of order, BOReL cannot use them.")
     bounds = ActionBounds(action_bounds or [-1, 1], shape.action_size)
     if outside := [read.path for read in report._files if not bounds.hold(read.extremes[:, shape.columns["action"]])]:
         remedy = "Give their true action_bounds, or clip them."

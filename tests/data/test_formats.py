@@ -185,6 +185,14 @@ def test_each_is_inspected_trained_on_and_scored_from_the_command_line(name, cap
     np.testing.assert_allclose(scored["parameters"], goals[scored["task"]], atol=1e-3)
 
 
+def test_terminals_that_the_family_cannot_have_are_not_dropped_in_silence():
+    goals, tasks = semicircle()
+    tasks[0].append({key: values[:2] for key, values in tasks[0][0].items()} | {"terminated": np.array([0, 1])})
+    write_dataset("logs", map(end_to_end, tasks), task_parameters=goals, family="semicircle")
+    with pytest.warns(UserWarning, match="terminates = True"):
+        assert not opened("logs").sampler.episodes(torch.arange(7), 9, Stream(0))["terminated"].any()
+
+
 def test_folders_of_one_goal_are_one_task_and_must_fit_the_family():
     goals, tasks = semicircle()
     root = write_seed_goal("logs", [*tasks, tasks[2]], [*goals, goals[2]])
@@ -205,10 +213,15 @@ def test_minari_tasks_go_by_their_number_or_else_by_name():
         }
 
     assert names("a", "walk-10-v0", "walk-9-v3") == {9: "walk-9-v3", 10: "walk-10-v0"}
+    assert names("f", "task1-seed7-v0", "task0-seed7-v0") == {0: "task0-seed7-v0", 1: "task1-seed7-v0"}
     assert names("b", "west-v0", "east-v1") == {0: "east-v1", 1: "west-v0"}
-    for root, given, message in (("c", ["x-v0", "x-v1"], "both task 0"), ("d", ["x-v0", "x-1-v0"], "no task number")):
+    for root, pair, message in (
+        ("c", ["x-v0", "x-v1"], "both task 0"),
+        ("d", ["x-v0", "x-1-v0"], "no task number"),
+        ("e", ["x-0-1-v0", "x-1-2-v0"], "no task number"),
+    ):
         with pytest.raises(InputError, match=message):
-            names(root, *given)
+            names(root, *pair)
 
 
 def data_files(root):
@@ -249,7 +262,7 @@ SPOILED = {
     "other than 0 and 1": {"terminals": lambda values: values + 0.5},
     "one number per row": {"rewards": lambda values: values.repeat(2, axis=1)},
     "the observations have": {"next_obs": lambda values: values[:, :2]},
-    "rows of numbers": {"obs": lambda values: values.astype("S3")},
+    "numbers belong": {"obs": lambda values: values.astype("S3")},
     "shape differs": dict.fromkeys(["obs", "next_obs"], lambda values: values[:, :2]),
 }
 
@@ -298,7 +311,15 @@ def test_what_is_ambiguous_or_mismatched_is_named():
     (gap := write_macaw("d", some_tasks(5))).joinpath("buffers_point_2d_train_2_sub_task_0.hdf5").unlink()
     discrete = [[each | {"action": np.zeros(len(each["reward"]), int)} for each in task] for task in some_tasks(5)]
     Path("f/seed_1_goal_0.5 copy").mkdir(parents=True)
+    (sets := write_macaw("g", some_tasks(5))).joinpath("buffers_point_2d_test_5_sub_task_0.hdf5").touch()
+    (listed := write_own("h/data", some_tasks(5))).joinpath("goal_idx1/terminals.json").write_text('["first"]')
+    metadata = write_minari("i", some_tasks(5)) / "point2d-3-v0/data/metadata.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"minari_version": "9.9"}))
     cases = [
+        (sets, {}, "different sets of tasks"),
+        (listed, {}, "'first' is no episode file's name"),
+        ("h", {}, "Did you mean .*h/data"),
+        ("i", {}, "cannot read a dataset of 9.9"),
         (forward, {}, "steps run forward"),
         (both, {}, r"several formats: goal_idx \(goal_idx0\) and MACAW"),
         (gap, {}, "missing the MACAW data of task 2"),

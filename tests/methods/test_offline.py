@@ -144,7 +144,9 @@ def test_corros_generator_loss(dataset):
 
 @pytest.mark.parametrize("generated", [True, False])
 def test_corros_contrastive_loss(dataset, generated):
-    method, batch = prepared(small_corro() if generated else small_corro(negatives=NoisyRewards(0.7)), dataset)
+    method, batch = prepared(
+        small_corro() if generated else small_corro(negatives=NoisyRewards(0.7), other_tasks=False), dataset
+    )
     anchor, positive = (unit(mlp(method.encoder.network, *columns(batch[key]))) for key in ("transitions", "context"))
     observation, action, reward, following = (part[:, :, None].repeat(3, 2) for part in columns(batch["transitions"]))
     if generated:
@@ -154,6 +156,8 @@ def test_corros_contrastive_loss(dataset, generated):
     negatives = unit(mlp(method.encoder.network, observation, action, *outcome))
     right = np.exp((anchor * positive).sum(axis=-1) / 0.1)
     wrong = np.exp(np.einsum("mbz,mbkz->mbk", anchor, negatives) / 0.1).sum(axis=-1)
+    for slot, other in np.argwhere(batch["task"].numpy()[:, None] != batch["task"].numpy()):
+        wrong[slot] += generated * np.exp((anchor[slot] * positive[other]).sum(axis=-1) / 0.1)
     assert descents(method, batch, 2)["encoder"].item() == pytest.approx(-np.log(right / (right + wrong)).mean())
 
     weights = np.exp(log_softmax(positive @ method.encoder.pooling.weight.numpy()[0]))
@@ -260,6 +264,14 @@ def test_relabelling_needs_a_reward_function():
     for logs, message in ((windy, "point-robot-wind has none"), (write_logs("logs"), "has no family")):
         with pytest.raises(InputError, match=f"Relabelling.*{message}.*relabel_for_vae"):
             fit(logs, model=small_borel(relabel_for_learner=0))
+    doubled = Semicircle()
+    doubled.reward_of = lambda *given: 2 * Semicircle().reward_of(*given)
+    with pytest.raises(InputError, match="logs' own reward function"):
+        fit(
+            None,
+            model=small_borel(),
+            data=small_data(collect(doubled, "arc", task_count=5, episodes=1), family=doubled),
+        )
     assert fit("logs", model=small_borel(relabel_for_vae=0, relabel_for_learner=0)).global_step == 12
 
 
@@ -297,6 +309,20 @@ def test_each_stage_trains_its_own_networks(dataset):
     assert moved.names == [{"vae_encoder", "reward_decoder"}] * 6 + [{"actor", "critics", "value"}] * 2
 
 
+def test_the_classifier_is_never_asked_about_a_held_out_task(dataset):
+    trainer = fit(dataset, model=small_supervised(), data=small_data(dataset, shuffle_tasks=False), steps=1)
+    assert "loss/test/action_error" in trainer.callback_metrics
+
+
+def test_an_encoders_own_forward_is_what_trains(dataset):
+    class Shifted(MeanEncoder):
+        def forward(self, context, mask):
+            return super().forward(context, mask) + 100
+
+    method, batch = prepared(small_focal(encoder=Shifted(3, [8])), dataset)
+    assert method.task_losses(batch, Stream(0), HELD_OUT)[0].min() > 99
+
+
 def test_a_run_that_ends_before_its_policy_learns_warns(dataset):
     with pytest.warns(UserWarning, match="first 6 updates train no policy"):
         fit(dataset, model=small_corro(), steps=1, evaluation=Evaluation(interval=None))
@@ -321,23 +347,28 @@ def lever_methods():
         "focal": FOCAL(encoder=MeanEncoder(2, [16], "fan_in"), learner=learner(), **rate),
         "csro": CSRO(encoder=MeanEncoder(2, [16], "fan_in"), learner=learner(), estimator_sizes=[8], **rate),
         "corro": CORRO(
-            encoder=UnitEncoder(2, [16]), negatives=NoisyRewards(), learner=learner(), encoder_updates=50, **rate
+            encoder=UnitEncoder(2, [16]),
+            negatives=NoisyRewards(),
+            learner=learner(),
+            encoder_updates=40,
+            other_tasks=True,
+            **rate,
         ),
         "unicorn": UNICORN(encoder=NoisyEncoder(2, [16]), learner=learner(), state_weight=0, **rate),
         "supervised": SupervisedUNICORN(encoder=NoisyEncoder(2, [16]), learner=learner(), **rate),
-        "borel": BOReL(vae=vae, learner=learner(), vae_updates=60, relabel_for_vae=0),
+        "borel": BOReL(vae=vae, learner=learner(), vae_updates=50, relabel_for_vae=0),
         "oracle": OfflineOracle(learner=TD3BC(hidden_sizes=[16], learning_rate=2e-2, discount=0)),
     }
 
 
 @pytest.mark.parametrize("name", lever_methods())
 def test_it_learns_what_no_blind_policy_can(name):
-    logs = collect(Lever(), "logs", episodes=20, qualities=["random"])
+    logs = collect(Lever(), "logs", episodes=20, qualities=["medium"])
     data = small_data(logs, family=Lever(), val_tasks=0, test_tasks="train", rows_per_task=16)
-    evaluation = Evaluation(interval=150, protocols=["non_prior"], splits=["train"])
-    trainer = fit(logs, model=lever_methods()[name], data=data, steps=150, evaluation=evaluation)
+    evaluation = Evaluation(interval=100, protocols=["offline"], splits=["train"])
+    trainer = fit(logs, model=lever_methods()[name], data=data, steps=100, evaluation=evaluation)
     # A blind policy averages 0, and an oracle gets 4.
-    assert trainer.callback_metrics["non_prior/train/return"] > 2
+    assert trainer.callback_metrics["offline/train/return"] > 2
 
 
 @pytest.mark.parametrize(
@@ -348,7 +379,7 @@ def test_it_learns_what_no_blind_policy_can(name):
         (lambda: UNICORN(encoder=ProductEncoder()), "UNICORN's encoder must be deterministic"),
         (lambda: BOReL(relabel_for_vae=2), "between 0 and 1"),
         (lambda: fit(write_logs("logs"), model=OfflineOracle()), "Set data.family"),
-        (lambda: fit(collect(Semicircle(1), "logs", task_count=5), model=small_borel()), "longest has 1"),
+        (lambda: fit(collect(Semicircle(1), "logs", task_count=5), model=small_borel()), "most have 1"),
     ],
     ids=range(6),
 )

@@ -1,5 +1,7 @@
 """The formats that logs come in."""
 
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from lit_metarl.data.formats.base import Logs
@@ -10,6 +12,7 @@ from lit_metarl.data.formats.seed_goal import SeedGoal
 from lit_metarl.runtime.errors import InputError
 
 FORMATS = (GoalIdx, SeedGoal, Macaw, Minari)
+_FOLDERS_TRIED = 20
 
 
 def open_logs(root: Path) -> Logs:
@@ -22,11 +25,20 @@ def open_logs(root: Path) -> Logs:
     found = [logs for logs in (kind(root) for kind in FORMATS) if logs]
     if not found:
         first, *others = (kind.pattern for kind in FORMATS)
+        remedy = "Name the folder that directly holds them, or make one with `lit-metarl collect`."
         raise InputError(
-            f"{root}: the dataset is empty, with no {first}, nor any {', '.join(others)}. Name the folder that "
-            "directly holds them, or make one with `lit-metarl collect`."
+            f"{root}: the dataset is empty, with no {first}, nor any {', '.join(others)}. {remedy}{_hint(root)}"
         )
     if len(found) > 1:
         examples = " and ".join(f"{logs.title} ({next(iter(logs.places.values())).name})" for logs in found)
         raise InputError(f"{root}: holds data in several formats: {examples}. Give each a folder of its own.")
     return found[0]
+
+
+def _hint(root: Path) -> str:
+    """People often name one level too high."""
+    for folder in islice((path for path in sorted(root.iterdir()) if path.is_dir()), _FOLDERS_TRIED):
+        with suppress(InputError, OSError):
+            if any(kind(folder) for kind in FORMATS):
+                return f" Did you mean {folder}?"
+    return ""

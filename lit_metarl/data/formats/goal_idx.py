@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from lit_metarl.data.episodes import Episode, read_episode
-from lit_metarl.data.folders import TASK_FOLDER, TERMINALS, EpisodeFile, Selection, episode_files
+from lit_metarl.data.folders import EPISODE_FILE, TASK_FOLDER, TERMINALS, EpisodeFile, Selection, episode_files
 from lit_metarl.data.formats.base import Logs, Source, numbered, reading
 from lit_metarl.runtime.errors import InputError, listing
 
@@ -52,4 +52,7 @@ def _read_names(path: Path) -> set[str]:
         names = json.loads(path.read_bytes())
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
             raise ValueError("it holds something else")
-        return set(names)
+    # A listed file may have been removed since, so only the form of a name is checked.
+    if odd := [name for name in names if not EPISODE_FILE.fullmatch(name)]:
+        raise InputError(f"{path}: {odd[0][:80]!r} is no episode file's name. Write it like trj_evalsample0_step0.npy.")
+    return set(names)

@@ -10,7 +10,7 @@ from lit_metarl.data.formats.base import Logs, numbered
 from lit_metarl.data.formats.hdf5 import open_hdf5
 from lit_metarl.runtime.errors import InputError, listing
 
-_BUFFER = re.compile(r"buffers_.+_(\d+)_sub_task_0\.hdf5", re.ASCII)
+_BUFFER = re.compile(r"buffers_(.+)_(\d+)_sub_task_0\.hdf5", re.ASCII)
 _ARRAYS = {
     "observation": "obs",
     "action": "actions",
@@ -26,8 +26,13 @@ class Macaw(Logs):
     title, pattern = "MACAW", "buffers_<env>_train_<i>_sub_task_0.hdf5"
 
     def _find(self) -> dict[int, Path]:
-        matches = ((_BUFFER.fullmatch(path.name), path) for path in sorted(self.root.iterdir()))
-        return numbered([(int(match[1]), path) for match, path in matches if match])
+        matches = [match for path in sorted(self.root.iterdir()) if (match := _BUFFER.fullmatch(path.name))]
+        if other := next((match for match in matches if match[1] != matches[0][1]), None):
+            raise InputError(
+                f"{self.root}: {matches[0][0]} and {other[0]} belong to different sets of tasks. "
+                "Give each set a folder of its own."
+            )
+        return numbered([(int(match[2]), self.root / match[0]) for match in matches])
 
     def files(self, task: int) -> list[EpisodeFile]:
         return [EpisodeFile(0, 0, True, self.places[task].name)]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from lit_metarl.data.columns import as_columns, as_episode
@@ -9,16 +10,16 @@ from lit_metarl.data.episodes import Episode
 from lit_metarl.data.folders import EpisodeFile
 from lit_metarl.data.formats.base import Logs, check_size, numbered, optional, reading
 from lit_metarl.data.formats.hdf5 import open_hdf5
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.errors import InputError, listing
 
 _METADATA = "data/metadata.json"
 _MAX_METADATA_BYTES = 16 * 2**20
 _VERSION = re.compile(r"-v\d+$", re.ASCII)
-_LAST_NUMBER = re.compile(r"(\d+)\D*$", re.ASCII)
+_NUMBER = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
 
 
 class Minari(Logs):
-    """A task's index is the last number in its name, the version apart. If no name has one, they go by the alphabet."""
+    """A task's index is the one number in which the names differ. If they have none, they go by the alphabet."""
 
     title, pattern = "Minari", "Minari dataset"
 
@@ -26,16 +27,18 @@ class Minari(Logs):
         paths = sorted(path for path in self.root.iterdir() if _VERSION.search(path.name) and (path / "data").is_dir())
         paths = [path for path in paths if {"metadata.json", "main_data.hdf5"} & _names(path / "data")]
         names = [_VERSION.sub("", path.name) for path in paths]
-        numbers = [_LAST_NUMBER.search(name) for name in names]
-        if not any(numbers):
-            tasks = {name: task for task, name in enumerate(dict.fromkeys(names))}
-            return numbered([(tasks[name], path) for name, path in zip(names, paths, strict=True)])
-        if None in numbers:
+        numbers = [_NUMBER.findall(name) for name in names]
+        varied = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
+        alike = len({_NUMBER.sub("0", name) for name in names}) == 1
+        if alike and len(varied) == 1 and all(map(str.isdigit, varied[0])):
+            return numbered(list(zip(map(int, varied[0]), paths, strict=True)))
+        if varied or len(set(map(len, numbers))) > 1:
             raise InputError(
-                f"{paths[numbers.index(None)]}: has no task number in its name, but others have. "
-                "Name each like task-3-v0, or move it."
+                f"{self.root}: the names {listing((path.name for path in paths), 4)} give no task number. "
+                "Name them like task-0-v0, task-1-v0, ..."
             )
-        return numbered([(int(number[1]), path) for number, path in zip(numbers, paths, strict=True) if number])
+        tasks = {name: task for task, name in enumerate(dict.fromkeys(names))}
+        return numbered([(tasks[name], path) for name, path in zip(names, paths, strict=True)])
 
     def files(self, task: int) -> list[EpisodeFile]:
         return [EpisodeFile(0, 0, True, self.places[task].name)]
@@ -47,7 +50,7 @@ class Minari(Logs):
     def read(self, task: int, file: EpisodeFile) -> list[Episode]:
         path = self.places[task]
         minari = optional("minari", "minari", path)
-        _check(path)
+        _check(path, minari.supported_dataset_versions)
         episodes = []
         with reading(path, "a Minari dataset"):
             for logged in minari.MinariDataset(path / "data").iterate_episodes():
@@ -71,12 +74,18 @@ def _names(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir()}
 
 
-def _check(path: Path) -> None:
+def _check(path: Path, versions: Container[str]) -> None:
     """What must hold before Minari opens it."""
+    if not (path / _METADATA).exists():
+        raise InputError(f"{path}: lacks {_METADATA}. Restore it, or save the dataset anew with a current Minari.")
     with reading(path / _METADATA, "Minari's metadata"):
         if (path / _METADATA).stat().st_size > _MAX_METADATA_BYTES:
             raise InputError(f"{path / _METADATA}: past the limit of {_MAX_METADATA_BYTES // 2**20} MiB. Trim it.")
         metadata = json.loads((path / _METADATA).read_bytes())
+        if (version := metadata["minari_version"]) not in versions:
+            raise InputError(
+                f"{path}: the installed Minari cannot read a dataset of {version!s:.20}. Install that one."
+            )
         for name in ("observation_space", "action_space"):
             # To find a space that is not stated, Minari would import and run the environment that the file names.
             if name not in metadata:

@@ -9,21 +9,21 @@ model:
           class_path: lit_metarl.nn.TrialEncoder
           init_args:
             sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 48}}
-            latent_size: 1
+            latent_size: 3
             action_embedding: null
             observation_embedding: null
             reward_embedding: null
         reward_decoder:
           class_path: lit_metarl.nn.RewardDecoder
           init_args: {hidden_sizes: [32, 32], action_embedding: 0, previous_observation: false}
-        kl_weight: 0.01
+        kl_weight: 0.002
         prefixes: 12
         decoded_steps: 6
         learning_rate: 2e-2
-        decay_updates: 6000
+        decay_updates: 5000
         max_gradient_norm: 10
-    vae_updates: 6000
-    relabel_for_learner: 1
+    vae_updates: 5000
+    relabel_for_learner: 0.7
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
@@ -47,7 +47,7 @@ data:
     context_size: 40
     consecutive_contexts: true
 trainer:
-  max_steps: 10000
+  max_steps: 9000
 evaluation:
   protocols: [online]
   interval: 2000

@@ -32,7 +32,7 @@ class SoftActorCritic(TwinCritics):
         reward_scale: κ, which multiplies rewards.
         target_rate: Share of the critics that enters their targets at each update.
         temperature: α at first.
-        target_entropy: The entropy per entry of the action at which α is at rest.
+        target_entropy: The entropy per entry of the action at which α is at rest. None keeps α fixed.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class SoftActorCritic(TwinCritics):
         reward_scale: float = 1.0,
         target_rate: float = 0.005,
         temperature: float = 1.0,
-        target_entropy: float = -1.0,
+        target_entropy: float | None = -1.0,
     ) -> None:
         super().__init__(hidden_sizes, learning_rate, decay_updates, discount, reward_scale, target_rate)
         require_range(1e-9, temperature=temperature)
@@ -78,9 +78,10 @@ class SoftActorCritic(TwinCritics):
         q = torch.minimum(*self._values(self.critics, now, action, frozen=True))
         log_temperature, entropy = self._log_temperature(now), -log_density.detach()
         temperature = log_temperature.detach().exp()
+        excess = 0 if self.target_entropy is None else entropy - self.target_entropy * action.shape[-1]
         return {
             "loss/actor": (temperature * log_density - q).mean(),
-            "loss/temperature": (log_temperature * (entropy - self.target_entropy * action.shape[-1])).mean(),
+            "loss/temperature": (log_temperature * excess).mean(),
             "value/q": q,
             "policy/entropy": entropy,
             "policy/temperature": temperature,
@@ -100,3 +101,8 @@ class SoftActorCritic(TwinCritics):
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
         losses = super().held_out_losses(transitions, latent, stream)
         return losses | {"actor": self.policy_losses(transitions, latent, stream)["loss/actor"]}
+
+
+def fixed_temperature() -> SoftActorCritic:
+    """The learner of CORRO's, UNICORN's and BOReL's code."""
+    return SoftActorCritic(temperature=0.2, target_entropy=None)

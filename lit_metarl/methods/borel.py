@@ -17,7 +17,7 @@ from torch import Tensor
 
 from lit_metarl.agent import Belief, LoggedTrials, Spec, observe_all
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
-from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.learners.sac import fixed_temperature
 from lit_metarl.learners.vae import VAE
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.normalisers import DatasetScale, RunningMoments
@@ -31,7 +31,7 @@ class BOReL(Method):
     Args:
         vae: Infers the task. By default `VAE(kl_weight=0.05, learning_rate=3e-4)`. A batch has one trial per slot,
             so its `trials_per_batch` and `batches` play no part.
-        learner: The policy and its critics. By default `SoftActorCritic()`. Its rates decay from stage 2 on.
+        learner: The policy and its critics. By default SAC at a temperature of 0.2. It begins in stage 2.
         vae_updates: The length of stage 1.
         episodes: Episodes per trial.
         relabel_for_vae: Share of the trials whose first episode is another task's, in stage 1. That needs the
@@ -53,7 +53,7 @@ class BOReL(Method):
         require_range(1, vae_updates=vae_updates, episodes=episodes)
         require_range(0, 1, relabel_for_vae=relabel_for_vae, relabel_for_learner=relabel_for_learner)
         self.vae = self.settings["vae"] = vae or VAE(kl_weight=0.05, learning_rate=3e-4)
-        self.learner = self.settings["learner"] = learner or SoftActorCritic()
+        self.learner = self.settings["learner"] = learner or fixed_temperature()
         if self.vae.task_decoder is not None:
             raise InputError("BOReL's VAE is never told the task. Leave its task_decoder out.")
         self.episodes, self.pretraining_updates, self.extra_batches = episodes, vae_updates, self.learner.extra_batches

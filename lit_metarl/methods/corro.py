@@ -16,7 +16,7 @@ from torch import Tensor
 
 from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
-from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.learners.sac import fixed_temperature
 from lit_metarl.methods.context import ContextMethod
 from lit_metarl.methods.offline import HELD_OUT, Step
 from lit_metarl.nn.encoders import UnitEncoder
@@ -37,7 +37,7 @@ class CORRO(ContextMethod):
     Args:
         encoder: Embeds rows and pools them. By default `UnitEncoder()`.
         negatives: `GeneratedOutcomes`, the default, or `NoisyRewards`.
-        learner: The policy and its critics. By default `SoftActorCritic()`. Its rates decay from stage 3 on.
+        learner: The policy and its critics. By default SAC at a temperature of 0.2. It begins in stage 3.
         encoder_updates: The length of stage 2, over which the encoder's rate falls linearly to 2%.
         negatives_per_row: K.
         other_tasks: Also take a real row of every other task in the batch as a negative. The authors do not. Where the
@@ -67,7 +67,7 @@ class CORRO(ContextMethod):
         next_observation_in_context: bool = True,
     ) -> None:
         context = sparse_context, next_observation_in_context
-        super().__init__(encoder or UnitEncoder(), learner or SoftActorCritic(), *context)
+        super().__init__(encoder or UnitEncoder(), learner or fixed_temperature(), *context)
         require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
         require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
         require_range(1e-6, temperature=temperature)

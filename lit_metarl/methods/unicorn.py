@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 
 from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics
-from lit_metarl.learners.sac import SoftActorCritic
+from lit_metarl.learners.sac import fixed_temperature
 from lit_metarl.methods.offline import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, NoisyEncoder
@@ -37,7 +37,7 @@ class UNICORN(OfflineMethod):
     Args:
         encoder: Turns a context into z. By default `NoisyEncoder()`.
         encoder_loss: FOCAL's. By default `MetricLoss()`.
-        learner: The policy and its critics. By default `SoftActorCritic()`.
+        learner: The policy and its critics. By default SAC at a temperature of 0.2.
         encoder_loss_weight: β.
         state_weight: Multiplies the loss on s' - s. At 0 there is no decoder for it.
         decoder_sizes: Widths of the hidden layers of each decoder.
@@ -65,7 +65,7 @@ class UNICORN(OfflineMethod):
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
         context = sparse_context, next_observation_in_context
-        super().__init__(encoder or NoisyEncoder(), learner or SoftActorCritic(), *schedule, *context)
+        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *schedule, *context)
         require_range(0, encoder_loss_weight=encoder_loss_weight, state_weight=state_weight)
         check_widths(decoder_sizes)
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
@@ -113,7 +113,7 @@ class SupervisedUNICORN(OfflineMethod):
 
     Args:
         encoder: Turns a context into z. By default `NoisyEncoder()`.
-        learner: The policy and its critics. By default `SoftActorCritic()`.
+        learner: The policy and its critics. By default SAC at a temperature of 0.2.
         classifier_sizes: Widths of the classifier's hidden layers.
         encoder_learning_rate: For the encoder and the classifier.
         encoder_updates: Let that rate decay over this many updates, then freeze them.
@@ -136,7 +136,7 @@ class SupervisedUNICORN(OfflineMethod):
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
         context = sparse_context, next_observation_in_context
-        super().__init__(encoder or NoisyEncoder(), learner or SoftActorCritic(), *schedule, *context)
+        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *schedule, *context)
         check_widths(classifier_sizes)
         self.classifier_sizes, self.loss_weights = classifier_sizes, {"classifier": 1.0}
 

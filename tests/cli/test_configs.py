@@ -107,11 +107,12 @@ def fit_shrunk(name, flags):
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith(FROM_LOGS) and name != "focal/logs"])
 def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
-    data, stages = read_config(name)["data"]["init_args"], flatten(read_config(name)["model"])
+    config = read_config(name)
+    data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
     logs = shrunk_logs(data["family"], data.get("task_list") if name.endswith("-paper") else None)
     flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
     for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):
-        flags += f" --model.{stage} 1" * (stage in stages or (stage == "offline_updates" and name.startswith("smac/")))
+        flags += f" --model.{stage} 1" * (stage in stages)
     fit_shrunk(name, flags)
 
 

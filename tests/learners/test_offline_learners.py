@@ -8,7 +8,7 @@ import torch
 from tensordict import TensorDict
 
 from lit_metarl.agent import Spec
-from lit_metarl.learners import IQL, TD3BC
+from lit_metarl.learners import IQL, TD3BC, SoftActorCritic
 from lit_metarl.runtime.random import Stream
 
 every_seed = pytest.mark.parametrize("seed", range(3))
@@ -91,3 +91,12 @@ def test_td3_bcs_actor_and_targets_wait_for_their_turn():
         for name in ("actor", "critics"):
             old, new = (getattr(each, f"target_{name}").weights[0] for each in (before, learner))
             torch.testing.assert_close(new, old.lerp(getattr(learner, name).weights[0], 0.25 * due))
+
+
+def test_without_a_target_entropy_the_temperature_has_no_gradient():
+    learner = SoftActorCritic(hidden_sizes=[5], target_entropy=None)
+    rows, latent, _, _ = prepared(learner, 0)
+    losses = learner.policy_losses(rows, latent, Stream(0))
+    assert not torch.autograd.grad(losses["loss/actor"] + losses["loss/temperature"], learner.log_temperature[0])[
+        0
+    ].any()

@@ -11,17 +11,16 @@ model:
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 3e-3
-        decay_updates: 19000
+        decay_updates: 18000
         discount: 0.5
         reward_scale: 1
         target_rate: 0.05
         advantage_scale: 0.05
-    offline_updates: 14000
+    offline_updates: 9000
     online_q_weight: 100
     kl_weight: 1e-4
     encoder_learning_rate: 4e-3
     encoder_decay: true
-    next_observation_in_context: true
 data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
@@ -37,11 +36,11 @@ data:
     posterior_episodes: 3
     extra_episodes: 0
 trainer:
-  max_steps: 19000
+  max_steps: 18000
 evaluation:
-  interval: 7000
+  interval: 4500
   protocols: [online, offline, buffer]
   prior_episodes: 1
-  episodes: 6
+  episodes: 10
 plots:
-  interval: 19000
+  interval: 18000

@@ -182,7 +182,7 @@ class OfflineDataModule(TaskDataModule):
         logs.require(used)
         selections = dict.fromkeys(used, self._selection) | dict.fromkeys(self.split["test"], self._test_selection)
         sources = {task: logs.source(task, selection) for task, selection in selections.items()}
-        self._steps = {file.step for task in self.split["train"] for file in sources[task].files}
+        self._steps = sorted({file.step for task in self.split["train"] for file in sources[task].files})
         open_table(
             self.cache_dir,
             f"{root.resolve()} {selections}",

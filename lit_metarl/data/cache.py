@@ -111,7 +111,7 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
             try:
                 status = os.stat(f"{folder}/{name}")  # noqa: PTH116  A Path each is slow.
             except OSError as error:
-                raise InputError(f"{folder / name}: {error.strerror}. Restore it, or remove the link.") from None
+                raise InputError(f"{folder / name}: {error.strerror}. Mend the link, or restore the file.") from None
             digest.update(f"{task}/{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
     return digest.hexdigest()
 

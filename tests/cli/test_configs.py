@@ -98,7 +98,7 @@ def fit_shrunk(name, flags):
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
     main(["fit", "--config", name, "--data.family", family, *flags.split()])
     last = metric_rows("runs/0")[-1]
-    protocol = load("runs/0", "best")["best_by"].split()[-1].partition("/")[0]
+    protocol = read_config(name).get("evaluation", {}).get("protocols", ["online"])[0]
     split = "test" if f"{protocol}/test/return" in last else "train"
     limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
     assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4
@@ -109,7 +109,8 @@ def fit_shrunk(name, flags):
 def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     config = read_config(name)
     data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
-    logs = shrunk_logs(data["family"], data.get("task_list") if name.endswith("-paper") else None)
+    family = name.partition("/")[2].removesuffix("-paper").removesuffix("-shared").removesuffix("-supervised")
+    logs = shrunk_logs(family, data.get("task_list") if name.endswith("-paper") else None)
     flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
     for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):
         flags += f" --model.{stage} 1" * (stage in stages)

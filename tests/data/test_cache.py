@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lit_metarl.data import cache
+from lit_metarl.data.formats import goal_idx
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
 
 FILE = Path("logs/goal_idx1/trj_evalsample1_step100.npy")
@@ -14,8 +14,8 @@ FILE = Path("logs/goal_idx1/trj_evalsample1_step100.npy")
 
 @pytest.fixture
 def reads(monkeypatch):
-    paths, read = [], cache.read_episode
-    monkeypatch.setattr(cache, "read_episode", lambda path: paths.append(path) or read(path))
+    paths, read = [], goal_idx.read_episode
+    monkeypatch.setattr(goal_idx, "read_episode", lambda path: paths.append(path) or read(path))
     write_logs("logs")
     return paths
 
@@ -60,7 +60,7 @@ def test_the_fingerprint_follows_the_transitions_alone():
     assert fingerprint(write_logs("here")) == fingerprint(write_logs("there", flat=True))
 
 
-@pytest.mark.parametrize("name", ["rows.f32", "index.json"])
+@pytest.mark.parametrize("name", ["rows.f32", "index.json", "lengths.npy"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 20)])
 def test_a_damaged_entry_is_rebuilt(reads, name, damage):
     before = fingerprint()

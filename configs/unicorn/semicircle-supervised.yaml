@@ -3,11 +3,11 @@ model:
   class_path: lit_metarl.methods.SupervisedUNICORN
   init_args:
     encoder:
-      class_path: lit_metarl.nn.NoisyEncoder
-      init_args: {latent_size: 4}
+      class_path: lit_metarl.nn.AttentionEncoder
+      init_args: {latent_size: 2, hidden_sizes: [64, 64], initialisation: fan_in}
     encoder_learning_rate: 5e-3
-    encoder_updates: 3000
-    pretraining_updates: 3000
+    encoder_updates: 4000
+    pretraining_updates: 4000
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
@@ -31,7 +31,7 @@ data:
     context_size: 40
     consecutive_contexts: true
 trainer:
-  max_steps: 7000
+  max_steps: 8000
 evaluation:
   protocols: [offline, non_prior]
   interval: 2000

@@ -3,8 +3,8 @@ model:
   class_path: lit_metarl.methods.UNICORN
   init_args:
     encoder:
-      class_path: lit_metarl.nn.NoisyEncoder
-      init_args: {latent_size: 4}
+      class_path: lit_metarl.nn.AttentionEncoder
+      init_args: {latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
     encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
     state_weight: 0
     decoder_sizes: [32, 32]

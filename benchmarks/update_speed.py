@@ -14,7 +14,7 @@ import torch
 from common import REFERENCE_RATES, product_rate
 from pytorch_lightning import Callback, Trainer
 
-from lit_metarl.cli.configs import read_config
+from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.settings import Configurable, rebuild
 from lit_metarl.workflows import collect
 

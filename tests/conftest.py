@@ -1,10 +1,13 @@
 import os
+from unittest.mock import patch
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 from lit_metarl.workflows import collect
+from tests.support import METHODS, fit
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +26,30 @@ def own_surroundings(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def dataset(tmp_path_factory):
-    """11 sparse tasks, which split into 8, 1 and 2. Tests must not change it."""
-    return collect("sparse-point-robot", tmp_path_factory.mktemp("data") / "sparse", task_count=11, episodes=3)
+def made_once(tmp_path_factory):
+    """Has a folder of that name made once for all workers. Tests must not change it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder(name, make):
+        with FileLock(root / f"{name}.lock"), patch.dict(os.environ, LIT_METARL_CACHE=str(root / "cache")):
+            if not (root / f"{name}.done").exists():
+                make(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dataset(made_once):
+    """11 sparse tasks, which split into 8, 1 and 2."""
+    return made_once("sparse", lambda out: collect("sparse-point-robot", out, task_count=11, episodes=3))
+
+
+@pytest.fixture(scope="session")
+def trained(made_once, dataset):
+    """The folder of a run of one of METHODS, or of what `make` gives, with the defaults of `fit`."""
+    return lambda name, make=None: made_once(
+        f"run of {name}", lambda out: fit(dataset, out, model=(make or METHODS[name])())
+    )

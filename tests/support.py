@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,16 @@ class SendSignal(Callback):
             if name == "SIGKILL":
                 os.killpg(0, signal.SIGKILL)
             os.kill(os.getpid(), getattr(signal, name))
+
+
+class StopSweep(Callback):
+    """Sends SIGTERM to the parent process before update $STOP_SWEEP_AT, and waits until it is passed on."""
+
+    def on_train_batch_start(self, trainer, *_):
+        if str(trainer.global_step) == os.environ.get("STOP_SWEEP_AT"):
+            os.kill(os.getppid(), signal.SIGTERM)
+            while not trainer.checkpoint_callback._trap.received:
+                time.sleep(0.01)
 
 
 class SaveEachRank(Callback):

@@ -23,6 +23,7 @@ from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
+from lit_metarl.methods.base import Method
 from lit_metarl.runtime.checkpoint import library_versions
 from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
@@ -57,6 +58,8 @@ class Evaluation(Periodic):
     """
 
     section = "evaluation"
+    #: Whether `validate` and `test` write their JSON file.
+    writes_report = True
 
     def __init__(
         self,
@@ -103,8 +106,8 @@ class Evaluation(Periodic):
                 chosen[split] = [task for task in tasks if task in self.tasks]
         return {split: tasks for split, tasks in chosen.items() if tasks}
 
-    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        method, data = parts(trainer)
+    def adapt(self, method: Method, data: TaskDataModule) -> None:
+        """Settle the `protocols` and `episodes` of this run."""
         self.protocols = [protocol for protocol in self._protocols if protocol in data.protocols]
         if self._protocols and not self.protocols:
             raise InputError(
@@ -112,6 +115,10 @@ class Evaluation(Periodic):
             )
         self.episodes = self._episodes or method.trial_episodes(data.spec)
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        method, data = parts(trainer)
+        self.adapt(method, data)
         splits = {"validate": ["val"], "test": ["test"]}.get(stage, self.splits)
         known = [task for tasks in data.split.values() for task in tasks]
         if isinstance(self.tasks, Sequence) and (unknown := sorted(set(self.tasks) - set(known))):
@@ -209,7 +216,9 @@ class Evaluation(Periodic):
             result.add_summary("online/generated", scores.unflatten(0, (len(table), self.repeats)))
 
     def trials(self, trainer: Trainer, indices: Tensor, repeats: int) -> Trials:
-        method, data = parts(trainer)
+        return self.trials_of(*parts(trainer), indices, repeats)
+
+    def trials_of(self, method: Method, data: TaskDataModule, indices: Tensor, repeats: int) -> Trials:
         family = self.family or data.family
         assert family is not None
         return Trials(
@@ -268,7 +277,7 @@ class Evaluation(Periodic):
         method.log_dict(
             {key: value for key, value in result.metrics.items() if not key.startswith("loss/")}, sync_dist=True
         )
-        if trainer.is_global_zero and find(trainer, RunFolder) is not None:
+        if self.writes_report and trainer.is_global_zero and find(trainer, RunFolder) is not None:
             loaded = trainer.ckpt_path is not None
             report = {
                 "metrics": result.metrics,

@@ -13,7 +13,9 @@ from lit_metarl.callbacks.run_folder import run_folder
 from lit_metarl.callbacks.run_logger import RunLogger
 from lit_metarl.learners.base import Metrics
 from lit_metarl.methods.base import Method
+from lit_metarl.methods.record import run_config
 from lit_metarl.runtime.distributed import average
+from lit_metarl.runtime.settings import flatten
 
 
 class Logs(Callback):
@@ -43,6 +45,8 @@ class Logs(Callback):
         self._training_seconds = 0.0
         if trainer.is_global_zero:
             data = parts(trainer)[1]
+            for logger in trainer.loggers:
+                logger.log_hyperparams(flatten(run_config(trainer)))
             self._logger = RunLogger(
                 run_folder(trainer),
                 first_step=0 if starts_afresh(trainer) else trainer.global_step + 1,

@@ -13,6 +13,7 @@ from torch import Tensor
 from lit_metarl.callbacks.base import Periodic, evaluating, find, parts
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.latents import encode_tasks
+from lit_metarl.callbacks.media import send_picture
 from lit_metarl.callbacks.run_folder import run_folder
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid
@@ -57,7 +58,8 @@ def _save(trainer: Trainer, prefix: str, pictures: Pictures) -> None:
 
     with evaluating(parts(trainer)[0]):
         for name, figure in pictures:
-            figures.save(figure, run_folder(trainer) / "plots" / f"{prefix}{name}.png")
+            figures.save(figure, path := run_folder(trainer) / "plots" / f"{prefix}{name}.png")
+            send_picture(trainer, path)
 
 
 def _training(trainer: Trainer) -> Pictures:

@@ -45,6 +45,8 @@ class Trials:
     purpose: tuple[str | int, ...] = ()
     #: The (any, P) tasks that the indices refer to, if not the data's.
     table: Tensor | None = None
+    #: Add the `mean` and `variance` that a belief inferred when each episode began.
+    keep_posterior: bool = False
 
     @property
     def _all_tasks(self) -> Tensor:
@@ -69,8 +71,8 @@ class Trials:
     def stream(self, name: str, device: torch.device | str = "cpu") -> Stream:
         """Gives a trial the same draws at every evaluation, whichever others share its batch."""
         rows = (self.indices[:, None] * self.repeats + torch.arange(self.repeats)).flatten()
-        share = (rows, len(self._all_tasks) * self.repeats)
-        return Stream(self.data.task_seed, *self.purpose, name, device=device, share=share)
+        total = len(self._all_tasks) * self.repeats
+        return Stream(self.data.task_seed, *self.purpose, name, device=device, share=(rows, total))
 
     def run(self, protocol: ProtocolName) -> TensorDict:
         """(N, E, T) transitions. Unless it is `online`, the context gains `context_rows` before each episode."""
@@ -104,6 +106,8 @@ class Trials:
             episode, belief = run_episode(
                 agent, belief, self.family, tasks, greedy=self.greedy, stream=stream, starts=starts
             )
+            if self.keep_posterior and "variance" in belief:
+                episode.update(belief.select("mean", "variance").unsqueeze(1).expand(episode.shape))
             episodes.append(episode)
         return TensorDict.stack(episodes, dim=1)
 

@@ -1,7 +1,6 @@
 """The Lightning logger behind a run's `metrics.csv` and `tensorboard/`."""
 
 import csv
-import io
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 from pytorch_lightning.loggers import Logger
 from torch.utils.tensorboard import SummaryWriter
 
-from lit_metarl.report.metrics import read_rows
-from lit_metarl.runtime.files import write_text
+from lit_metarl.callbacks.media import pixels
+from lit_metarl.report.metrics import read_rows, write_rows
 from lit_metarl.runtime.runs import METRICS
 
 
@@ -44,6 +43,10 @@ class RunLogger(Logger):
         for name, value in metrics.items():
             self._board.add_scalar(name, value, step)
 
+    def log_image(self, key: str, images: list[str], step: int) -> None:
+        for image in images:
+            self._board.add_image(key, pixels(image), step, dataformats="HWC")
+
     def write_row(self) -> None:
         row, self._pending = self._pending, {}
         if row.keys() - set(self._columns):
@@ -57,11 +60,7 @@ class RunLogger(Logger):
 
     def _rewrite(self, rows: list[dict[str, Any]]) -> None:
         self._columns = list(dict.fromkeys([*self._columns, *(name for row in rows for name in row)]))
-        text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        write_text(self._path, text.getvalue())
+        write_rows(self._path, self._columns, rows)
 
     def save(self) -> None:
         self.write_row()

@@ -9,6 +9,7 @@ from lit_metarl.callbacks.logs import Logs
 from lit_metarl.callbacks.plots import Plots
 from lit_metarl.callbacks.progress import Progress
 from lit_metarl.callbacks.run_folder import RunFolder
+from lit_metarl.callbacks.videos import Videos
 
 
 def standard_callbacks(
@@ -17,6 +18,7 @@ def standard_callbacks(
     checkpoints: Checkpoints | None = None,
     latents: Latents | None = None,
     plots: Plots | None = None,
+    videos: Videos | None = None,
     progress_bar: bool = True,
 ) -> list[Callback]:
     """What the command line gives its `Trainer`: a run folder with logs, and the callbacks named here."""
@@ -26,6 +28,7 @@ def standard_callbacks(
         evaluation or Evaluation(),
         latents or Latents(),
         plots or Plots(),
+        videos or Videos(),
         *([Progress()] if progress_bar else []),
         checkpoints or Checkpoints(),
     ]

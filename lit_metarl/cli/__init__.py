@@ -1,8 +1,9 @@
 """The `lit-metarl` command. Torch loads only once the cheap checks have passed."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lit_metarl import __version__
 from lit_metarl.runtime.errors import InputError, TrainingDiverged, suggest
@@ -14,19 +15,46 @@ COMMANDS = {
     "inspect": "Sum up a dataset and list its problems.",
     "fit": "Train a method, or resume a run.",
     "validate": "Score a checkpoint on its validation tasks.",
-    "test": "Score a checkpoint on its test tasks.",
+    "test": "Score a checkpoint on its test tasks. Given a run's folder, score all its checkpoints.",
+    "sweep": "Train and test every combination of configs, overrides and seeds.",
+    "report": "Compare runs, in a page with figures and tables.",
+    "play": "Film a checkpoint adapting to a task.",
+    "export": "Write a checkpoint's agent as ONNX graphs.",
+    "list": "Show the methods, families and configs.",
+    "completion": "Print a script for shell completion.",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A mistake in its input exits with status 2, and a failed run with 1."""
+    if "_ARGCOMPLETE" in os.environ:
+        from lit_metarl.cli.completion import complete
+
+        complete(os.environ["COMP_LINE"])
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (InputError, TrainingDiverged, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def plain_commands() -> dict[str, tuple[Callable[[argparse.ArgumentParser], None], Callable[..., None]]]:
+    """Those that read no config themselves: what adds their arguments to a parser, and what runs them."""
+    from lit_metarl.cli import completion, listing, results
+
+    return {
+        "sweep": (results.sweep_arguments, results.sweep),
+        "report": (results.report_arguments, results.report),
+        "play": (results.play_arguments, results.play),
+        "export": (results.export_arguments, results.export),
+        "list": (listing.add_arguments, listing.run),
+        "completion": (completion.add_arguments, completion.run),
+    }
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -47,7 +75,7 @@ def _dispatch(arguments: list[str]) -> None:
         from lit_metarl.cli import datasets
 
         getattr(datasets, command)(rest)
-    else:
+    elif command in ("fit", "validate", "test"):
         from lit_metarl.cli.request import read_request
 
         request = read_request(command, rest)
@@ -55,3 +83,12 @@ def _dispatch(arguments: list[str]) -> None:
         from lit_metarl.cli.training import run
 
         run(request)
+    else:
+        add_arguments, act = plain_commands()[command]
+        own = argparse.ArgumentParser(f"lit-metarl {command}", description=COMMANDS[command], allow_abbrev=False)
+        add_arguments(own)
+        if command == "sweep":
+            known, flags = own.parse_known_args(rest)
+            act(**vars(known), flags=flags)
+        else:
+            act(**vars(own.parse_args(rest)))

@@ -11,7 +11,7 @@ from jsonargparse import ArgumentParser
 
 from lit_metarl import workflows
 from lit_metarl.cli import COMMANDS
-from lit_metarl.cli.configs import as_arguments, take_configs
+from lit_metarl.cli.arguments import as_arguments, take_configs
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.data.writer import check_destination
 from lit_metarl.runtime.console import console, quieten_lightning
@@ -23,7 +23,7 @@ _SCRIPT_FLAG = re.compile("(^| )--(qualities|noise|policy[= ]scripted)")
 _TASK_LIST = "Whose tasks: such as focal, csro, gentle or ldm."
 
 
-def collect(arguments: list[str]) -> None:
+def _collect_parser() -> ArgumentParser:
     parser = _parser(
         "collect",
         family=(str | dict[str, Any], _FAMILY),
@@ -47,13 +47,17 @@ def collect(arguments: list[str]) -> None:
     for name, summary in (("from_buffer", "Write a PEARL checkpoint's replay."), ("overwrite", "Replace a dataset.")):
         parser.add_argument(f"--{name}", type=bool, nargs="?", const=True, default=SUPPRESS, help=summary)
     parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
+    return parser
+
+
+def collect(arguments: list[str]) -> None:
     configs, flags = take_configs(arguments)
     # jsonargparse fails to replace one plain `class_path` mapping by another, so it sees only the last.
     for earlier, config in enumerate(configs):
         if any("family" in later for later in configs[earlier + 1 :]) or any(map(_FAMILY_FLAG.match, flags)):
             config.pop("family", None)
     _give_way_to_script(configs, flags)
-    settings = _parse(parser, as_arguments(configs, flags))
+    settings = _parse(_collect_parser(), as_arguments(configs, flags))
     checkpoints = settings.pop("ckpt_path", None)
     if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "from_buffer", "seed", "overwrite"})):
         raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")
@@ -78,7 +82,7 @@ def _give_way_to_script(configs: list[dict[str, Any]], flags: list[str]) -> None
                 config.pop(key, None)
 
 
-def inspect(arguments: list[str]) -> None:
+def _inspect_parser() -> ArgumentParser:
     parser = _parser(
         "inspect",
         family=(str | dict[str, Any], f"Check the logs against it. {_FAMILY}"),
@@ -89,10 +93,20 @@ def inspect(arguments: list[str]) -> None:
         observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
     )
     parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
-    inspection = workflows.inspect(**_parse(parser, arguments))
+    return parser
+
+
+def inspect(arguments: list[str]) -> None:
+    settings = _parse(_inspect_parser(), arguments)
+    inspection = workflows.inspect(**settings)
     console().print(inspection)
     if inspection.problems:
         sys.exit(1)
+
+
+def keys(command: str) -> list[str]:
+    parser = _collect_parser() if command == "collect" else _inspect_parser()
+    return [flag[2:] for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
 
 
 def _parser(command: str, **options: tuple[Any, str]) -> ArgumentParser:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lit_metarl.cli.configs import take_configs
+from lit_metarl.cli.arguments import take_configs
 from lit_metarl.data.formats import open_logs
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.errors import InputError
@@ -21,6 +21,8 @@ class Request:
     named: Path | None = None
     #: The last checkpoint of the run that `fit` finds in its folder, unless that is the named one.
     found: runs.ResumePoint | None = None
+    #: Whether all checkpoints of the named one's run are to be scored.
+    whole_run: bool = False
 
 
 def read_request(command: str, arguments: list[str]) -> Request:
@@ -39,6 +41,8 @@ def read_request(command: str, arguments: list[str]) -> Request:
     given |= {key: value for key, value in vars(known).items() if value is not None}
     folder = given.get("trainer.default_root_dir")
 
+    if run := command != "fit" and _whole_run(given.get("ckpt_path")):
+        given["ckpt_path"] = runs.stored_checkpoints(run)[-1]
     named = _checkpoint(given.get("ckpt_path"), folder)
     if named is None and command != "fit":
         raise InputError(f"{command} needs trained weights. Give --ckpt_path RUN/{runs.BEST}.")
@@ -50,7 +54,16 @@ def read_request(command: str, arguments: list[str]) -> Request:
         open_logs(Path(str(given["data.data_dir"])).expanduser())
 
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
-    return Request(command, configs, flags, named, None if runs.run_of(found) == runs.run_of(named) else found)
+    found = None if runs.run_of(found) == runs.run_of(named) else found
+    return Request(command, configs, flags, named, found, whole_run=bool(run))
+
+
+def _whole_run(name: object) -> Path | None:
+    """The run, if its folder or its checkpoints folder is named."""
+    path = Path(str(name)).expanduser().absolute()
+    if name in (None, "", "null", "last", "best") or not path.is_dir():
+        return None
+    return path if (path / runs.CHECKPOINTS).is_dir() or path.name != runs.CHECKPOINTS else path.parent
 
 
 def _checkpoint(name: object, folder: object) -> Path | None:

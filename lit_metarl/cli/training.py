@@ -6,19 +6,24 @@ from typing import Any
 from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from rich.table import Table
 
-from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, standard_callbacks
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, Videos, standard_callbacks
 from lit_metarl.callbacks.run_folder import require_branch, run_folder
 from lit_metarl.cli import COMMANDS
-from lit_metarl.cli.configs import as_arguments, load_yaml
+from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
 from lit_metarl.methods.base import Method
+from lit_metarl.report.metrics import CLOCKS
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.console import quieten_lightning
+from lit_metarl.runtime.configs import load_yaml
+from lit_metarl.runtime.console import console, quieten_lightning
 from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.runs import CURVES
+from lit_metarl.workflows.scoring import score_checkpoints
 
-_CALLBACKS = (Evaluation, Checkpoints, Latents, Plots)
+_CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos)
 _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
 
 
@@ -116,6 +121,8 @@ class _CLI(LightningCLI):
         self._score("test", model, datamodule)
 
     def _score(self, command: str, model: Method, datamodule: LightningDataModule) -> None:
+        if self.request.whole_run:
+            return self._score_all(command, model, datamodule)
         score = getattr(self.trainer, command)
         (metrics,) = score(model, datamodule=datamodule, ckpt_path=self.request.named, verbose=False)
         if self.trainer.is_global_zero:
@@ -123,3 +130,15 @@ class _CLI(LightningCLI):
                 if "/episode_" not in name:
                     print(f"{name:<32}{value:>12.4f}")
             print(f"All results are in {run_folder(self.trainer) / command}.json")
+
+    def _score_all(self, command: Any, model: Method, datamodule: LightningDataModule) -> None:
+        assert self.request.named is not None
+        run = self.request.named.parents[1]
+        rows = score_checkpoints(self.trainer, model, datamodule, run, command)
+        if self.trainer.is_global_zero:
+            names = [name for name in rows[0] if name.endswith("/return")] or list(rows[0])[len(CLOCKS) :]
+            table = Table("step", *names, box=None)
+            for row in rows:
+                table.add_row(str(row["step"]), *(f"{row[name]:.4f}" for name in names))
+            console().print(table)
+            print(f"All results are in {run / CURVES[command]}")

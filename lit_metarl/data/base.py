@@ -33,6 +33,8 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     task_seed: int
     #: Must stay the same for a run to resume.
     fingerprint: str
+    #: The lowest and the highest logged action, if they are not -1 and 1.
+    action_bounds: list[float | list[float]] | None = None
     #: Environment steps taken for training.
     env_steps = 0
     #: How many of those diverged, if the simulator can tell.

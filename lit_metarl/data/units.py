@@ -24,10 +24,14 @@ class ActionBounds:
             raise InputError(
                 f"action_bounds is {bounds}. Give [low, high], each a number or a list of {size}, with low below high."
             ) from None
+        self.low, self.high = low.astype(np.float32), high.astype(np.float32)
         self._middle, self._reach = ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
     def rescale(self, actions: np.ndarray) -> np.ndarray:
         return (actions - self._middle) / self._reach
+
+    def restore(self, actions: np.ndarray) -> np.ndarray:
+        return (self._middle + self._reach * actions).clip(self.low, self.high)
 
     def hold(self, actions: np.ndarray) -> bool:
         return bool(abs(self.rescale(actions)).max() <= 1 + 1e-5)

@@ -59,6 +59,8 @@ class TaskFamily(Configurable, ABC):
     own_action_bounds: list[list[float]] | None = None
     #: How many tasks an online method gets by default.
     task_count = 200
+    #: How long a step lasts. Videos play at that pace.
+    step_seconds = 0.125
     #: All that `step` depends on, as (N, ...) tensors that are replaced and never written to.
     state: dict[str, Tensor]
 
@@ -70,6 +72,10 @@ class TaskFamily(Configurable, ABC):
     @property
     def scored_key(self) -> str:
         return "sparse_reward" if self.sparse else "reward"
+
+    @property
+    def has_controller(self) -> bool:
+        return type(self).oracle_action is not TaskFamily.oracle_action
 
     def twin(self) -> Self:
         """Another batch with the same settings, which shares no simulator with this one."""
@@ -183,3 +189,10 @@ class TaskFamily(Configurable, ABC):
         for rewards, mask, colour in zip(episodes["reward"], episodes["mask"], colours, strict=True):
             axes.plot(rewards[mask], color=colour)
         axes.set(xlabel="step", ylabel="reward")
+
+    def render(self) -> np.ndarray | None:
+        """(height, width, 3) bytes: the first environment as it is now. Without that, videos use `draw`."""
+        return None
+
+    def close(self) -> None:
+        """Free what rendering has taken."""

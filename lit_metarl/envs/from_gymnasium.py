@@ -22,6 +22,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs import spaces, standard
+from lit_metarl.envs.camera import Camera
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.simulator import host, keep_no_log_file
 from lit_metarl.envs.task_lists import fixed, uniform
@@ -123,6 +124,8 @@ class GymnasiumFamily(TaskFamily):
                 if isinstance(key, str) and key not in _SUCCESS and all(_is_number(info.get(key)) for info in infos)
             )
             self._may_diverge = _mujoco_data(first) is not None
+            self.step_seconds = 1 / (first.metadata.get("render_fps") or 1 / self.step_seconds)
+        self._camera: Camera | None = None
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
@@ -310,6 +313,24 @@ class GymnasiumFamily(TaskFamily):
         if success and not self.has_success and self.settings["has_success"] is None:
             warnings.warn(f"{self.name} has now reported a success. To log those, set has_success.", stacklevel=1)
         return reward.item(), terminated, truncated, success, False, *(info.get(key, 0) for key in self.info_names)
+
+    # Pictures
+
+    def render(self) -> np.ndarray | None:
+        env: Any = self._instances[0]
+        if (data := _mujoco_data(env)) is not None:
+            self._camera = self._camera or Camera(data.model)
+            return self._camera.shoot(data.qpos)
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            return None
+        with self._calling():
+            env.unwrapped.render_mode = "rgb_array"
+            return np.asarray(env.unwrapped.render())
+
+    def close(self) -> None:
+        for part in filter(None, [self._camera, *self._instances]):
+            part.close()
+        self._camera, self._instances = None, [None] * len(self._instances)
 
     # Saving
 

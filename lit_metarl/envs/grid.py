@@ -130,6 +130,11 @@ class Grid(TaskFamily):
         missed = (tasks.sum(dim=1) - 1).clamp(max=self.horizon)
         return missed * ELSEWHERE + (self.horizon - missed) * ON_GOAL
 
+    def oracle_action(self, tasks: Tensor, observation: Tensor) -> Tensor:
+        """The move that ends nearest to the goal."""
+        distances = (self.state["position"][:, None] + self._moves - tasks[:, None]).abs().sum(dim=-1)
+        return torch.nn.functional.one_hot(distances.argmin(dim=1), len(MOVES)).to(tasks)
+
     def draw(self, axes: Axes, tasks: Tensor, episodes: TensorDict, colours: np.ndarray) -> None:
         # Paths share the lines between cells, so each is shifted a little.
         shifts = np.linspace(-0.3, 0.3, len(tasks) + 2)[1:-1]

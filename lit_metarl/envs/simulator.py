@@ -16,6 +16,7 @@ from mujoco.batch import Batch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.envs.camera import Camera
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
 
@@ -74,6 +75,7 @@ class Simulator(TaskFamily):
         self.model = compile_model(self.file, self.timestep)
         self.step_seconds = self.model.opt.timestep * self.frame_skip
         self._tasks = np.zeros((0, self.task_size))
+        self._camera: Camera | None = None
 
     # What a robot writes
 
@@ -203,6 +205,15 @@ class Simulator(TaskFamily):
         moved = episodes["velocity"].where(episodes["mask"][..., None], 0).sum(dim=1) * self.step_seconds
         distance = (moved * self._headings(tasks)).sum(dim=-1)
         return {"distance": distance, "speed": distance / (episodes["mask"].sum(dim=1) * self.step_seconds)}
+
+    def render(self) -> np.ndarray:
+        self._camera = self._camera or Camera(self.model)
+        return self._camera.shoot(self._qpos[0])
+
+    def close(self) -> None:
+        if self._camera is not None:
+            self._camera.close()
+            self._camera = None
 
     def _headings(self, tasks: Tensor) -> Tensor:
         """(N, 2): the direction along which speed and distance are measured."""

@@ -16,6 +16,9 @@ from lit_metarl.runtime.random import Stream
 class GymnasiumEnv(gymnasium.Env):
     """One environment of a family. It pays the reward that the family is scored by.
 
+    A step's `info` has any `success` and `diverged`, in a sparse family the `dense_reward`, and on a grid the
+    `likelihood` of its reward under each goal.
+
     Args:
         family: A family or its name.
         task: Its parameters. By default the first of the family's first list.
@@ -38,7 +41,11 @@ class GymnasiumEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         family = self._family
         vector = torch.eye(family.action_size)[int(action)] if family.discrete else torch.tensor(action).float()
-        step = family.step(vector[None])[0]
-        info = {key: bool(step[key]) for key in ("success", "diverged") if key in step}
+        (step,) = steps = family.step(vector[None])
+        info: dict[str, Any] = {key: bool(step[key]) for key in ("success", "diverged") if key in step}
+        if family.sparse:
+            info["dense_reward"] = float(step["reward"])
+        if "cell" in step:
+            info["likelihood"] = family.likelihood(steps)[0].numpy()
         ends = bool(step["terminated"]), bool(step["truncated"])
         return step["next_observation"].numpy().copy(), float(step[family.scored_key]), *ends, info

@@ -39,6 +39,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
     logged_trials: LoggedTrials | None = None
     #: So many updates at the start train no policy.
     pretraining_updates = 0
+    #: Whether, in a sparse family, it infers from the sparse reward.
+    sparse_context = True
     dtype: torch.dtype
 
     def __init__(self) -> None:
@@ -250,11 +252,14 @@ class Method(Configurable, LightningModule, Agent, ABC):
         cls, checkpoint_path: str | Path, map_location: torch.device | str = "cpu"
     ) -> Self:
         """Rebuild a trained method from its checkpoint alone, with no dataset or simulator."""
-        checkpoint = read_checkpoint(Path(checkpoint_path))
+        return cls.from_checkpoint(read_checkpoint(Path(checkpoint_path))).to(map_location)
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: dict[str, Any]) -> Self:
         method = rebuild(checkpoint[RECORD]["config"]["model"], cls)
         method.ensure_built(record.stored_spec(checkpoint[RECORD]))
         method._adopt(checkpoint)
         weights = checkpoint["state_dict"]
         method.to(next(tensor.dtype for tensor in weights.values() if tensor.is_floating_point()))
         method.load_state_dict(weights)
-        return method.to(map_location)
+        return method

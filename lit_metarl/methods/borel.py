@@ -110,6 +110,9 @@ class BOReL(Method):
         self.descend(tuple(self.vae.trainables()), losses["vae"])
         return {f"loss/{name}": loss for name, loss in losses.items()}
 
+    def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
+        return self.vae.explain(self.scale.rows(trial), None, stream)
+
     # Acting
 
     def prior(self, count: int) -> Belief:

@@ -38,6 +38,8 @@ def record_run(trainer: Any) -> dict[str, Any]:
         "spec": describe(asdict(trainer.lightning_module.spec)),
         "split": data.split,
         "tasks": data.tasks,
+        "family": describe(data.family),
+        "action_bounds": describe((data.family and data.family.own_action_bounds) or data.action_bounds),
         "fingerprint": data.fingerprint,
         "versions": library_versions(),
     }

@@ -88,7 +88,7 @@ class RecurrentEncoder(ContextEncoder):
 
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
         # Episodes that ended early leave gaps, which are moved to the end.
-        order = mask.byte().argsort(dim=1, descending=True, stable=True)
+        order = (torch.arange(mask.shape[1], device=mask.device) + mask.shape[1] * ~mask).argsort(dim=1)
         outputs, _ = self.memory(self.embedding(context.take_along_dim(order[..., None], dim=1)).relu())
         last = outputs.take_along_dim(mask.sum(dim=1)[:, None, None] - 1, dim=1)[:, 0]
         return torch.cat(_as_gaussian(self.head(last)), dim=-1)

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.report.metrics import curve
+from lit_metarl.report.style import SPLIT_COLOURS
 from lit_metarl.runtime.files import replacing
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-SPLIT_COLOURS = {"train": "#0072B2", "val": "#009E73", "test": "#D55E00"}
 _SPLIT_MARKERS = {"train": "o", "val": "s", "test": "*"}
 
 

@@ -12,7 +12,8 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
-from lit_metarl.report.figures import SPLIT_COLOURS, panels, task_colours
+from lit_metarl.report.figures import panels, task_colours
+from lit_metarl.report.style import SPLIT_COLOURS
 
 _CURVES = {
     "mean": "latent mean",

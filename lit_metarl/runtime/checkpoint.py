@@ -10,22 +10,26 @@ import torch
 
 from lit_metarl.runtime.errors import InputError
 
-# Format 2 has more fields in the spec, and an on-policy DataModule's state. Format 1 reads as it is.
-FORMAT_VERSION = 2
+# Format 2 adds fields to the spec, and an on-policy DataModule's state. Format 3 adds `family` and `action_bounds`.
+FORMAT_VERSION = 3
 RECORD = "lit_metarl"
 #: The key of a replay buffer within a DataModule's state.
 BUFFER = "buffer"
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Load a checkpoint onto the CPU, without running code from it."""
+def read_checkpoint(path: Path, *, weights: bool = True) -> dict[str, Any]:
+    """Load a checkpoint onto the CPU, without running code from it.
+
+    Args:
+        weights: Whether its large tensors will be used. If not, they are neither checked nor read.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint. Give a file from a run's checkpoints folder.")
     try:
         # torch.load skips the checksums, so a flipped bit would become a silently wrong weight.
         with zipfile.ZipFile(path) as archive:
-            intact = archive.testzip() is None
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True) if intact else None
+            intact = not weights or archive.testzip() is None
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=not weights) if intact else None
     except PermissionError:
         raise
     except Exception:  # Damage surfaces as almost any error type.
@@ -43,6 +47,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path}: checkpoint format {version} is newer than this release reads ({FORMAT_VERSION}). "
             "Upgrade lit_metarl."
         )
+    if version < 3:  # A family that only the dataset's manifest named stays unknown.
+        checkpoint[RECORD]["family"] = checkpoint[RECORD]["config"]["data"]["init_args"].get("family")
     return checkpoint
 
 

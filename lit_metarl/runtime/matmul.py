@@ -23,7 +23,7 @@ _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu
 
 def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     """(rows, features) through the layers (weight, bias, weight, bias, ...), with ReLU between them."""
-    if _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32:
+    if _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.compiler.is_compiling():
         work = len(inputs) * sum(weight.numel() for weight in parameters[::2])
         if work >= _LEAST_WORK:
             _keep_freed_memory()

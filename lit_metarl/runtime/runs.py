@@ -3,12 +3,16 @@
 from itertools import count
 from pathlib import Path
 
+from lit_metarl.runtime.errors import InputError
+
 RUNS = Path("runs")
 CONFIG = "config.yaml"
 METRICS = "metrics.csv"
 CHECKPOINTS = "checkpoints"
 LAST = Path(CHECKPOINTS, "last.ckpt")
 BEST = Path(CHECKPOINTS, "best.ckpt")
+#: What scoring all checkpoints writes, by command.
+CURVES = {"validate": "validate_curve.csv", "test": "test_curve.csv"}
 #: How the files that a run wrote begin.
 HEADERS = {CONFIG: "# A lit_metarl run, made with ", METRICS: "step,env_steps,seconds"}
 
@@ -27,6 +31,20 @@ def resume_point(folder: str | Path) -> ResumePoint | None:
     """
     last = Path(folder).expanduser() / LAST
     return ResumePoint(last) if last.exists() else None
+
+
+def chosen_checkpoint(path: str | Path) -> Path:
+    """That file, or of a run's folder `best.ckpt`, or `last.ckpt` if evaluation was off."""
+    path = Path(path).expanduser()
+    return next((path / name for name in (BEST, LAST) if (path / name).is_file()), path)
+
+
+def stored_checkpoints(folder: Path) -> list[Path]:
+    """All that a run has written, with `last.ckpt` at the end."""
+    found = [*sorted((folder / CHECKPOINTS).glob("step-*.ckpt")), folder / BEST, folder / LAST]
+    if not (found := [path for path in found if path.is_file()]):
+        raise InputError(f"{folder}: holds no checkpoint. Give a run's folder, or a file from its checkpoints folder.")
+    return found
 
 
 def foreign_files(folder: Path) -> list[Path]:

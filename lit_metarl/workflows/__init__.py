@@ -7,6 +7,19 @@ from lit_metarl.runtime.lazy import lazy_exports
 if TYPE_CHECKING:
     from lit_metarl.workflows.collection import collect, collect_from
     from lit_metarl.workflows.inspection import inspect
+    from lit_metarl.workflows.playing import play
+    from lit_metarl.workflows.reporting import report
+    from lit_metarl.workflows.scoring import score_checkpoints
+    from lit_metarl.workflows.sweeping import sweep
 
-__all__ = ["collect", "collect_from", "inspect"]
-__getattr__ = lazy_exports(__name__, collect="collection", collect_from="collection", inspect="inspection")
+__all__ = ["collect", "collect_from", "inspect", "play", "report", "score_checkpoints", "sweep"]
+__getattr__ = lazy_exports(
+    __name__,
+    collect="collection",
+    collect_from="collection",
+    inspect="inspection",
+    play="playing",
+    report="reporting",
+    score_checkpoints="scoring",
+    sweep="sweeping",
+)

@@ -76,7 +76,7 @@ def collect(
     family = _continuous(make_family(family))
     require_range(1, MAX_TASKS, task_count=task_count)
     require_range(1, episodes=episodes)
-    scripted = type(family).oracle_action is not TaskFamily.oracle_action
+    scripted = family.has_controller
     policy = policy or ("scripted" if scripted else "conditioned")
     require_choice(f"policy for {family.name}", policy, [*["scripted"] * scripted, "per-task", "conditioned"])
     training = {"updates": updates, "stages": stages, "learner": learner, "replay": replay}

@@ -1,4 +1,4 @@
-"""The scripted behaviour policy."""
+"""Scripted policies: the behaviour of `collect`, and a task-blind reference."""
 
 import torch
 from tensordict import TensorDict
@@ -6,7 +6,11 @@ from torch import Tensor
 
 from lit_metarl.agent import Belief, Memoryless
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.rollout import episode_return, run_episode
 from lit_metarl.runtime.random import Stream
+
+_MOST_GUESSES = 50
+_LEAST_STARTS = 200
 
 
 class NoisyOracle(Memoryless):
@@ -27,3 +31,20 @@ class NoisyOracle(Memoryless):
             at_random = stream.uniform(action[:, :1]) < self._random_share
             action = torch.where(at_random, 2 * stream.uniform(action) - 1, noisy)
         return TensorDict({"action": action}, batch_size=[len(action)])
+
+
+def best_blind_return(family: TaskFamily, tasks: Tensor) -> float | None:
+    """The mean return in the (K, P) tasks of the best controller that always takes the task for the same one.
+
+    It tries their mean, and up to 50 of them. None if the family has no controller.
+    """
+    if not family.has_controller:
+        return None
+    guesses = torch.cat([tasks.mean(dim=0, keepdim=True), tasks[:: -(-len(tasks) // _MOST_GUESSES)]])
+    tasks = tasks.repeat(-(-_LEAST_STARTS // len(tasks)), 1)
+    rows = torch.arange(len(tasks)).repeat(len(guesses))
+    agent = NoisyOracle(family, guesses.repeat_interleave(len(tasks), dim=0), noise=0, random_share=0)
+    # Every guess meets the same starts.
+    draws = {"stream": Stream(0), "starts": Stream(0, "blind", share=(rows, len(tasks)))}
+    episodes, _ = run_episode(agent, agent.prior(len(rows)), family, tasks[rows], greedy=True, **draws)
+    return float(episode_return(episodes).view(len(guesses), -1).mean(dim=1).max())

@@ -11,9 +11,10 @@ import yaml
 from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
-from lit_metarl.cli.configs import as_arguments, read_config, shipped_names
+from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
+from lit_metarl.runtime.configs import read_config, shipped_names
 from lit_metarl.runtime.settings import describe, flatten, rebuild
 from tests.support import load, metric_rows, write_logs
 

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from lit_metarl.cli import COMMANDS, main
-from lit_metarl.cli.configs import shipped_names
 from lit_metarl.data.episodes import read_episode
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.envs.standard import NAMED
 from lit_metarl.methods.base import Method
+from lit_metarl.runtime.configs import shipped_names
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent

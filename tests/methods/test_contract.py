@@ -32,41 +32,43 @@ from tests.support import (
 from tests.two_ranks import HOPPING, parts
 
 every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
+every_named_method = pytest.mark.parametrize(("name", "make"), METHODS.items(), ids=METHODS)
 
 
 def with_own_parts():
     return small_focal(encoder=MaxEncoder(), encoder_loss=SpreadLoss())
 
 
-@pytest.mark.parametrize("make", [*METHODS.values(), with_own_parts], ids=[*METHODS, "own parts"])
-def test_resume_is_exact_wherever_the_run_died(dataset, make):
-    fit(dataset, "whole", model=make())
+@pytest.mark.parametrize(
+    ("name", "make"), [*METHODS.items(), ("own parts", with_own_parts)], ids=[*METHODS, "own parts"]
+)
+def test_resume_is_exact_wherever_the_run_died(dataset, trained, name, make):
     for step in (0, 3, 4, 7, 11):
         with pytest.raises(ZeroDivisionError):
             fit(dataset, "broken", model=make(), extra=[Crash(step)], ckpt_path=resume_point("broken"))
     fit(dataset, "broken", model=make(), ckpt_path=resume_point("broken"))
-    assert_same_run("whole", "broken")
+    assert_same_run(trained(name, make), "broken")
 
 
-@every_method
-def test_raising_max_steps_extends_the_run(dataset, make):
-    fit(dataset, "whole", model=make())
+@every_named_method
+def test_raising_max_steps_extends_the_run(dataset, trained, name, make):
     fit(dataset, "extended", model=make(), steps=8)
     fit(dataset, "extended", model=make(), ckpt_path=resume_point("extended"))
-    assert_same_run("whole", "extended")
+    assert_same_run(trained(name), "extended")
 
 
-@every_method
-def test_the_seed_matters_but_evaluation_does_not(dataset, make):
-    def weights(run, **settings):
-        return torch.nn.utils.parameters_to_vector(fit(dataset, run, model=make(), **settings).model.parameters())
+@every_named_method
+def test_the_seed_matters_but_evaluation_does_not(dataset, trained, name, make):
+    def weights(run):
+        return torch.cat([part.flatten() for part in load(run)["state_dict"].values()])
 
-    plain = weights("a", evaluation=Evaluation(interval=None))
-    assert torch.equal(
-        plain, weights("b", evaluation=Evaluation(interval=3, greedy=False), latents=Latents(interval=2))
-    )
-    assert not torch.equal(plain, weights("c", seed=1))
-    assert load("a")["lit_metarl"]["split"] == load("c")["lit_metarl"]["split"]
+    fit(dataset, "never", model=make(), evaluation=Evaluation(interval=None))
+    fit(dataset, "sampled", model=make(), evaluation=Evaluation(interval=5, greedy=False), latents=Latents(interval=5))
+    fit(dataset, "other", model=make(), evaluation=Evaluation(interval=None), seed=1)
+    assert torch.equal(weights("never"), weights("sampled"))
+    assert torch.equal(weights("never"), weights(trained(name)))
+    assert not torch.equal(weights("never"), weights("other"))
+    assert load("never")["lit_metarl"]["split"] == load("other")["lit_metarl"]["split"]
 
 
 @every_method
@@ -87,7 +89,7 @@ def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
 @every_method
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
 def test_it_acts_the_same_after_reloading(dataset, make, precision):
-    trainer = fit(dataset, model=make(), precision=precision)
+    trainer = fit(dataset, model=make(), precision=precision, evaluation=Evaluation(interval=None))
     family, tasks = trainer.datamodule.family, trainer.datamodule.tasks.to(trainer.model.dtype)
     actions = []
     for agent in (trainer.model, type(trainer.model).load_from_checkpoint("run/checkpoints/last.ckpt")):

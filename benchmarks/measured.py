@@ -1,0 +1,42 @@
+"""Sums up results/*.csv in configs/measured.csv, which `lit-metarl list` shows.
+
+python benchmarks/measured.py
+"""
+
+import csv
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+HERE = Path(__file__).parent
+#: Per file: the metric, and the columns of its score and of the oracle's.
+SOURCES = {
+    "learning.csv": ("offline/test/return", "offline", "oracle"),
+    "offline.csv": ("offline/test/return", "offline/test/return", None),
+    "offline_mujoco.csv": ("offline/test/return", "return", None),
+    "off_policy.csv": ("online/test/return", "return", "oracle_return"),
+    "on_policy.csv": ("online/test/return", "return", "oracle_return"),
+}
+WHOLE_TRIAL = ("online/test/trial_return", "trial_return", None)
+
+
+def summary():
+    found = defaultdict(list)
+    for name, source in SOURCES.items():
+        with (HERE / "results" / name).open() as file:
+            for row in csv.DictReader(file):
+                config = row.get("config") or f"focal/{row['case']}"
+                if (HERE.parent / "configs" / f"{config}.yaml").exists():
+                    metric, score, oracle = WHOLE_TRIAL if "/grid-" in config else source
+                    metric = "its last stage's return" if config.startswith("collect/") else metric
+                    found[config].append((metric, float(row[score]), row.get(oracle), int(row["seconds"])))
+    lines = ["config,metric,score,oracle,seeds,seconds"]
+    for config, rows in sorted(found.items()):
+        metrics, scores, oracles, seconds = zip(*rows, strict=True)
+        oracle = f"{float(oracles[0]):.1f}" if oracles[0] else ""
+        lines.append(f"{config},{metrics[0]},{statistics.mean(scores):.1f},{oracle},{len(rows)},{max(seconds)}")
+    return "\n".join([*lines, ""])
+
+
+if __name__ == "__main__":
+    (HERE.parent / "configs/measured.csv").write_text(summary())

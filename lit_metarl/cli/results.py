@@ -1,0 +1,77 @@
+"""`sweep`, `report`, `play` and `export`. Their arguments are spelt out so that --help needs no torch."""
+
+import argparse
+import sys
+from typing import Any
+
+import lit_metarl
+from lit_metarl import workflows
+from lit_metarl.runtime.console import quieten_lightning
+from lit_metarl.runtime.errors import InputError
+
+_CHECKPOINT = "A checkpoint, or a run's folder for its best one."
+
+
+def sweep_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Any other flag goes to every run, such as --trainer.max_steps 100, or a --config to stack."
+    parser.add_argument("configs", nargs="+", metavar="CONFIG", help="Paths or shipped names, before any other flag.")
+    parser.add_argument("--out", required=True, help="The folder for all runs.")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="By default 0 1 2.")
+    parser.add_argument(
+        "--vary", nargs="+", action="append", default=[], metavar=("KEY", "VALUE"), help="A key and its values to try."
+    )
+    parser.add_argument("--stage", choices=["test", "validate"], default="test", help="What ends each run.")
+    parser.add_argument("--jobs", type=int, help="Runs at a time. By default one per GPU, or as the cores allow.")
+    parser.add_argument("--threads", type=int, default=1, help="CPU threads of each run. By default 1.")
+
+
+def sweep(vary: list[list[str]], **settings: Any) -> None:
+    values = {key: own for key, *own in vary}
+    if len(values) < len(vary):
+        raise InputError("--vary names a key twice. Give all its values at once.")
+    result = workflows.sweep(vary=values, **settings)
+    print(f"{len(result.finished)} run(s) are finished in {settings['out']}")
+    if result.failed:
+        sys.exit(f"error: {len(result.failed)} run(s) failed. See their log.txt. The same command tries again.")
+
+
+def report_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="Run folders, or folders with runs below them.")
+    parser.add_argument("--out", required=True, help="The report's folder.")
+    parser.add_argument("--metrics", nargs="+", default=[], help="By default each protocol's return in the test tasks.")
+
+
+def report(**settings: Any) -> None:
+    written = workflows.report(**settings)
+    for flag in written.flags:
+        print(f"warning: {flag}", file=sys.stderr)
+    print(f"Wrote {written.page}")
+    if written.problems:
+        raise InputError("\n".join(["The report leaves these out:", *written.problems]))
+
+
+def play_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ckpt_path", required=True, help=_CHECKPOINT)
+    parser.add_argument("--out", help="An .mp4 or .gif file. By default it plays in a window.")
+    parser.add_argument("--task", type=int, help="A task's index. By default the middle test task.")
+    parser.add_argument("--parameters", nargs="+", type=float, help="In place of that, any task's parameters.")
+    parser.add_argument("--protocol", help="offline, online, non_prior or shifted. By default the run's first.")
+    parser.add_argument("--episodes", type=int, help="By default as many as the run evaluates.")
+    parser.add_argument("--data_dir", help="Where an offline run's dataset lies, if it has moved.")
+
+
+def play(**settings: Any) -> None:
+    film = workflows.play
+    quieten_lightning()
+    film(**settings)
+    if settings["out"]:
+        print(f"Wrote {settings['out']}")
+
+
+def export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ckpt_path", required=True, help=_CHECKPOINT)
+    parser.add_argument("--out", required=True, help="The folder for its graphs.")
+
+
+def export(ckpt_path: str, out: str) -> None:
+    print(f"Wrote {lit_metarl.load_agent(ckpt_path).export_onnx(out)}")

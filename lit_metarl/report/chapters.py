@@ -1,0 +1,124 @@
+"""What a report says about one family."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from lit_metarl.report import figures
+from lit_metarl.report.comparisons import CLOCK_NAMES, COLUMN_INCHES, Canvas, Reference
+from lit_metarl.report.groups import ABSENT, Section, differing
+from lit_metarl.report.page import Page
+from lit_metarl.report.runs import Run
+from lit_metarl.report.scores import Finals, finals
+from lit_metarl.report.statistics import aggregate, interquartile_mean, mean, probability_of_improvement
+from lit_metarl.report.tables import Cell, Table
+from lit_metarl.runtime.errors import listing
+
+#: A run and a split -> the return per episode of a scripted policy that cannot tell its tasks apart, if known.
+BlindReturn = Callable[[Run, str], float | None]
+_STATISTICS = {"mean": mean, "IQM": interquartile_mean}
+_MOST_LATENT_SPACES = 12
+
+
+def add_chapter(page: Page, section: Section, metrics: Sequence[str], blind_return: BlindReturn) -> None:
+    page.begin(section.name, section.flags)
+    runs = [run for group in section.groups for run in group.runs]
+    if unfinished := [run.folder for run in runs if not run.finished]:
+        section.flags.append(
+            f"Unfinished: {listing(unfinished)}. A curve is dotted where it lacks a run. "
+            "Final scores leave these out, unless their group has no other."
+        )
+    for metric in metrics:
+        if scored := [own for group in section.groups if (own := finals(group, metric))]:
+            _add_metric(page, section, metric, scored, _references(metric, scored, blind_return))
+    _add_latents(page, section)
+    _add_runs(page, section)
+    section.flags += [note for run in runs for note in run.notes]
+
+
+def _references(metric: str, scored: Sequence[Finals], blind_return: BlindReturn) -> list[Reference]:
+    """Only where all groups agree on the value, which they do if they are scored in the same tasks."""
+    prefix, _, name = metric.rpartition("/")
+    if name not in ("return", "trial_return"):
+        return []
+
+    def agreed(per_episode: Sequence[float | None], of: Sequence[Finals] = scored) -> float | None:
+        episodes = [own.by_episode(metric).shape[1] if name == "trial_return" else 1 for own in of]
+        values = np.array(per_episode, dtype=float) * episodes
+        return float(values.mean()) if np.allclose(values, values[0], rtol=0.01) else None
+
+    # Over a trial, this takes the last episode's starts for those of all.
+    oracle = agreed([own.of(f"{prefix}/oracle_return").mean() for own in scored])
+    references = [] if oracle is None else [Reference("oracle", oracle, is_oracle=True)]
+    if trained := [float(own.scores.mean()) for own in scored if own.group.is_blind]:
+        return [*references, Reference("task-blind, trained", max(trained), is_oracle=False)]
+    scripted = agreed([blind_return(own.runs[0], prefix.rpartition("/")[2]) for own in scored])
+    return references + ([] if scripted is None else [Reference("task-blind, scripted", scripted, is_oracle=False)])
+
+
+def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals], references: list[Reference]) -> None:
+    canvas = Canvas(section.groups)
+    estimates = {
+        own.group: {name: aggregate(own.scores, statistic) for name, statistic in _STATISTICS.items()} for own in scored
+    }
+    rows: list[list[Cell]] = [
+        [own.group.label, len(own.runs), *estimates[own.group].values(), own.source] for own in scored
+    ]
+    caption = "Final scores: the mean and the interquartile mean. Those from `test` are resampled task by task."
+    page.add_table(metric, "scores", caption, Table(["group", "runs", *_STATISTICS, "from"], rows))
+    _add_improvements(page, metric, scored)
+    runs = [run for own in scored for run in own.runs]
+    if any(run.tested for run in runs) and (untested := listing(run.folder for run in runs if not run.tested)):
+        section.flags.append(
+            f"For {metric}, some groups are scored by their last evaluation, and not at their best checkpoint. "
+            f"Run `test` on {untested}."
+        )
+
+    for clock, name in CLOCK_NAMES.items():
+        page.add_figure(metric, clock, f"Learning, against {name}.", canvas.learning_curve(metric, clock, references))
+    page.add_figure(metric, "estimates", "Final scores.", canvas.estimates(metric, estimates))
+    if metric.endswith("/return"):
+        page.add_figure(
+            metric, "episodes", "Return per episode of a trial.", canvas.episodes(metric, scored, references)
+        )
+    page.add_figure(metric, "tasks", "Final score in each task.", canvas.tasks(metric, scored))
+
+
+def _add_improvements(page: Page, metric: str, scored: list[Finals]) -> None:
+    sign, rows = -1 if metric.startswith("loss/") else 1, list[list[Cell]]()
+    ranked = sorted(scored, key=lambda own: -sign * own.scores.mean())
+    for ours, theirs in combinations(ranked, 2):
+        tasks = [[(entry["task"], entry.get("parameters")) for entry in own.tasks or ()] for own in (ours, theirs)]
+        paired = bool(tasks[0]) and tasks[0] == tasks[1]
+        scores = (sign * (own.scores if paired else own.scores.mean(axis=1, keepdims=True)) for own in (ours, theirs))
+        chance = probability_of_improvement(*scores)
+        rows.append([ours.group.label, theirs.group.label, chance, "each task" if paired else "means over tasks"])
+    caption = "The probability that a run of one group beats a run of the other. A tie counts as half."
+    page.add_table(metric, "improvement", caption, Table(["group", "against", "probability", "on"], rows))
+
+
+def _add_latents(page: Page, section: Section) -> None:
+    if len(section.groups) > _MOST_LATENT_SPACES:
+        section.flags.append(f"Latent spaces are drawn for the first {_MOST_LATENT_SPACES} groups only.")
+    for group in section.groups[:_MOST_LATENT_SPACES]:
+        run = max(group.runs, key=lambda run: run.step)
+        if (latents := run.latents()) is not None:
+            figure = figures.latent_space(latents)
+            figure.set_size_inches(COLUMN_INCHES, 2.6)
+            figure.axes[0].set_title("")
+            page.add_figure("latents", group.label, f"{group.label}, seed {run.seed}: each task's latent.", figure)
+
+
+def _add_runs(page: Page, section: Section) -> None:
+    groups = section.groups
+    keys = [key for key in differing(groups) if key != "model.class_path"]
+    settings = [[key, *(group.traits.get(key, ABSENT) for group in groups)] for key in keys]
+    columns = ["setting", *(group.label for group in groups)]
+    page.add_table("runs", "settings", "The settings in which groups differ.", Table(columns, settings))
+    rows: list[list[Cell]] = [
+        [group.label, str(run.folder), run.seed, run.step, run.settings["trainer.max_steps"], run.versions]
+        for group in groups
+        for run in group.runs
+    ]
+    page.add_table("runs", "list", "Every run.", Table(["group", "folder", "seed", "updates", "of", "code"], rows))

@@ -1,0 +1,237 @@
+"""A trained agent outside the trainer: one environment, NumPy in and out. Shapes: S observation size, R rows."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.data.units import ActionBounds, Bounds
+from lit_metarl.envs.registry import make_family
+from lit_metarl.methods.base import Method
+from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.errors import InputError, require_range
+from lit_metarl.runtime.random import Stream
+from lit_metarl.runtime.runs import chosen_checkpoint
+
+
+def load_agent(
+    path: str | Path,
+    *,
+    greedy: bool | None = None,
+    seed: int = 0,
+    action_bounds: Bounds | None = None,
+    device: torch.device | str = "cpu",
+) -> "TrainedAgent":
+    """A checkpoint's agent, with its normalisers. It needs no dataset or simulator.
+
+    Args:
+        path: A checkpoint, or a run's folder for its best one.
+        greedy: Take the mean action, or else sample. By default as the run was evaluated.
+        seed: Seeds what the agent draws.
+        action_bounds: The lowest and the highest action. By default those of the Gymnasium environment or the
+            logs that it learned from.
+        device: Where its networks run.
+    """
+    checkpoint = read_checkpoint(chosen_checkpoint(path))
+    method, record = Method.from_checkpoint(checkpoint), checkpoint[RECORD]
+    bounds = _trained_bounds(record) if action_bounds is None else action_bounds
+    return TrainedAgent(method.to(device).eval().requires_grad_(False), record, greedy, seed, bounds)
+
+
+def _trained_bounds(record: dict[str, Any]) -> Bounds | None:
+    if "action_bounds" in record:
+        return record["action_bounds"]
+    # Before format 3, only a wrapped environment itself knew its bounds.
+    wrapped = isinstance(record["family"], Mapping) and "env" in record["family"].get("init_args", {})
+    own = make_family(record["family"]).own_action_bounds if wrapped or isinstance(record["family"], str) else None
+    return own or record["config"]["data"]["init_args"].get("action_bounds")
+
+
+class TrainedAgent:
+    """Alternate `act` and `observe`. The belief lasts over episodes, until `reset` announces another task."""
+
+    def __init__(
+        self, method: Method, record: dict[str, Any], greedy: bool | None, seed: int, bounds: Bounds | None
+    ) -> None:
+        assert method.spec is not None
+        self._method, self._spec, self._record = method, method.spec, record
+        self._evaluation = {"greedy": True, "prior_episodes": 0, "repeats": 1} | record["config"].get("evaluation", {})
+        self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
+        self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
+        self._seeded = Stream(seed, "deployment", device=method.device)
+        self.reset()
+
+    @property
+    def latent(self) -> np.ndarray:
+        """What it now believes about the task. Methods that infer from a context renew it when an episode begins."""
+        return self._belief["latent"][0].numpy(force=True).copy()
+
+    # Starting over
+
+    def reset(self, *, task: ArrayLike | None = None, like_test: tuple[int, int] | None = None) -> None:
+        """Forget everything, for a new task.
+
+        Args:
+            task: Its parameters, for an oracle. No other agent takes them.
+            like_test: A task's index and a repeat. The agent then draws the random numbers of that trial of `test`.
+        """
+        if task is not None and self._method.privilege != "task":
+            raise InputError(f"{type(self._method).__name__} infers the task and is never told it. Leave task out.")
+        self._task = None if task is None else self._tensor("task", np.ravel(task), self._spec.task_size)
+        self._stream = self._seeded if like_test is None else self._stream_of_test(*like_test)
+        self._start_from(self._method.prior(1), self._evaluation["prior_episodes"])
+
+    def _stream_of_test(self, index: int, repeat: int) -> Stream:
+        tasks, repeats = self._record["tasks"], self._evaluation["repeats"]
+        if tasks is None:
+            raise InputError("This run had no simulator, so `test` took no actions. Leave like_test out.")
+        require_range(0, len(tasks) - 1, **{"like_test's task": index})
+        require_range(0, repeats - 1, **{"like_test's repeat": repeat})
+        seed, row = self._record["config"]["data"]["init_args"]["task_seed"], torch.tensor([index * repeats + repeat])
+        return Stream(seed, "actions", device=self._method.device, share=(row, len(tasks) * repeats))
+
+    def _start_from(self, belief: TensorDict, prior_episodes: int) -> None:
+        self._belief, self._prior_episodes = belief, prior_episodes
+        self._episodes, self._steps, self._explored = 0, 0, list[TensorDict]()
+        self._in_episode, self._step = False, dict[str, Tensor]()
+
+    def condition(
+        self,
+        observation: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_observation: ArrayLike,
+        *,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        sparse_reward: ArrayLike | None = None,
+    ) -> None:
+        """Replace the belief by what R logged transitions of the task show. The next `act` begins an episode.
+
+        A recurrent agent reads them in order, and needs the two flags to see where episodes end. In a sparse
+        family, `reward` is the dense one, and `sparse_reward` must be given too.
+        """
+        rows, size = np.size(reward), self._spec.observation_size
+        if self._spec.sparse and sparse_reward is None:
+            raise InputError("This agent learned in a sparse family. Give sparse_reward beside the dense reward.")
+        if self._method.privilege == "posterior":
+            raise InputError("This oracle needs each step's likelihood, which logs lack. Use `act` and `observe`.")
+        columns = {
+            "observation": self._tensor("observation", observation, rows, size),
+            "action": self._own_actions(action, rows),
+            "reward": self._tensor("reward", np.ravel(reward), rows),
+            "next_observation": self._tensor("next_observation", next_observation, rows, size),
+        }
+        if sparse_reward is not None:
+            columns["sparse_reward"] = self._tensor("sparse_reward", np.ravel(sparse_reward), rows)
+        for name, flags in {"terminated": terminated, "truncated": truncated, "mask": np.ones(rows)}.items():
+            columns[name] = self._tensor(name, np.zeros(rows) if flags is None else np.ravel(flags), rows).bool()
+        self._start_from(self._method.condition(TensorDict(columns, batch_size=[1, rows])), prior_episodes=0)
+
+    # Acting
+
+    def begin_episode(self) -> None:
+        """Only needed where an episode was given up: after one that ended, `act` does this itself."""
+        method, belief = self._method, self._belief
+        if self._episodes < self._prior_episodes:
+            belief = method.prior(1)
+        elif self._episodes == self._prior_episodes > 1 and self._explored:
+            belief = method.condition(TensorDict.stack(self._explored, dim=1))
+        if self._task is not None:
+            belief = belief.copy().set("latent", self._task)
+        elif method.privilege == "task" and len(self._record["tasks"]) > 1:
+            raise InputError(f"{type(method).__name__} is an oracle, and must be told its task. Call reset(task=...).")
+        everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
+        self._belief = method.begin_episode(belief, everywhere, self._stream)
+        self._episodes, self._steps, self._in_episode = self._episodes + 1, 0, True
+
+    def act(self, observation: ArrayLike) -> Any:
+        """The action for an (S,) observation: an array within the action bounds, or a choice counted from 0."""
+        seen = self._tensor("observation", np.ravel(observation), self._spec.observation_size)
+        if not self._in_episode:
+            self.begin_episode()
+        action = self._method.act(self._belief, seen, greedy=self._greedy, stream=self._stream)["action"]
+        self._step, self._steps = {"observation": seen, "action": action}, self._steps + 1
+        vector = action[0].numpy(force=True)
+        return int(vector.argmax()) if self._spec.discrete else self._bounds.restore(vector)
+
+    def observe(
+        self,
+        next_observation: ArrayLike,
+        reward: float,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Learn from what followed the last action. The arguments are what Gymnasium's `step` returns."""
+        if not self._step:
+            raise InputError("There is no action whose outcome this could be. Call `act` before each `observe`.")
+        method, spec = self._method, self._spec
+        step = self._step | {
+            "next_observation": self._tensor("next_observation", np.ravel(next_observation), spec.observation_size),
+            "reward": self._tensor("reward", np.squeeze(reward)),
+        }
+        for name, flag in {"terminated": terminated, "truncated": truncated, "mask": True}.items():
+            step[name] = torch.tensor([bool(flag)], device=method.device)
+        if spec.sparse:
+            step["sparse_reward"] = step["reward"]
+            if not method.sparse_context:
+                step["reward"] = self._tensor("dense_reward", self._told(info, "dense_reward"))
+        if method.privilege == "posterior":
+            step["likelihood"] = self._tensor("likelihood", self._told(info, "likelihood"), len(self.latent))
+        transition = TensorDict(step, batch_size=[1])
+        self._belief = method.observe(self._belief, transition)
+        if self._episodes <= self._prior_episodes:
+            self._explored.append(transition)
+        self._step, self._in_episode = {}, not (terminated or truncated)
+        if not self._in_episode and self._stream is not self._seeded:
+            self._draw_to_the_horizon(step["observation"])
+
+    def _draw_to_the_horizon(self, observation: Tensor) -> None:
+        """As `test` does after an early end, for the other trials of its batch."""
+        family = self._record["family"]
+        horizon = family["init_args"].get("horizon") if isinstance(family, Mapping) and "init_args" in family else None
+        for _ in range((horizon or self._spec.horizon) - self._steps):
+            self._method.act(self._belief, observation, greedy=self._greedy, stream=self._stream)
+
+    def export_onnx(self, out: str | Path) -> Path:
+        """Write its greedy policy and its inference into a folder, as graphs that need neither torch nor lit_metarl."""
+        from lit_metarl.workflows.onnx_export import export_graphs
+
+        return export_graphs(self._method, self._bounds, Path(out).expanduser())
+
+    # From NumPy
+
+    def _told(self, info: Mapping[str, Any] | None, key: str) -> Any:
+        if info is None or key not in info:
+            raise InputError(f"This {type(self._method).__name__} reads each step's {key}. Put it in `info`.")
+        return info[key]
+
+    def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
+        size = self._spec.action_size
+        if not self._spec.discrete:
+            own = self._bounds.rescale(self._tensor("action", actions, rows, size)[0].numpy(force=True))
+            if (abs(own) > 1 + 1e-5).any():
+                raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
+            return self._tensor("action", own, rows, size)
+        choices = self._tensor("action", actions, rows)[..., None] == torch.arange(size, device=self._method.device)
+        if not choices.any(dim=-1).all():
+            raise InputError(f"An action must be a whole number from 0 to {size - 1}. Count the choices from 0.")
+        return choices.to(self._method.dtype)
+
+    def _tensor(self, name: str, values: ArrayLike, *shape: int) -> Tensor:
+        """(1, *shape), for the method."""
+        try:
+            array = np.asarray(values, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} is no array of numbers. Flatten it, as FlattenObservation does.") from None
+        if array.shape != shape:
+            raise InputError(f"{name} has the shape {array.shape}. This agent needs {shape}.")
+        if not np.isfinite(array).all():
+            raise InputError(f"{name} holds NaN or infinity. Keep it finite.")
+        return torch.tensor(array[None], dtype=self._method.dtype, device=self._method.device)

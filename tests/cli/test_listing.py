@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from runpy import run_path
+
+import pytest
+
+from lit_metarl import methods
+from lit_metarl.cli import main
+from lit_metarl.envs.registry import FAMILIES
+from lit_metarl.envs.standard import NAMED
+from lit_metarl.runtime.configs import SHIPPED, read_config, shipped_names
+from lit_metarl.workflows import catalogue
+from tests.support import ROOT, command
+
+
+def test_the_catalogue_is_what_ships():
+    assert list(catalogue.FAMILIES) == [*FAMILIES, *NAMED]
+    assert {*catalogue.METHODS, "collect"} == {name.partition("/")[0] for name in shipped_names()}
+    assert {kind for kind, *_ in catalogue.METHODS.values()} >= {
+        name for name in methods.__all__ if "Method" not in name
+    } - {"SupervisedUNICORN"}
+    for name in (name for name in shipped_names() if not name.startswith("collect/")):
+        assert read_config(name)["model"]["class_path"].endswith(catalogue.METHODS[name.partition("/")[0]][0])
+    assert (SHIPPED / "measured.csv").read_text() == run_path(ROOT / "benchmarks/measured.py")["summary"]()
+
+
+def test_list(capsys):
+    main(["list"])
+    everything = capsys.readouterr().out
+    assert all(name in everything for name in [*catalogue.METHODS, *catalogue.FAMILIES, *catalogue.measured()])
+    main(["list", "rl2/grid-5"])
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("rl2")]
+    assert rows == [
+        ["rl2/grid-5x5", *filter(None, catalogue.measured()["rl2/grid-5x5"].values())],
+        ["rl2/grid-5x5-paper"],
+    ]
+    with pytest.raises(SystemExit, match="2"):
+        main(["list", "familys"])
+    assert "Did you mean 'families'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("arguments", ["--help", "list", "sweep --help", "play --help", "completion zsh"])
+def test_quick_commands_import_nothing_slow(arguments):
+    done = command(*arguments.split(), PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "lit_metarl.cli" in imported) == (0, True)
+    assert not imported & {"torch", "numpy", "matplotlib", "jsonargparse"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("lit-metarl re", ["report"]),
+        ("lit-metarl fit --config rl2/grid-7", ["rl2/grid-7x7", "rl2/grid-7x7-paper"]),
+        ("lit-metarl test -c mi", ["mine.yaml"]),
+        ("lit-metarl fit -c varibad/grid-5x5 --model.vae.kl", ["--model.vae.kl_weight"]),
+        ("lit-metarl sweep rl2/grid-5x5 ldm/grid-7x7-", ["ldm/grid-7x7-paper"]),
+        ("lit-metarl collect --family ant-", ["ant-dir", "ant-goal"]),
+        ("lit-metarl play --ck", ["--ckpt_path"]),
+    ],
+)
+def test_bash_completes(line, expected):
+    Path("mine.yaml").touch()
+    script = """eval "$(lit-metarl completion bash)"; COMP_LINE=$1 COMP_POINT=${#1} COMP_TYPE=9
+        $(complete -p lit-metarl | sed 's/.*-F //'); echo ${COMPREPLY[@]}"""
+    variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-c", script, "bash", line], env=variables, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == expected

@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 DEMO := runs/demo
 
-.PHONY: setup demo test check
+.PHONY: setup demo test check docs
 
 setup: .venv/ready
 
@@ -26,3 +26,6 @@ check: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/mkdocs build

@@ -1,3 +1,4 @@
+import gc
 import os
 from unittest.mock import patch
 
@@ -12,6 +13,9 @@ from tests.support import METHODS, fit
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+# As the command line does.
+gc.set_threshold(50_000)
+gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -16,10 +16,11 @@ from torch import nn
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots, standard_callbacks
 from lit_metarl.data import OfflineDataModule
-from lit_metarl.learners import BRAC
+from lit_metarl.learners import BRAC, TD3BC
 from lit_metarl.methods import FOCAL
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
 from lit_metarl.runtime.settings import describe
+from tests import guide_method
 from tests.off_policy import OFF_POLICY, small_labelling, small_models, small_replay, small_rounds
 from tests.offline import OFFLINE
 from tests.on_policy import ON_POLICY, rollouts_for
@@ -32,8 +33,12 @@ def small_focal(mode="value", **settings):
     return FOCAL(**{"encoder": MeanEncoder(3, [16]), "learner": learner} | settings)
 
 
+def small_predictor():
+    return guide_method.RewardPredictor(MeanEncoder(3, [8]), TD3BC(hidden_sizes=[8]), width=8)
+
+
 #: Every method, small. The contract tests run over these.
-METHODS = {"focal": small_focal} | OFFLINE | ON_POLICY | OFF_POLICY
+METHODS = {"focal": small_focal, "the guide's": small_predictor} | OFFLINE | ON_POLICY | OFF_POLICY
 
 
 def small_data(data_dir, **settings):

@@ -9,12 +9,13 @@ from typing import Any, Literal
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lit_metarl.callbacks.base import find, starts_afresh
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
-from lit_metarl.runtime import runs
+from lit_metarl.runtime import runs, slurm
 from lit_metarl.runtime.checkpoint import read_checkpoint, without_buffers
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.distributed import decided_by_rank_zero, largest
@@ -179,7 +180,16 @@ class Checkpoints(InConfig, ModelCheckpoint):
                 f"Stopped by {signal.Signals(received).name} after update {trainer.global_step}. "
                 f"Resume from {run_folder(trainer) / runs.LAST}"
             )
+            if self._asks_for_requeue(trainer, received):
+                slurm.requeue()
         raise Stopped(received)
+
+    def _asks_for_requeue(self, trainer: Trainer, received: int) -> bool:
+        """As Lightning would, unless the same command would start another run and so never finish."""
+        cluster = trainer._accelerator_connector.cluster_environment
+        goes_on = run_folder(trainer) in (Path(trainer.default_root_dir).resolve(), runs.run_of(trainer.ckpt_path))
+        wanted = isinstance(cluster, SLURMEnvironment) and cluster.auto_requeue
+        return goes_on and wanted and signal.Signals(received).name == "SIGUSR1"
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self._saved[0] != trainer.global_step:

@@ -1,6 +1,8 @@
 """The `lit-metarl` command. Torch loads only once the cheap checks have passed."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -31,6 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         from lit_metarl.cli.completion import complete
 
         complete(os.environ["COMP_LINE"])
+    if arguments is None:
+        # Importing torch and Lightning makes millions of objects. Sweeping them for cycles would take a second
+        # at the start, and another at the exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except BrokenPipeError:  # As after `| head`.

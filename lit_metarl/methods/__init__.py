@@ -2,6 +2,7 @@
 
 from lit_metarl.methods.baselines import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.methods.borel import BOReL
+from lit_metarl.methods.context import ContextMethod
 from lit_metarl.methods.corro import CORRO
 from lit_metarl.methods.csro import CSRO
 from lit_metarl.methods.focal import FOCAL
@@ -28,6 +29,7 @@ __all__ = [
     "UNICORN",
     "BOReL",
     "BeliefOracle",
+    "ContextMethod",
     "OfflineBlind",
     "OfflineOracle",
     "SupervisedUNICORN",

@@ -27,11 +27,16 @@ class ContextMethod(Method):
     redraws = False
 
     def __init__(
-        self, encoder: ContextEncoder, learner: Learner, sparse_context: bool, next_observation_in_context: bool
+        self,
+        encoder: ContextEncoder,
+        learner: Learner,
+        sparse_context: bool = False,
+        next_observation_in_context: bool = False,
     ) -> None:
         super().__init__()
-        self.encoder = self.settings["encoder"] = encoder
-        self.learner = self.settings["learner"] = learner
+        self.encoder, self.learner = encoder, learner
+        # The config names the parts that stand in for a default of None. A subclass need not take both.
+        self.settings |= {name: getattr(self, name) for name in ("encoder", "learner") if name in self.settings}
         self.sparse_context, self.next_observation_in_context = sparse_context, next_observation_in_context
         self.extra_batches, self.ordered_context = learner.extra_batches, encoder.ordered
 

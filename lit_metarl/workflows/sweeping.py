@@ -20,7 +20,7 @@ from urllib.parse import quote
 import psutil
 from filelock import FileLock, Timeout
 
-from lit_metarl.runtime import runs
+from lit_metarl.runtime import runs, slurm
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
@@ -78,7 +78,7 @@ def sweep(
     require_choice("stage", stage, ("test", "validate"))
     require_range(1, jobs=jobs, threads=threads)
     names = [str(name) for name in ([configs] if isinstance(configs, str | Path) else configs)]
-    planned = _own_share(_plan(names, Path(out).expanduser(), seeds, vary or {}, list(map(str, flags)), stage))
+    planned = _plan(names, Path(out).expanduser(), seeds, vary or {}, list(map(str, flags)), stage)[slurm.array_share()]
     finished = {job.folder for job in planned if _is_finished(job, stage)}
     result, waiting = Sweep(list(finished)), [job for job in planned if job.folder not in finished]
     console(stderr=True).print(f"{len(planned)} run(s), of which {len(result.finished)} are finished.")
@@ -141,16 +141,6 @@ def _is_finished(job: _Job, stage: str) -> bool:
     return scores.is_file() and receipt.is_file() and receipt.read_bytes() == job.receipt.encode()
 
 
-def _own_share(jobs: list[_Job]) -> list[_Job]:
-    """An array of any length covers all runs between its elements."""
-    if "SLURM_ARRAY_TASK_ID" not in os.environ:
-        return jobs
-    own, first, last, count = (int(os.environ[f"SLURM_ARRAY_TASK_{name}"]) for name in ("ID", "MIN", "MAX", "COUNT"))
-    if last - first + 1 != count:
-        raise InputError("This SLURM array has gaps. Submit a plain range, such as 0-7: finished runs are skipped.")
-    return jobs[own - first :: count]
-
-
 # Running it
 
 
@@ -188,6 +178,8 @@ class _Pool:
                 signal.signal(number, handler)
         if self._received:
             console(stderr=True).print("Stopped. The same command goes on from here.")
+            if signal.Signals(self._received).name == "SIGUSR1":
+                slurm.requeue()
             raise Stopped(self._received)
 
     def _pass_on(self, number: int, _frame: object) -> None:

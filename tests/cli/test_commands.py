@@ -166,6 +166,8 @@ def test_a_wheel_holds_every_module_and_runs_with_shipped_names():
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     for pattern, original, installed in (
         ("*.py", "lit_metarl", "lit_metarl"),
+        ("*.html", "lit_metarl", "lit_metarl"),
+        ("*.csv", "configs", "lit_metarl/configs"),
         ("*.yaml", "configs", "lit_metarl/configs"),
     ):
         for path in (source / original).rglob(pattern):

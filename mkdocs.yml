@@ -1,0 +1,19 @@
+site_name: lit_metarl
+theme: {name: readthedocs}
+hooks: [docs/hooks.py]
+exclude_docs: "*.py"
+strict: true
+validation: {anchors: warn, omitted_files: warn}
+nav:
+  - Home: index.md
+  - Guides:
+      - guides/first-run.md
+      - guides/own-data.md
+      - guides/own-environment.md
+      - guides/own-method.md
+      - guides/coming-from.md
+      - guides/tuning.md
+      - guides/clusters.md
+  - Manual: [runs.md, reports.md, deployment.md, devices.md, data.md, formats.md, families.md, mujoco.md, environments.md]
+  - Methods: [offline.md, focal.md, on-policy.md, varibad.md, rl2.md, ldm.md, baselines.md, pearl.md, smac.md, mbpo.md, sac.md]
+  - Project: [results.md, api.md, architecture.md, contributing.md]

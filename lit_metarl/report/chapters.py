@@ -29,31 +29,41 @@ def add_chapter(page: Page, section: Section, metrics: Sequence[str], blind_retu
             f"Unfinished: {listing(unfinished)}. A curve is dotted where it lacks a run. "
             "Final scores leave these out, unless their group has no other."
         )
+    if any(
+        len(split["train"]) > 1 and split["test"] == split["train"]
+        for run in runs
+        if (split := run.record.get("split"))
+    ):
+        section.flags.append("Nothing is held out: the test tasks are the training tasks.")
     for metric in metrics:
         if scored := [own for group in section.groups if (own := finals(group, metric))]:
-            _add_metric(page, section, metric, scored, _references(metric, scored, blind_return))
+            _add_metric(page, section, metric, scored, _references(section, metric, scored, blind_return))
     _add_latents(page, section)
     _add_runs(page, section)
     section.flags += [note for run in runs for note in run.notes]
 
 
-def _references(metric: str, scored: Sequence[Finals], blind_return: BlindReturn) -> list[Reference]:
+def _references(section: Section, metric: str, scored: Sequence[Finals], blind_return: BlindReturn) -> list[Reference]:
     """Only where all groups agree on the value, which they do if they are scored in the same tasks."""
     prefix, _, name = metric.rpartition("/")
     if name not in ("return", "trial_return"):
         return []
 
-    def agreed(per_episode: Sequence[float | None], of: Sequence[Finals] = scored) -> float | None:
-        episodes = [own.by_episode(metric).shape[1] if name == "trial_return" else 1 for own in of]
+    def agreed(per_episode: Sequence[float | None]) -> float | None:
+        episodes = [own.by_episode(metric).shape[1] if name == "trial_return" else 1 for own in scored]
         values = np.array(per_episode, dtype=float) * episodes
         return float(values.mean()) if np.allclose(values, values[0], rtol=0.01) else None
 
     # Over a trial, this takes the last episode's starts for those of all.
     oracle = agreed([own.of(f"{prefix}/oracle_return").mean() for own in scored])
     references = [] if oracle is None else [Reference("oracle", oracle, is_oracle=True)]
-    if trained := [float(own.scores.mean()) for own in scored if own.group.is_blind]:
+    # A task-blind agent reads no context, so its score under one protocol stands for all.
+    split = prefix.rpartition("/")[2]
+    blind = (group for group in section.groups if group.is_blind)
+    found = (finals(group, metric) or finals(group, f"online/{split}/{name}") for group in blind)
+    if trained := [float(own.scores.mean()) for own in found if own]:
         return [*references, Reference("task-blind, trained", max(trained), is_oracle=False)]
-    scripted = agreed([blind_return(own.runs[0], prefix.rpartition("/")[2]) for own in scored])
+    scripted = agreed([blind_return(own.runs[0], split) for own in scored])
     return references + ([] if scripted is None else [Reference("task-blind, scripted", scripted, is_oracle=False)])
 
 
@@ -65,7 +75,7 @@ def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals],
     rows: list[list[Cell]] = [
         [own.group.label, len(own.runs), *estimates[own.group].values(), own.source] for own in scored
     ]
-    caption = "Final scores: the mean and the interquartile mean. Those from `test` are resampled task by task."
+    caption = "Final scores: the mean and the interquartile mean. Those from a test are resampled task by task."
     page.add_table(metric, "scores", caption, Table(["group", "runs", *_STATISTICS, "from"], rows))
     _add_improvements(page, metric, scored)
     runs = [run for own in scored for run in own.runs]

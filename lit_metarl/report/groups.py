@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from lit_metarl import methods
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.envs.standard import NAMED
 from lit_metarl.report.runs import Run
@@ -161,9 +160,9 @@ def _label(groups: Sequence[Group]) -> None:
         named = [key for key in keys if key not in _CONDITIONS]
         named = _telling(kind, keys, named if len(named) <= 3 else [])
         ends = Counter(_short(key) for key in keys)
-        oracle = getattr(getattr(methods, method, None), "privilege", None) and "Oracle" not in method
         for group in kind:
-            name = method + " (oracle)" * bool(oracle and len(group.runs[0].record.get("tasks") or ()) > 1)
+            # The other oracles say so in their names.
+            name = method + " (oracle)" * (method == "SAC" and len(group.runs[0].record.get("tasks") or ()) > 1)
             settings = [
                 f"{_short(key) if ends[_short(key)] == 1 else key}{' ' if key in _CONDITIONS else '='}"
                 f"{group.traits.get(key, ABSENT)}"

@@ -14,7 +14,8 @@ _MOST_POINTS = 200
 
 def usual_metrics(section: Section) -> list[str]:
     """Each protocol's return in its most held-out split, or without a simulator the action error."""
-    runs = [run for group in section.groups for run in group.runs]
+    groups = [group for group in section.groups if not group.is_blind] or section.groups
+    runs = [run for group in groups for run in group.runs]
     known = set().union(*(run.metrics() for run in runs))
 
     def held_out(*patterns: str) -> list[str]:

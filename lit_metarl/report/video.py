@@ -46,8 +46,9 @@ def check_window() -> None:
     from matplotlib import pyplot
 
     figure = pyplot.figure()
+    framework = figure.canvas.required_interactive_framework
     pyplot.close(figure)
-    if figure.canvas.required_interactive_framework is None:
+    if framework is None:
         raise InputError(
             "No window can be opened: there is no display, or Matplotlib has neither Tk nor Qt. "
             "Give --out FILE.mp4 to write a video instead."

@@ -1,8 +1,12 @@
 """Real signals to real processes. Each run is broken several times, and must end as an unbroken one does."""
 
+import os
 import signal
+from pathlib import Path
 
-from tests.support import assert_same_run, command, load, write_config
+import pytest
+
+from tests.support import SendSignal, assert_same_run, command, fit, load, write_config
 
 SLURM = {
     "SLURM_NTASKS": "1",
@@ -38,15 +42,40 @@ def finish(arguments):
     assert done.returncode == 0, done.stderr
 
 
-def test_one_process(dataset):
-    finish(start(dataset, "whole"))
+@pytest.fixture(autouse=True)
+def requeued():
+    """What SLURM has been asked, through a stand-in for its command."""
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" >> asked\n')
+    Path("scontrol").chmod(0o755)
+    Path("asked").touch()
+    os.environ["PATH"] = f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"
+    return lambda: Path("asked").read_text().splitlines()
+
+
+def test_one_process(dataset, trained, requeued):
     same = start(dataset, "run")
     stop(same, "SIGTERM", 1)
     stop(RESUME, "SIGINT", 3)
     stop(same, "SIGUSR1", 6, **SLURM)
     stop(same, "SIGKILL", 11, **SLURM)
     finish(RESUME)
-    assert_same_run("whole", "run")
+    assert_same_run(trained("focal"), "run")
+    assert requeued() == ["requeue 7"]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "variables", "expected"),
+    [
+        ("SIGUSR1", "run", {"SLURM_ARRAY_JOB_ID": "5", "SLURM_ARRAY_TASK_ID": "2"}, ["requeue 5_2"]),
+        ("SIGUSR1", None, {}, []),  # It would start from nothing each time.
+        ("SIGTERM", "run", {}, []),  # As after scancel.
+    ],
+)
+def test_which_jobs_requeue_themselves(dataset, requeued, name, folder, variables, expected):
+    os.environ |= SLURM | variables | {"SIGNAL": f"{name} 1 0"}
+    with pytest.raises(SystemExit):
+        fit(dataset, folder, extra=[SendSignal()])
+    assert requeued() == expected
 
 
 def test_two_processes(dataset):

@@ -253,15 +253,16 @@ def test_without_a_simulator_the_lower_loss_wins():
 
 
 def test_the_reference_lines(runs, trained):
-    scored = [finals(group, METRIC) for group in section_of(runs).groups]
-    oracle, blind = _references(METRIC, scored, _blind_return)
+    section = section_of(runs)
+    scored = [finals(group, METRIC) for group in section.groups]
+    oracle, blind = _references(section, METRIC, scored, _blind_return)
     assert oracle.value == pytest.approx(scored[0].runs[0].tested["metrics"]["offline/test/oracle_return"])
     assert (blind.label, 0 < blind.value < oracle.value) == ("task-blind, scripted", True)
 
     (section,) = sections([read_run(trained(name)) for name in ("task-blind", "rl2", "sac")])
     assert list(outline(section)) == ["TaskBlind", "RL2", "SAC (oracle)"]
     scored = [finals(group, "online/test/return") for group in section.groups]
-    assert _references("online/test/return", scored, _blind_return)[-1].value == scored[0].scores.item()
+    assert _references(section, METRIC, scored, _blind_return)[-1].value == scored[0].scores.item()
 
 
 def test_the_scripted_task_blind_returns():

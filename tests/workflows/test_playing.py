@@ -6,6 +6,8 @@ import matplotlib
 import numpy as np
 import pytest
 import torch
+from matplotlib import pyplot
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -183,3 +185,19 @@ def test_a_run_without_a_simulator_cannot_be_filmed():
     fit(None, data=data, steps=1, evaluation=Evaluation(interval=None))
     with pytest.raises(InputError, match="no simulator"):
         play("run", "a.gif")
+
+
+def test_it_plays_in_a_window_until_that_is_closed(trained, monkeypatch):
+    shown = []
+
+    def pause(seconds):
+        shown.append(pyplot.gcf().images[0].get_array().copy())
+        if len(shown) == 3:
+            pyplot.close()
+
+    matplotlib.use("agg")
+    monkeypatch.setattr(FigureCanvasAgg, "required_interactive_framework", "headless")
+    monkeypatch.setattr(pyplot, "pause", pause)
+    play(trained("rl2"))
+    assert len(shown) == 3
+    assert (shown[0] != shown[1]).any()

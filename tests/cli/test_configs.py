@@ -106,7 +106,9 @@ def fit_shrunk(name, flags):
     assert "/test/" not in load("runs/0", "best")["best_by"]
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINING if name.startswith(FROM_LOGS) and name != "focal/logs"])
+@pytest.mark.parametrize(
+    "name", [name for name in TRAINING if name.startswith(FROM_LOGS) and not name.endswith("/logs")]
+)
 def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     config = read_config(name)
     data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
@@ -127,8 +129,9 @@ def test_shipped_online_configs_run_shrunk(name):
     fit_shrunk(name, shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0"))
 
 
-def test_logs_without_a_simulator_train_and_test():
-    main(["fit", "--config", "focal/logs", "--data.data_dir", str(write_logs("logs")), "--trainer.max_steps", "2"])
+@pytest.mark.parametrize("name", [name for name in TRAINING if name.endswith("/logs")])
+def test_logs_without_a_simulator_train_and_test(name):
+    main(["fit", "--config", name, "--data.data_dir", str(write_logs("logs")), "--trainer.max_steps", "2"])
     main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
     report = json.loads(Path("runs/0/test.json").read_text())
     assert report["chosen_by"] == "min of loss/val/action_error"

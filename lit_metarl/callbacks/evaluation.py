@@ -29,6 +29,7 @@ from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.files import write_arrays, write_text
 from lit_metarl.runtime.runs import LAST
+from lit_metarl.runtime.settings import describe
 
 
 class Evaluation(Periodic):
@@ -269,6 +270,12 @@ class Evaluation(Periodic):
     def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._report(trainer, "test", "test.json")
 
+    def circumstances(self, trainer: Trainer) -> dict[str, Any]:
+        """What scores were taken with. Any of it may differ from the run's own."""
+        data = parts(trainer)[1]
+        scored_in = {"family": describe(data.family), "fingerprint": data.fingerprint}
+        return {"evaluation": self.config(), **scored_in, "versions": library_versions()}
+
     def _report(self, trainer: Trainer, split: str, name: str) -> None:
         method = parts(trainer)[0]
         if trainer.ckpt_path is None and method.updates == 0:
@@ -285,8 +292,7 @@ class Evaluation(Periodic):
                 "checkpoint": str(trainer.ckpt_path) if loaded else None,
                 "step": result.step,
                 "chosen_by": self._chosen_by if loaded else "last update",
-                "evaluation": self.config(),
-                "versions": library_versions(),
+                **self.circumstances(trainer),
             }
             write_text(run_folder(trainer) / name, json.dumps(report, indent=1) + "\n")
 

@@ -55,7 +55,7 @@ class RunFolder(InConfig, Callback):
         self.path = decided_by_rank_zero(lambda: self._claim(trainer))
 
     def _claim(self, trainer: Trainer) -> Path:
-        asked, source = _asked_for(trainer), runs.run_of(trainer.ckpt_path)
+        asked, source = asked_for(trainer), runs.run_of(trainer.ckpt_path)
         if asked is not None and asked != source:
             _require_free(asked)
             folder = asked
@@ -87,7 +87,7 @@ class RunFolder(InConfig, Callback):
             self.on_test_start(trainer, module)
 
     def _for_results(self, trainer: Trainer) -> Path:
-        asked, source = _asked_for(trainer), runs.run_of(trainer.ckpt_path) or self.path
+        asked, source = asked_for(trainer), runs.run_of(trainer.ckpt_path) or self.path
         if trainer.ckpt_path is not None and asked not in (None, source) and runs.resume_point(str(asked)):
             raise InputError(f"{asked}: holds another run than {trainer.ckpt_path}. Write to another folder.")
         return asked or source or runs.new_run_folder()
@@ -100,7 +100,7 @@ class RunFolder(InConfig, Callback):
     on_exception = teardown
 
 
-def _asked_for(trainer: Trainer) -> Path | None:
+def asked_for(trainer: Trainer) -> Path | None:
     # Lightning puts the absolute working directory in place of a folder that was not given.
     root = Path(trainer.default_root_dir)
     if root.is_file():

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import itertools
 from typing import Any
 
 import argcomplete
@@ -12,7 +11,7 @@ from lit_metarl.cli import COMMANDS, plain_commands
 from lit_metarl.runtime.configs import read_config, shipped_names
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.settings import flatten
-from lit_metarl.workflows.catalogue import FAMILIES
+from lit_metarl.workflows.catalogue import FAMILIES, METHODS
 
 _USUAL_KEYS = (
     *("ckpt_path", "seed_everything", "print_config", "data.data_dir", "data.family", "data.help", "model.help"),
@@ -20,6 +19,11 @@ _USUAL_KEYS = (
     *(f"evaluation.{key}" for key in ("interval", "protocols", "splits", "tasks", "repeats", "episodes")),
     *(f"{section}.interval" for section in ("checkpoints", "latents", "plots", "videos")),
 )
+_CHOICES = {
+    **dict.fromkeys(["family", "data.family"], tuple(FAMILIES)),
+    "what": ("methods", "families", "configs", *METHODS, *FAMILIES),
+    "protocol": ("offline", "online", "non_prior", "shifted"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +46,9 @@ def _keys(command: str, words: list[str]) -> list[str]:
 
         return datasets.keys(command)
     keys = list(_USUAL_KEYS)
-    for flag, name in itertools.pairwise(words):
+    for name in (word.removeprefix("--config=") for word in words):
         with contextlib.suppress(InputError, OSError):
-            keys += flatten(read_config(name)) if flag in ("-c", "--config") else []
+            keys += flatten(read_config(name)) if name in shipped_names() or name.endswith((".yaml", ".yml")) else []
     return [key.removesuffix(".class_path") for key in keys]
 
 
@@ -56,7 +60,7 @@ def complete(line: str) -> None:
         own = commands.add_parser(command, help=summary, conflict_handler="resolve")
         if command in plain_commands():
             plain_commands()[command][0](own)
-        elif command in words:
+        if command in words and (command == "sweep" or command not in plain_commands()):
             for key in _keys(command, words):
                 own.add_argument(f"--{key}")
             own.add_argument("data_dir") if command == "inspect" else own.add_argument("-c", "--config")
@@ -64,6 +68,5 @@ def complete(line: str) -> None:
         for action in own._actions:
             if action.dest in ("config", "configs"):
                 action.completer = _configs
-            elif action.dest in ("family", "data.family"):
-                action.choices = list(FAMILIES)
+            action.choices = _CHOICES.get(action.dest, action.choices)
     argcomplete.autocomplete(parser, always_complete_options=False)

@@ -29,7 +29,7 @@ def sweep(vary: list[list[str]], **settings: Any) -> None:
     values = {key: own for key, *own in vary}
     if len(values) < len(vary):
         raise InputError("--vary names a key twice. Give all its values at once.")
-    result = workflows.sweep(vary=values, **settings)
+    result = workflows.sweep(vary=values, share_array=True, **settings)
     print(f"{len(result.finished)} run(s) are finished in {settings['out']}")
     if result.failed:
         sys.exit(f"error: {len(result.failed)} run(s) failed. See their log.txt. The same command tries again.")

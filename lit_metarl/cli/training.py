@@ -9,7 +9,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from rich.table import Table
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, Videos, standard_callbacks
-from lit_metarl.callbacks.run_folder import require_branch, run_folder
+from lit_metarl.callbacks.run_folder import asked_for, require_branch, run_folder
 from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.parsing import STRICT, plain_errors
@@ -141,4 +141,4 @@ class _CLI(LightningCLI):
             for row in rows:
                 table.add_row(str(row["step"]), *(f"{row[name]:.4f}" for name in names))
             console().print(table)
-            print(f"All results are in {run / CURVES[command]}")
+            print(f"All results are in {(asked_for(self.trainer) or run) / CURVES[command]}")

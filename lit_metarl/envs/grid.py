@@ -6,7 +6,7 @@ A cell's id is x × size + y, and its ring is max(x, y). Shapes: N tasks, C cell
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -74,6 +74,12 @@ class Grid(TaskFamily):
         self.task_lists, self.task_count = {"cells": lambda count: self._goals}, len(self._goals)
 
     # Tasks
+
+    def as_tasks(self, parameters: Any) -> Tensor:
+        tasks = super().as_tasks(parameters)
+        for task in tasks[(tasks != tasks.round().clamp(0, self.size - 1)).any(dim=1)].tolist():
+            raise InputError(f"{self.name}: has no cell {task}. Give two whole numbers from 0 to {self.size - 1}.")
+        return tasks
 
     def standard_split(self, task_list: str | None, count: int) -> dict[str, Portion | str]:
         rings = self._goals.max(axis=1)

@@ -35,12 +35,26 @@ def add_chapter(page: Page, section: Section, metrics: Sequence[str], blind_retu
         if (split := run.record.get("split"))
     ):
         section.flags.append("Nothing is held out: the test tasks are the training tasks.")
+    _flag_tests(section)
     for metric in metrics:
         if scored := [own for group in section.groups if (own := finals(group, metric))]:
             _add_metric(page, section, metric, scored, _references(section, metric, scored, blind_return))
     _add_latents(page, section)
     _add_runs(page, section)
     section.flags += [note for run in runs for note in run.notes]
+
+
+def _flag_tests(section: Section) -> None:
+    runs = [run for group in section.groups for run in group.runs if run.finished]
+    untested = [run for run in runs if not run.tested]
+    if 0 < len(untested) < len(runs):
+        section.flags.append(
+            f"Not tested: {listing(run.folder for run in untested)}. Such a run's group is scored by its last "
+            f"evaluation, and if it has none the run is left out. For each, run as here: {untested[0].test_command}"
+        )
+    for group in section.groups:
+        if len(rules := sorted({run.tested["chosen_by"] for run in group.runs if run.tested and run.finished})) > 1:
+            section.flags.append(f"The runs of “{group.label}” were tested at unlike checkpoints: {listing(rules)}.")
 
 
 def _references(section: Section, metric: str, scored: Sequence[Finals], blind_return: BlindReturn) -> list[Reference]:
@@ -57,12 +71,17 @@ def _references(section: Section, metric: str, scored: Sequence[Finals], blind_r
     # Over a trial, this takes the last episode's starts for those of all.
     oracle = agreed([own.of(f"{prefix}/oracle_return").mean() for own in scored])
     references = [] if oracle is None else [Reference("oracle", oracle, is_oracle=True)]
-    # A task-blind agent reads no context, so its score under one protocol stands for all.
+    # A task-blind agent reads no context, so its return under one protocol stands for all, and for every episode.
     split = prefix.rpartition("/")[2]
-    blind = (group for group in section.groups if group.is_blind)
-    found = (finals(group, metric) or finals(group, f"online/{split}/{name}") for group in blind)
-    if trained := [float(own.scores.mean()) for own in found if own]:
-        return [*references, Reference("task-blind, trained", max(trained), is_oracle=False)]
+    blind = [
+        group
+        for group in section.groups
+        if group.is_blind and all(group.shares_tasks_with(own.group) for own in scored)
+    ]
+    found = (finals(group, f"{prefix}/return") or finals(group, f"online/{split}/return") for group in blind)
+    trained = [float(own.scores.mean()) for own in found if own and own.runs[0].finished]
+    if trained and (value := agreed([max(trained)] * len(scored))) is not None:
+        return [*references, Reference("task-blind, trained", value, is_oracle=False)]
     scripted = agreed([blind_return(own.runs[0], split) for own in scored])
     return references + ([] if scripted is None else [Reference("task-blind, scripted", scripted, is_oracle=False)])
 
@@ -73,17 +92,22 @@ def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals],
         own.group: {name: aggregate(own.scores, statistic) for name, statistic in _STATISTICS.items()} for own in scored
     }
     rows: list[list[Cell]] = [
-        [own.group.label, len(own.runs), *estimates[own.group].values(), own.source] for own in scored
+        [
+            own.group.label,
+            len(own.runs),
+            *estimates[own.group].values(),
+            aggregate(own.scores.mean(axis=1, keepdims=True), mean),
+            own.source,
+        ]
+        for own in scored
     ]
-    caption = "Final scores: the mean and the interquartile mean. Those from a test are resampled task by task."
-    page.add_table(metric, "scores", caption, Table(["group", "runs", *_STATISTICS, "from"], rows))
+    caption = (
+        "Final scores. The mean and interquartile mean (IQM) are resampled task by task, as if a run's tasks were "
+        "independent. Where a seed is lucky in all at once, resampling whole runs is the safer guide."
+    )
+    columns = ["group", "runs", *_STATISTICS, "mean of whole runs", "from"]
+    page.add_table(metric, "scores", caption, Table(columns, rows))
     _add_improvements(page, metric, scored)
-    runs = [run for own in scored for run in own.runs]
-    if any(run.tested for run in runs) and (untested := listing(run.folder for run in runs if not run.tested)):
-        section.flags.append(
-            f"For {metric}, some groups are scored by their last evaluation, and not at their best checkpoint. "
-            f"Run `test` on {untested}."
-        )
 
     for clock, name in CLOCK_NAMES.items():
         page.add_figure(metric, clock, f"Learning, against {name}.", canvas.learning_curve(metric, clock, references))

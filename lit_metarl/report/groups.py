@@ -1,6 +1,7 @@
 """Which runs are pooled, what the pools are called, and what a reader must be warned of."""
 
 import json
+import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -21,7 +22,7 @@ _BOOKKEEPING = (
     *("data.data_dir", "data.cache_dir", "evaluation.interval", "evaluation.splits", "evaluation.protocols"),
     *("evaluation.save_trajectories", "evaluation.probe", "evaluation.context_sizes", "evaluation.out_of"),
 )
-_TRAINING = ("trainer.max_steps", "trainer.precision")
+_TRAINING = ("trainer.max_steps", "trainer.precision", "trainer.callbacks")
 #: What runs must share for their scores to be comparable, and the reason.
 _CONDITIONS = {
     "task split": "they are not scored in the same tasks",
@@ -41,10 +42,15 @@ class Group:
     #: Its settings and conditions, as text.
     traits: dict[str, str]
     label: str = ""
+    #: The versions that made it.
+    code: str = ""
 
     @property
     def method(self) -> str:
         return self.runs[0].method
+
+    def shares_tasks_with(self, other: "Group") -> bool:
+        return all(self.traits.get(key) == other.traits.get(key) for key in ("task split", "family settings"))
 
     @property
     def is_blind(self) -> bool:
@@ -84,29 +90,41 @@ def _family_name(run: Run) -> str | None:
 
 
 def _traits(run: Run) -> dict[str, str]:
-    # A test may have been given other evaluation settings than the run has.
-    settings = run.settings | (run.tested or {}).get("evaluation", {})
+    # A test may have been given other settings, another family or other logs than the run has.
+    settings, later = run.settings | run.scored_with.get("evaluation", {}), run.scored_with
     traits = {
         key: _text(value).removeprefix("lit_metarl.") if key.endswith("class_path") else _text(value)
         for key, value in settings.items()
         if (not key.startswith((*_BOOKKEEPING, "trainer.")) or key in _TRAINING) and value is not None
     }
-    trials = {key: value for key, value in traits.items() if key.startswith(("evaluation.", "data.task_seed"))}
-    trials.pop("evaluation.episodes", None)  # It may be left to the method, so they are counted instead.
-    traits |= {"code": run.versions, "trials": _text([trials, _episode_count(run)])}
+    traits["code"] = ", then ".join(dict.fromkeys([run.versions, later.get("versions", run.versions)]))
     if run.record:
         traits["task split"] = _text([run.record["split"], run.record["tasks"]])
-        if isinstance(family := run.record["family"], dict):
+        if isinstance(family := later.get("family", run.record["family"]), dict):
             # What a grid shows of its cell does not change what can be earned.
-            traits["family settings"] = _text({k: v for k, v in family["init_args"].items() if k != "view"})
+            own = {key: value for key, value in family["init_args"].items() if key != "view"}
+            traits["family settings"] = _text([family["class_path"], own])
         if "data.data_dir" in run.settings:
-            traits["dataset"] = str(run.record["fingerprint"]).partition(" ")[0]
+            prints = [run.record["fingerprint"], later.get("fingerprint", run.record["fingerprint"])]
+            traits["dataset"] = _text([str(each).partition(" ")[0] for each in prints])
     return traits
 
 
-def _episode_count(run: Run) -> int:
-    names = (run.tested or {}).get("metrics") or run.metrics()
-    return max((int(k) for name in names if (k := name.rpartition("/episode_")[2]).isdecimal()), default=0)
+def _add_trials(traits: dict[Run, dict[str, str]]) -> None:
+    """The episodes may be left to the method, so they are counted. A run without scores takes its fellows' count."""
+    for fellows in _by(traits, lambda run: frozenset(traits[run].items())).values():
+        own, keys = traits[fellows[0]], ("evaluation.", "data.task_seed")
+        settings = {key: value for key, value in own.items() if key.startswith(keys) and key != "evaluation.episodes"}
+        names = (name for run in fellows for name in (run.tested or {}).get("metrics") or run.metrics())
+        counts = [int(last) for name in names if (last := name.rpartition("/episode_")[2]).isdecimal()]
+        for run in fellows if counts else ():
+            traits[run]["trials"] = _text([settings, max(counts)])
+
+
+def _naturally(group: Group) -> list[Any]:
+    """Orders labels with their numbers by value."""
+    parts = re.split(r"((?<![\w.])-?\d+(?:\.\d+)?(?:e-?\d+)?)", group.label)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def sections(runs: Sequence[Run]) -> list[Section]:
@@ -120,10 +138,12 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     found = []
     for name, own in _by(runs, title).items():
         traits = {run: _traits(run) for run in own}
+        _add_trials(traits)
         pools = _by(own, lambda run: frozenset(traits[run].items()))  # noqa: B023
-        section = Section(name, [Group(pool, traits[pool[0]]) for pool in pools.values()])
+        section = Section(name, [Group(pool, traits[pool[0]], code=traits[pool[0]]["code"]) for pool in pools.values()])
         _letter_conditions(section.groups)
         _label(section.groups)
+        section.groups.sort(key=_naturally)
         _flag_conditions(section)
         for group in section.groups:
             _drop_repeated_seeds(section, group)
@@ -189,7 +209,7 @@ def _flag_conditions(section: Section) -> None:
         sides = _by((group for group in section.groups if condition in group.traits), lambda g: g.traits[condition])  # noqa: B023
         if len(sides) > 1:
             named = [
-                f"{letter}{f' ({side[0].runs[0].versions})' * (condition == 'code')}: "
+                f"{letter}{f' ({side[0].code})' * (condition == 'code')}: "
                 + listing(f"“{group.label}”" for group in side)
                 for letter, side in sides.items()
             ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from lit_metarl.runtime import runs
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import flatten
+from lit_metarl.runtime.settings import describe, flatten
 
 #: What a file may raise that is not as a run wrote it.
 _DAMAGE = (AttributeError, EOFError, IndexError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile)
@@ -34,6 +35,8 @@ class Run:
     record: dict[str, Any] = field(default_factory=dict)
     #: `test.json`, unless training has gone on since.
     tested: dict[str, Any] | None = None
+    #: The `evaluation`, `family`, `fingerprint` and `versions` of scores that were taken after training.
+    scored_with: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -48,9 +51,13 @@ class Run:
     def finished(self) -> bool:
         return self.step >= self.settings["trainer.max_steps"]
 
+    @property
+    def test_command(self) -> str:
+        return f"lit-metarl test --ckpt_path {shlex.quote(str(runs.chosen_checkpoint(self.folder)))}"
+
     def curve(self, metric: str, clock: str = "step") -> tuple[np.ndarray, np.ndarray]:
         """When a metric was measured, and its values."""
-        for columns in reversed(self.logs):
+        for columns in self.logs:
             if metric in columns and (measured := np.isfinite(columns[metric])).any():
                 return columns[clock][measured], columns[metric][measured]
         return np.zeros(0), np.zeros(0)
@@ -82,49 +89,84 @@ def find_runs(folder: Path) -> list[Path]:
     if not folder.is_dir():
         remedy = "Give the run's folder." if folder.exists() else "Check its spelling."
         raise InputError(f"{folder}: no such folder. {remedy}")
-    if (folder / runs.METRICS).is_file():
+    if (folder / runs.METRICS).is_file() or (folder / runs.LAST).is_file():
         return [folder]
-    found = sorted(path.parent for path in folder.rglob(runs.METRICS) if (path.parent / runs.CONFIG).is_file())
+    # By any sign of one, so that a run which has lost a file is not passed over in silence.
+    signs = (path for name, header in runs.HEADERS.items() for path in folder.rglob(name) if _begins(path, header))
+    found = sorted({path.parent for path in signs} | {path.parents[1] for path in folder.rglob(str(runs.LAST))})
     if not found:
         raise InputError(f"{folder}: not a run, and none lies below it. Give a folder that `fit` wrote.")
     return found
 
 
+def _begins(path: Path, header: str) -> bool:
+    return path.is_file() and _first_line(path).startswith(header)
+
+
+def _first_line(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(1000).strip()
+
+
 def read_run(folder: Path) -> Run:
     path = folder / runs.CONFIG
-    header = path.read_text(encoding="utf-8-sig", errors="replace").partition("\n")[0] if path.is_file() else ""
-    if not header.startswith(runs.HEADERS[runs.CONFIG]):
-        raise InputError(f"{folder}: not a run, as `fit` wrote no {runs.CONFIG} there. Give a folder that it wrote.")
+    if not _begins(path, runs.HEADERS[runs.CONFIG]):
+        raise InputError(f"{folder}: not a run, as it has no {runs.CONFIG} from `fit`. Restore it, or give another.")
+    if not (folder / runs.METRICS).is_file():
+        raise InputError(f"{folder}: lacks {runs.METRICS}. Restore it.")
     settings = flatten(read_config(str(path)))
     for key, kind in {"seed_everything": int, "trainer.max_steps": int, "model.class_path": str}.items():
         if not isinstance(settings.get(key), kind):
             raise InputError(f"{path}: damaged, as it lacks {key}. Copy it again.")
     if not len((logs := read_columns(folder / runs.METRICS))["step"]):
         raise InputError(f"{folder}: has logged nothing yet. Report it once it has.")
-    run = Run(folder, settings.pop("seed_everything"), settings, header.removeprefix(runs.HEADERS[runs.CONFIG]), [logs])
-
+    versions = _first_line(path).removeprefix(runs.HEADERS[runs.CONFIG])
+    run = Run(folder, settings.pop("seed_everything"), settings, versions, [logs])
+    best = _add_record(run)
     for path in filter(Path.is_file, (folder / name for name in runs.CURVES.values())):
-        with run.doing_without(path, "Score the checkpoints again"):
-            run.logs.append(read_columns(path))
-    best = None
-    if path := next(filter(Path.is_file, (folder / name for name in (runs.LAST, runs.BEST))), None):  # type: ignore[assignment]
-        with run.doing_without(path, "Copy it again"):
-            checkpoint = read_checkpoint(path, weights=False)
-            run.record = {key: checkpoint[RECORD][key] for key in ("split", "family", "fingerprint")}
-            run.record["tasks"] = None if (tasks := checkpoint[RECORD]["tasks"]) is None else tasks.tolist()
-            best = (checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}).get("step")
+        with run.doing_without(path, "Score the run's folder again"):
+            _add_curve(run, path)
     if (path := folder / "test.json").is_file():
-        with run.doing_without(path, "Run `test` again"):
-            run.tested = _read_test(path, run.step, best)
+        with run.doing_without(path, f"Run: {run.test_command}"):
+            _add_test(run, path, best)
     return run
 
 
-def _read_test(path: Path, last: int, best: int | None) -> dict[str, Any]:
+def _add_record(run: Run) -> int | None:
+    """Also says at which update `best.ckpt` was written."""
+    for path in filter(Path.is_file, (run.folder / name for name in (runs.LAST, runs.BEST))):
+        with run.doing_without(path, "Copy it again"):
+            checkpoint = read_checkpoint(path, weights=False)
+            record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint")}
+            run.record = describe(record)
+            return (checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}).get("step")
+        break
+    return None
+
+
+def _circumstances(stored: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: stored[key] for key in ("family", "fingerprint") if key in stored}
+    versions = ", ".join(f"{name} {version}" for name, version in stored["versions"].items())
+    return kept | {"evaluation": flatten(stored["evaluation"], "evaluation."), "versions": versions}
+
+
+def _add_curve(run: Run, path: Path) -> None:
+    """It only fills in for what training did not log, which would be finer."""
+    columns = read_columns(path)
+    if any(name.endswith(("/return", "/action_error")) for name in columns.keys() - run.metrics()):
+        if run.finished and columns["step"][-1] < run.step:
+            raise InputError(f"{path}: is out of date, as training has gone on since. Score the run's folder again.")
+        run.scored_with = _circumstances(json.loads(path.with_suffix(".json").read_bytes()))
+        run.logs.append(columns)
+
+
+def _add_test(run: Run, path: Path, best: int | None) -> None:
     tested = json.loads(path.read_bytes())
     tested["metrics"] = {name: float(value) for name, value in tested["metrics"].items()}
     tested["tasks"].sort(key=lambda entry: entry["task"])
-    tested["evaluation"] = flatten(tested["evaluation"], "evaluation.")
-    due = {"last update": last, "its step": None}.get(tested["chosen_by"], best)
-    if due not in (None, tested["step"]):
-        raise InputError(f"{path}: is out of date, as training has gone on since. Run `test` again.")
-    return tested
+    if {"last update": run.step, "its step": None}.get(tested["chosen_by"], best) not in (None, tested["step"]):
+        raise InputError(f"{path}: is out of date, as training has gone on since. Run: {run.test_command}")
+    tested["chosen_by"] = (
+        f"update {tested['step']}" if tested["chosen_by"] == "its step" else f"the {tested['chosen_by']}"
+    )
+    run.scored_with, run.tested = _circumstances(tested), tested

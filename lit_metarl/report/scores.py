@@ -43,7 +43,7 @@ class Finals:
     @property
     def source(self) -> str:
         rules = sorted({str(run.tested["chosen_by"]) for run in self.runs if run.tested})
-        source = f"test, at the {' or '.join(rules)}" if self.tested else "last evaluation"
+        source = f"test, at {' or '.join(rules)}" if self.tested else "last evaluation"
         return source + ", unfinished" * (not self.runs[0].finished)
 
     def of(self, metric: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Aggregates over a few runs, with stratified bootstrap intervals (Agarwal et al., NeurIPS 2021).
 
 Scores are (R, K): R runs in the same K tasks. Each task is a stratum, whose runs are resampled apart from the
-others'. So an interval covers the luck of the seeds, and not that of the choice of tasks. B counts resamples.
+others'. That takes a run's scores to be independent, and leaves out the choice of tasks. B counts resamples.
 """
 
 import functools

@@ -64,12 +64,17 @@ class TrainedAgent:
         self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
         self._seeded = Stream(seed, "deployment", device=method.device)
+        self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
 
     @property
     def latent(self) -> np.ndarray:
-        """What it now believes about the task. Methods that infer from a context renew it when an episode begins."""
-        return self._belief["latent"][0].numpy(force=True).copy()
+        """The z that it acts on. Between episodes, one that infers from a context gives its posterior's mean."""
+        belief = self._belief
+        if not self._in_episode and "mean" in belief:
+            inferred = self._method.begin_episode(belief, self._everywhere, Stream(0, device=self._method.device))
+            return inferred["mean"][0].numpy(force=True)
+        return belief["latent"][0].numpy(force=True).copy()
 
     # Starting over
 
@@ -146,8 +151,7 @@ class TrainedAgent:
             belief = belief.copy().set("latent", self._task)
         elif method.privilege == "task" and len(self._record["tasks"]) > 1:
             raise InputError(f"{type(method).__name__} is an oracle, and must be told its task. Call reset(task=...).")
-        everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
-        self._belief = method.begin_episode(belief, everywhere, self._stream)
+        self._belief = method.begin_episode(belief, self._everywhere, self._stream)
         self._episodes, self._steps, self._in_episode = self._episodes + 1, 0, True
 
     def act(self, observation: ArrayLike) -> Any:

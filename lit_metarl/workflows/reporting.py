@@ -50,7 +50,7 @@ def report(runs: str | Path | Sequence[str | Path], out: str | Path, *, metrics:
     with matplotlib.style.context(["default", PAPER]):
         for section in parts:
             if not (shown := metrics or usual_metrics(section)):
-                section.flags.append("These runs were never evaluated. Run `test` on each one's folder.")
+                section.flags.append("These runs were never evaluated. For each, run: lit-metarl test --ckpt_path RUN")
             add_chapter(page, section, shown, _blind_return)
     return Report(page.write(problems), problems, [flag for section in parts for flag in section.flags])
 

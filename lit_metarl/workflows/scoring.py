@@ -1,5 +1,6 @@
 """A learning curve after the fact."""
 
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,11 +10,13 @@ from lit_metarl.callbacks.base import find
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.logs import Logs
 from lit_metarl.callbacks.plots import Plots
+from lit_metarl.callbacks.run_folder import asked_for
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows, write_rows
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.checkpoint import read_checkpoint
 from lit_metarl.runtime.errors import InputError, require_choice
+from lit_metarl.runtime.files import write_text
 
 
 def score_checkpoints(
@@ -26,7 +29,8 @@ def score_checkpoints(
     """Score each of a run's checkpoints, into its `<stage>_curve.csv` and a picture. `<stage>.json` stays as it is.
 
     Args:
-        trainer: With `standard_callbacks`, whose evaluation settings are used.
+        trainer: With `standard_callbacks`, whose evaluation settings are used. The files go to its
+            `default_root_dir`, if it has one.
         model: Like the run's.
         datamodule: Likewise.
         run: Its folder.
@@ -60,6 +64,8 @@ def score_checkpoints(
     if trainer.is_global_zero:
         from lit_metarl.report import figures
 
-        write_rows(path := folder / runs.CURVES[stage], list({name: 0 for row in rows for name in row}), rows)
-        figures.save(figures.learning_curves(read_rows(path)), folder / "plots" / f"{path.stem}.png")
+        out = asked_for(trainer) or folder
+        write_rows(path := out / runs.CURVES[stage], list({name: 0 for row in rows for name in row}), rows)
+        figures.save(figures.learning_curves(read_rows(path)), out / "plots" / f"{path.stem}.png")
+        write_text(path.with_suffix(".json"), json.dumps(evaluation.circumstances(trainer), indent=1) + "\n")
     return rows

@@ -20,6 +20,7 @@ from urllib.parse import quote
 import psutil
 from filelock import FileLock, Timeout
 
+from lit_metarl.report.metrics import read_rows
 from lit_metarl.runtime import runs, slurm
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import console
@@ -60,10 +61,9 @@ def sweep(
     stage: Literal["test", "validate"] = "test",
     jobs: int | None = None,
     threads: int = 1,
+    share_array: bool = False,
 ) -> Sweep:
     """Train and score every combination. Called again, it skips finished runs and resumes the others.
-
-    Each element of a SLURM array takes its share of the runs.
 
     Args:
         configs: Paths or shipped names, each a run of its own.
@@ -74,11 +74,13 @@ def sweep(
         stage: What ends each run, on its best checkpoint. Tune with `validate`.
         jobs: How many run at a time. By default one for each GPU, or else as many as the cores allow.
         threads: CPU threads of each. A resumed run is exact only with the same number.
+        share_array: In a SLURM array, take only this element's share of the runs, as the command does.
     """
     require_choice("stage", stage, ("test", "validate"))
     require_range(1, jobs=jobs, threads=threads)
     names = [str(name) for name in ([configs] if isinstance(configs, str | Path) else configs)]
-    planned = _plan(names, Path(out).expanduser(), seeds, vary or {}, list(map(str, flags)), stage)[slurm.array_share()]
+    planned = _plan(names, Path(out).expanduser(), seeds, vary or {}, list(map(str, flags)), stage)
+    planned = planned[slurm.array_share()] if share_array else planned
     finished = {job.folder for job in planned if _is_finished(job, stage)}
     result, waiting = Sweep(list(finished)), [job for job in planned if job.folder not in finished]
     console(stderr=True).print(f"{len(planned)} run(s), of which {len(result.finished)} are finished.")
@@ -139,6 +141,15 @@ def _folder_name(text: str) -> str:
 def _is_finished(job: _Job, stage: str) -> bool:
     receipt, scores = job.folder / _RECEIPT, job.folder / f"{stage}.json"
     return scores.is_file() and receipt.is_file() and receipt.read_bytes() == job.receipt.encode()
+
+
+def _shortfall(folder: Path) -> str | None:
+    """`fit` also ends well when it is out of time, or stopped early."""
+    done, wanted = (
+        int(read_rows(folder / runs.METRICS)[-1]["step"]),
+        read_config(str(folder / runs.CONFIG))["trainer"]["max_steps"],
+    )
+    return f"it stopped at update {done} of {wanted}." if done < wanted else None
 
 
 # Running it
@@ -208,9 +219,12 @@ class _Pool:
 
     def _train_and_score(self, job: _Job, slot: dict[str, str]) -> str | None:
         """Why that failed, if it did."""
-        status = self._call(job, slot, "fit") or self._call(
-            job, slot, self._stage, f"--ckpt_path={runs.chosen_checkpoint(job.folder)}"
-        )
+        status = self._call(job, slot, "fit")
+        if status == 0 and (shortfall := _shortfall(job.folder)):
+            return shortfall
+        # A logger would take the scoring for another run.
+        scoring = f"--ckpt_path={runs.chosen_checkpoint(job.folder)}", "--trainer.logger=false"
+        status = status or self._call(job, slot, self._stage, *scoring)
         if status == 0:
             write_text(job.folder / _RECEIPT, job.receipt)
             return None
@@ -221,7 +235,8 @@ class _Pool:
         with (job.folder / LOG).open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "lit_metarl", command, *job.arguments, *more],
-                env=os.environ | slot,
+                # It is no rank of the job, and requeueing is up to the sweep.
+                env={name: value for name, value in os.environ.items() if not name.startswith("SLURM_")} | slot,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

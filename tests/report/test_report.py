@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -74,6 +75,8 @@ def test_two_methods_and_three_seeds_in_a_browser(runs):
         assert rows[name]["runs"] == "3"
         assert float(rows[name]["mean"]) == pytest.approx(scores.mean())
         assert float(rows[name]["IQM"]) == pytest.approx(stats.trim_mean(scores, 0.25, axis=None))
+        ends = [float(rows[name][f"mean of whole runs {end}"]) for end in ("low", "high")]
+        assert ends == pytest.approx([scores.mean(axis=1).min(), scores.mean(axis=1).max()])
     (pair,) = table("offline-test-return-improvement")
     chance = stats.mannwhitneyu(*((focal, csro) if pair["group"] == "FOCAL" else (csro, focal))).statistic.mean() / 9
     assert float(pair["probability"]) == pytest.approx(chance)
@@ -115,7 +118,7 @@ def test_names_and_values_stay_text_and_a_second_report_replaces_the_first(runs)
     text, _ = opened("out/index.html")
     assert str(folder) in text
     assert f"initialisation={HOSTILE}" in text
-    assert {row["setting"]: list(row.values())[1] for row in table("settings")}["note"] == "'=cmd()"
+    assert "'=cmd()" in {row["setting"]: row.values() for row in table("settings")}["note"]
 
     Path("out/figures/mine.png").touch()
     report(runs / "csro/0", "out", metrics=["loss/encoder"])
@@ -129,8 +132,8 @@ def test_groups_are_labelled_by_what_differs_and_bookkeeping_parts_none(runs):
     edit(runs / "csro/1/config.yaml", "log_every_n_steps: 2", "log_every_n_steps: 7")
     edit(runs / "csro/2/config.yaml", "data_dir: ", "data_dir: /moved")
     section = section_of(runs)
-    weights = {"FOCAL, encoder_loss_weight=10.0": [0, 1], "FOCAL, encoder_loss_weight=3.0": [2]}
-    assert outline(section) == {"CSRO": [0, 1, 2], **weights}
+    weights = [("FOCAL, encoder_loss_weight=3.0", [2]), ("FOCAL, encoder_loss_weight=10.0", [0, 1])]
+    assert list(outline(section).items()) == [("CSRO", [0, 1, 2]), *weights]
     assert section.flags == []
 
 
@@ -144,11 +147,11 @@ def test_runs_that_are_not_alike_are_flagged_and_not_pooled(runs, condition):
         "dataset": lambda: record.update(fingerprint="other"),
         "code": lambda: edit(odd / "config.yaml", "with lit-metarl ", "with lit-metarl 9"),
         "trials": lambda: edit(odd / "test.json", '"greedy": true', '"greedy": false'),
-        "family settings": lambda: record["family"]["init_args"].update(horizon=3),
+        "family settings": lambda: edit(odd / "test.json", '"horizon": 20', '"horizon": 3'),
     }[condition]()
     torch.save(checkpoint, odd / "checkpoints/last.ckpt")
     section = section_of(runs)
-    assert list(outline(section).values()) == [[0, 1, 2], [0, 1], [2]]
+    assert sorted(outline(section).values()) == [[0, 1], [0, 1, 2], [2]]
     (flag,) = section.flags
     assert f"differ in their {condition}" in flag
 
@@ -157,7 +160,7 @@ def test_a_copy_is_counted_once_and_a_run_without_checkpoints_stands_apart(runs)
     shutil.copytree(runs / "csro/0", runs / "csro/copy")
     shutil.rmtree(runs / "focal/2/checkpoints")
     section = section_of(runs)
-    assert list(outline(section).values()) == [[0, 1, 2], [0, 1], [2]]
+    assert sorted(outline(section).values()) == [[0, 1], [0, 1, 2], [2]]
     assert ["unknown: runs/focal/2" in section.flags[0], "same settings and seed" in section.flags[1]] == [True, True]
 
 
@@ -260,9 +263,11 @@ def test_the_reference_lines(runs, trained):
     assert (blind.label, 0 < blind.value < oracle.value) == ("task-blind, scripted", True)
 
     (section,) = sections([read_run(trained(name)) for name in ("task-blind", "rl2", "sac")])
-    assert list(outline(section)) == ["TaskBlind", "RL2", "SAC (oracle)"]
+    assert list(outline(section)) == ["RL2", "SAC (oracle)", "TaskBlind"]
     scored = [finals(group, "online/test/return") for group in section.groups]
-    assert _references(section, METRIC, scored, _blind_return)[-1].value == scored[0].scores.item()
+    assert _references(section, METRIC, scored, _blind_return)[-1].value == scored[2].scores.item()
+    section.groups[2].traits["task split"] = "Z"
+    assert "trained" not in str(_references(section, METRIC, scored, _blind_return))
 
 
 def test_the_scripted_task_blind_returns():
@@ -271,3 +276,24 @@ def test_the_scripted_task_blind_returns():
     assert best_blind_return(grid, grid.task_list().float()) == pytest.approx(-1.5 + 1.1 * 14 / 21)
     # Wherever it is between two opposite goals, it is 1 from them on average.
     assert best_blind_return(Semicircle(), torch.tensor([[1.0, 0], [-1, 0]])) == pytest.approx(-20)
+
+
+def test_runs_without_scores_stay_in_their_group_and_the_remedy_works(dataset):
+    for seed in range(3):
+        fit(dataset, f"my runs/{seed}", seed=seed, steps=2, evaluation=Evaluation(interval=None, repeats=1))
+    for seed in range(2):
+        main(["test", "--ckpt_path", f"my runs/{seed}/checkpoints/last.ckpt"])
+    (flag,) = report("my runs", "out", metrics=["loss/encoder"]).flags
+    assert flag.startswith("Not tested: my runs/2.")
+    main(shlex.split(flag.partition(": lit-metarl ")[2]))
+    (group,) = section_of(Path("my runs")).groups
+    assert finals(group, METRIC).scores.shape == (3, 2)
+
+
+def test_runs_that_lost_a_file_or_were_tested_at_another_checkpoint_are_named(runs):
+    (runs / "csro/0/metrics.csv").unlink()
+    (runs / "csro/1/config.yaml").unlink()
+    edit(runs / "focal/0/test.json", "max of offline/val/return", "its step")
+    written = report(runs, "out", metrics=["loss/encoder"])
+    assert [problem.partition(":")[0] for problem in written.problems] == ["runs/csro/0", "runs/csro/1"]
+    assert "unlike checkpoints: the max of offline/val/return, update " in written.flags[0]

@@ -193,7 +193,9 @@ def test_onnx_runtime_agrees_with_an_agent_that_infers_from_a_context(dataset, t
         observation, action, following = np.random.default_rng(rows).random((3, rows, 2))
         logs = {"observation": observation, "action": action, "reward": action[:, 0], "next_observation": following}
         agent.condition(**logs, sparse_reward=logs["reward"])
-        action, posterior = agent.act([0.3, -0.2]), graphs.run("infer", **batch_of_one(logs))
+        posterior = graphs.run("infer", **batch_of_one(logs))
+        np.testing.assert_allclose(posterior["mean"][0], agent.latent, rtol=0, atol=1e-5)
+        action = agent.act([0.3, -0.2])
         for key in ("mean", "variance"):
             np.testing.assert_allclose(posterior[key], agent._belief[key], rtol=0, atol=1e-5)
         theirs = graphs.run("act", observation=[[0.3, -0.2]], latent=[agent.latent])["action"]

@@ -134,6 +134,8 @@ def test_what_is_missing_is_named_with_its_remedy(trained, monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             play(run, **settings)
+    with pytest.raises(InputError, match=r"no cell \[1.5, 2.0\]"):
+        play(trained("belief-oracle"), "a.gif", parameters=[1.5, 2])
     matplotlib.use("agg")
     with pytest.raises(InputError, match=r"No window can be opened.*--out"):
         play(run)

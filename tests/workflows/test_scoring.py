@@ -35,3 +35,17 @@ def test_a_folder_without_checkpoints_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["test", "--ckpt_path", "."])
     assert "holds no checkpoint" in capsys.readouterr().err
+
+
+def test_such_a_curve_replaces_no_log_and_is_dropped_once_training_goes_on(dataset):
+    fit(dataset, "logged")
+    before = read_run(Path("logged")).curve("online/test/return")
+    main(["test", "--ckpt_path", "logged", "--evaluation.episodes", "1"])
+    np.testing.assert_array_equal(read_run(Path("logged")).curve("online/test/return"), before)
+
+    fit(dataset, "quiet", steps=2, evaluation=Evaluation(interval=None))
+    main(["test", "--ckpt_path", "quiet", "--evaluation.repeats", "1"])
+    assert read_run(Path("quiet")).scored_with["evaluation"]["evaluation.repeats"] == 1
+    fit(dataset, "quiet", steps=4, evaluation=Evaluation(interval=None), ckpt_path="last")
+    run = read_run(Path("quiet"))
+    assert (len(run.logs), "out of date" in run.notes[0]) == (1, True)

@@ -23,6 +23,8 @@ def calls(monkeypatch):
     def call(self, job, slot, command, *more):
         noted.append((command, job.folder.as_posix(), job.arguments, slot))
         (job.folder / f"{command}.json").touch()
+        (job.folder / "metrics.csv").write_text("step\n3\n")
+        (job.folder / "config.yaml").write_text(f"trainer: {{max_steps: {3 + ('max_time' in str(job.arguments))}}}")
         time.sleep(0.01)
         return 0
 
@@ -74,12 +76,14 @@ def test_a_slurm_array_of_any_length_covers_each_run_once(calls, first, count):
     for own in range(first, first + count):
         values = {"ID": own, "MIN": first, "MAX": first + count - 1, "COUNT": count}
         os.environ |= {f"SLURM_ARRAY_TASK_{name}": str(value) for name, value in values.items()}
-        assert len(sweep("rl2/grid-5x5", "out", seeds=range(7), stage="validate").finished) <= -(-7 // count)
+        assert len(sweep("rl2/grid-5x5", "out", seeds=range(7), stage="validate", share_array=True).finished) <= -(
+            -7 // count
+        )
     scored = sorted(folder for command, folder, *_ in calls if command == "validate")
     assert scored == [f"out/rl2-grid-5x5/seed-{seed}" for seed in range(7)]
     os.environ["SLURM_ARRAY_TASK_MAX"] = "20"
-    with pytest.raises(InputError, match="has gaps"):
-        sweep("rl2/grid-5x5", "out")
+    with pytest.raises(SystemExit, match="2"):
+        main(["sweep", "rl2/grid-5x5", "--out", "out"])
 
 
 def test_each_gpu_gets_one_run_at_a_time(calls, monkeypatch):
@@ -107,3 +111,10 @@ def test_mistakes_start_nothing(calls, settings, message):
     with pytest.raises(InputError, match=message):
         sweep(**{"configs": "rl2/grid-5x5", "out": "out"} | settings)
     assert not Path("out").exists()
+
+
+def test_a_run_that_ran_out_of_time_is_not_finished(calls):
+    for _ in range(2):
+        result = sweep("rl2/grid-5x5", "out", seeds=[0], flags=["--trainer.max_time=00:00:00:02"])
+        assert (result.finished, *result.failed.values()) == ([], "it stopped at update 3 of 4.")
+    assert [command for command, *_ in calls] == ["fit", "fit"]

@@ -57,7 +57,7 @@ def data_for(model, data_dir):
     return makers[model.data_kind]()
 
 
-def small_trainer(run="run", steps=12, extra=(), precision="32-true", devices=1, **callbacks):
+def small_trainer(run="run", steps=12, extra=(), precision="32-true", devices=1, accelerator="cpu", **callbacks):
     defaults = {
         "evaluation": Evaluation(interval=4, repeats=2, episodes=2),
         "checkpoints": Checkpoints(interval=5),
@@ -67,7 +67,7 @@ def small_trainer(run="run", steps=12, extra=(), precision="32-true", devices=1,
         max_steps=steps,
         default_root_dir=run,
         callbacks=[*standard_callbacks(**defaults | callbacks, progress_bar=False), *extra],
-        accelerator="cpu",
+        accelerator=accelerator,
         devices=devices,
         precision=precision,
         logger=False,
@@ -113,7 +113,7 @@ def command(*arguments, module="lit_metarl", **variables):
 
 
 def load(run, name="last"):
-    return torch.load(Path(run, "checkpoints", f"{name}.ckpt"), weights_only=True)
+    return torch.load(Path(run, "checkpoints", f"{name}.ckpt"), "cpu", weights_only=True)
 
 
 def metric_rows(run):

@@ -4,6 +4,7 @@ from pytorch_lightning import Callback
 
 from lit_metarl.callbacks.checkpoints import Checkpoints
 from lit_metarl.callbacks.evaluation import Evaluation
+from lit_metarl.callbacks.graphs import Graphs
 from lit_metarl.callbacks.latents import Latents
 from lit_metarl.callbacks.logs import Logs
 from lit_metarl.callbacks.plots import Plots
@@ -19,6 +20,7 @@ def standard_callbacks(
     latents: Latents | None = None,
     plots: Plots | None = None,
     videos: Videos | None = None,
+    graphs: Graphs | None = None,
     progress_bar: bool = True,
 ) -> list[Callback]:
     """What the command line gives its `Trainer`: a run folder with logs, and the callbacks named here."""
@@ -29,6 +31,7 @@ def standard_callbacks(
         latents or Latents(),
         plots or Plots(),
         videos or Videos(),
+        graphs or Graphs(),
         *([Progress()] if progress_bar else []),
         checkpoints or Checkpoints(),
     ]

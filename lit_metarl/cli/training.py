@@ -8,7 +8,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from rich.table import Table
 
-from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, Videos, standard_callbacks
+from lit_metarl.callbacks import Checkpoints, Evaluation, Graphs, Latents, Plots, Videos, standard_callbacks
 from lit_metarl.callbacks.run_folder import asked_for, require_branch, run_folder
 from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.arguments import as_arguments
@@ -23,7 +23,7 @@ from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.runs import CURVES
 from lit_metarl.workflows.scoring import score_checkpoints
 
-_CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos)
+_CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos, Graphs)
 _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
 
 

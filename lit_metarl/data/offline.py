@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,13 @@ from lit_metarl.data.tasks import (
     manifest_family,
     warn_of_leaks,
 )
+from lit_metarl.data.transfer import Prefetched, sent, table_fits
 from lit_metarl.data.units import ActionBounds, column_moments, pieces
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import split_or_share
-from lit_metarl.runtime.distributed import own_share
+from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import describe
@@ -190,6 +191,8 @@ class OfflineDataModule(TaskDataModule):
             self.family.observation_size if self.family else self.observation_size,
             partial(self._adopt, {task: logs.places[task] for task in used}),
         )
+        if len(set(gather_objects(self.fingerprint))) > 1:
+            raise InputError(f"{root}: holds other transitions on some nodes than on others. Copy it again.")
         if stage == "fit" and (wanted := getattr(self._method, "logged_trials", None)):
             check_trials(wanted, self.sampler, self.family, self.tasks, self._train_tasks)
 
@@ -314,7 +317,9 @@ class OfflineDataModule(TaskDataModule):
 
     # Batches
 
-    def training_batch(self, seed: int, step: int, extra_batches: int = 0) -> TensorDict:
+    def training_batch(
+        self, seed: int, step: int, extra_batches: int = 0, sampler: Sampler | None = None
+    ) -> TensorDict:
         """This rank's slots of one update's batch. The whole is the same on any number of devices."""
         slots, stream = self.tasks_per_batch, Stream(seed, "tasks", step)
         if self.distinct_tasks:
@@ -324,13 +329,14 @@ class OfflineDataModule(TaskDataModule):
         share = own_share(slots)
         tasks, wanted = self._train_tasks[chosen[share]], getattr(self._method, "logged_trials", None)
         relabelled = wanted.relabelled_at(step) if wanted else 0
-        return self._batch(tasks, Stream(seed, "rows", step, share=(share, slots)), extra_batches, relabelled)
+        rows = Stream(seed, "rows", step, share=(share, slots))
+        return self._batch(sampler or self.sampler, tasks, rows, extra_batches, relabelled)
 
     def held_out_batch(self, split: str) -> TensorDict:
         """The same batch at every call, with two slots per task so that there are pairs of each kind."""
         stride = math.ceil(len(self.split[split]) / _MOST_HELD_OUT_TASKS)
         tasks = torch.tensor(self.split[split][::stride]).repeat(2)
-        return self._batch(tasks, Stream(self.task_seed, "held-out", split))
+        return self._batch(self.sampler, tasks, Stream(self.task_seed, "held-out", split))
 
     def contexts(self, tasks: Tensor, stream: Stream) -> TensorDict:
         """(N,) -> (N, context_size), as the encoder trains on them."""
@@ -342,23 +348,34 @@ class OfflineDataModule(TaskDataModule):
             return self.sampler.sample(tasks, rows, stream)
         return joined(self.sampler.episodes(tasks, math.ceil(rows / self.sampler.longest), stream))[:, :rows]
 
-    def _batch(self, tasks: Tensor, stream: Stream, extra_batches: int = 0, relabelled: float = 0) -> TensorDict:
-        parts: dict[str, Any] = {"task": tasks}
+    def _batch(
+        self, sampler: Sampler, tasks: Tensor, stream: Stream, extra_batches: int = 0, relabelled: float = 0
+    ) -> TensorDict:
+        parts: dict[str, Any] = {"task": sent(tasks, sampler.device)}
         if wanted := getattr(self._method, "logged_trials", None):
             others = self.family, self.tasks, self._train_tasks
-            parts["trials"] = sample_trials(self.sampler, tasks, wanted.episodes, relabelled, *others, stream)
+            parts["trials"] = sample_trials(sampler, tasks, wanted.episodes, relabelled, *others, stream)
             draw = partial(rows_of, parts["trials"])
         else:
-            parts["context"], draw = self.contexts(tasks, stream), partial(self.sampler.sample, tasks)
+            draw = partial(sampler.sample, tasks)
+            parts["context"] = draw(self.context_size, stream, ordered=self.consecutive_contexts)
         parts["transitions"] = draw(self.rows_per_task, stream)
         if extra_batches:
             extra = draw(extra_batches * self.rows_per_task, stream)
             parts["extra"] = extra.unflatten(1, (extra_batches, self.rows_per_task))
         if getattr(self._method, "privilege", None) == "task" and self.tasks is not None:
-            parts["task_parameters"] = self.tasks[tasks].float()
+            parts["task_parameters"] = sent(self.tasks[tasks].float(), sampler.device)
         return TensorDict(parts, batch_size=[len(tasks)])
+
+    def batches(self, method: Any) -> Callable[[int], TensorDict]:
+        """From an update's number to its batch. Trials are put together on the host, however small the table."""
+        batch_at = partial(self.training_batch, method.seed, extra_batches=method.extra_batches)
+        if method.device.type == "cpu":
+            return batch_at
+        if method.logged_trials is None and table_fits(self.sampler.table.rows, method.device):
+            return partial(batch_at, sampler=self.sampler.on(method.device))
+        return Prefetched(batch_at, method.device)
 
     def train_dataloader(self) -> Updates:
         assert self.trainer is not None
-        method: Any = self.trainer.lightning_module
-        return Updates(self.trainer, lambda step: self.training_batch(method.seed, step, method.extra_batches))
+        return Updates(self.trainer, self.batches(self.trainer.lightning_module))

@@ -1,5 +1,8 @@
 """Reading rows of a cached table as transitions."""
 
+import copy
+from typing import Self, cast
+
 import numpy as np
 import torch
 from tensordict import TensorDict
@@ -8,26 +11,23 @@ from torch import Tensor
 from lit_metarl.data.cache import TERMINAL, Table
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.replay import consecutive
+from lit_metarl.data.transfer import copy_table, sent
 from lit_metarl.data.units import ActionBounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
 
 
 def as_transitions(
-    rows: np.ndarray,
-    shape: Shape,
-    observation_scale: np.ndarray | None,
-    action_bounds: ActionBounds | None,
-    family: TaskFamily | None,
+    rows: Tensor, shape: Shape, scale: Tensor | None, action_bounds: ActionBounds | None, family: TaskFamily | None
 ) -> dict[str, Tensor]:
     """(..., at least width) logged rows -> named columns, in the environment's own units."""
-    packed = torch.from_numpy(rows)
-    columns = {name: packed[..., where] for name, where in shape.columns.items()}
-    if observation_scale is not None:
+    columns = {name: rows[..., where] for name, where in shape.columns.items()}
+    if scale is not None:
         for name in ("observation", "next_observation"):
-            columns[name] = columns[name] * torch.from_numpy(observation_scale)
+            columns[name] = columns[name] * scale
     if action_bounds is not None:
-        columns["action"] = torch.from_numpy(action_bounds.rescale(columns["action"].numpy()))
+        middle, reach = action_bounds.on(rows.device)
+        columns["action"] = (columns["action"] - middle) / reach
     if family is not None and family.sparse:
         columns["sparse_reward"] = family.sparse_reward(columns["reward"])
     return columns
@@ -49,7 +49,10 @@ class Sampler:
         action_bounds: ActionBounds | None,
         family: TaskFamily | None,
     ) -> None:
-        self.table, self._reading = table, (table.shape, observation_scale, action_bounds, family)
+        self.table, self._action_bounds, self._family = table, action_bounds, family
+        self._scale = None if observation_scale is None else torch.from_numpy(observation_scale)
+        #: Where its transitions are, and the table's copy there, if it has one.
+        self.device, self._copy = torch.device("cpu"), cast(Tensor | None, None)
         self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
@@ -59,6 +62,13 @@ class Sampler:
         self._first_episodes = torch.searchsorted(self._starts, self._firsts.contiguous())
         self._episode_counts = torch.searchsorted(self._starts, self._firsts + self.counts) - self._first_episodes
         self.longest = table.longest_episode
+
+    def on(self, device: torch.device) -> Self:
+        """The same, with the table on that device. Places are still drawn on the host, so batches stay the same."""
+        other = copy.copy(self)
+        other.device, other._copy = device, copy_table(self.table.rows, device)
+        other._scale = None if self._scale is None else self._scale.to(device)
+        return other
 
     def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
         """(N,) task indices -> (N, rows) transitions. If `ordered`, they are consecutive from a random one on."""
@@ -74,9 +84,12 @@ class Sampler:
         return rows.update({"mask": steps <= last, "truncated": (steps == last) & ~rows["terminated"]})
 
     def _at(self, indices: Tensor) -> TensorDict:
-        drawn = self.table.rows.take(indices.numpy(), axis=0)
-        columns, ends = as_transitions(drawn, *self._reading), drawn[..., -1]
+        if self._copy is None:
+            drawn = torch.from_numpy(self.table.rows.take(indices.numpy(), axis=0))
+        else:
+            drawn = self._copy[sent(indices, self.device)]
+        columns = as_transitions(drawn, self.table.shape, self._scale, self._action_bounds, self._family)
+        ends = drawn[..., -1]
         # In a family that never terminates, a logged terminal is a time limit under another name.
         terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)
-        columns["terminated"], columns["mask"] = torch.from_numpy(terminal), torch.ones(indices.shape, dtype=torch.bool)
-        return TensorDict(columns, batch_size=indices.shape)
+        return TensorDict(columns | {"terminated": terminal, "mask": torch.ones_like(terminal)}, indices.shape)

@@ -4,6 +4,7 @@ Shapes: K training tasks, G generated ones, M slots, N episodes, P task paramete
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -146,7 +147,8 @@ class SelfLabellingDataModule(OfflineDataModule):
     def train_dataloader(self) -> Updates:
         assert self.trainer is not None
         method = self.trainer.lightning_module
-        return Updates(self.trainer, lambda step: self.batch_at(method, step))
+        offline, online = self.batches(method), partial(self.batch_at, method)
+        return Updates(self.trainer, lambda step: (offline if step < method.offline_updates else online)(step))
 
     def batch_at(self, method: Any, step: int) -> TensorDict:
         """This rank's slots of one update's batch, after any round that is due."""

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from tensordict import TensorDict
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from lit_metarl.agent import Spec
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import Configurable
+from lit_metarl.runtime.tape import UpdateNumber
 
 #: Takes one optimiser step on each named `Trainable`, and on nothing else that the loss depends on.
 Descend = Callable[[str | tuple[str, ...], Tensor], None]
@@ -25,8 +27,10 @@ _FINAL_RATE = 0.02
 _ADAM = partial(torch.optim.Adam, fused=True)
 
 
-def decayed(update: int, decay_updates: int | None) -> float:
-    """A factor that falls linearly from 1 to 0.02 over `decay_updates`, and stays there."""
+def decayed(update: int | UpdateNumber, decay_updates: int | None) -> Any:
+    """A factor that falls linearly from 1 to 0.02 over `decay_updates`, and stays there. Recorded, it is a tensor."""
+    if isinstance(update, UpdateNumber):
+        return update.tape.scalar(lambda number: decayed(update.of(number), decay_updates))
     return max(1 - update / decay_updates, _FINAL_RATE) if decay_updates else 1
 
 

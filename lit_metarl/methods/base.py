@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sized
+from collections.abc import Callable, Sized
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -18,14 +19,16 @@ from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.methods import record
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
-from lit_metarl.runtime.errors import InputError, TrainingDiverged
+from lit_metarl.runtime.errors import InputError, TrainingDiverged, listing
+from lit_metarl.runtime.matmul import hidden_layers_alone_in_autocast
 from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
+from lit_metarl.runtime.tape import UpdateNumber
 
 _ADAPTING_EPISODES = 3
 _CHECK_EVERY = 50
-_PRECISIONS = ("32-true", "64-true")
+_PRECISIONS = ("32-true", "64-true", "bf16-mixed")
 
 
 class Method(Configurable, LightningModule, Agent, ABC):
@@ -51,7 +54,9 @@ class Method(Configurable, LightningModule, Agent, ABC):
         #: Updates that these weights have had. Unlike `global_step`, it is also known outside `fit`.
         self.updates = 0
         self._trained_on: dict[str, Any] | None = None
-        self._loss_check = torch.zeros(())
+        self.loss_check = torch.zeros(())
+        #: Makes the updates in its place, from a recording.
+        self.recorded: Callable[[Any], Metrics] | None = None
 
     @abstractmethod
     def build(self, spec: Spec) -> None:
@@ -93,7 +98,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         if stage == "fit" and trainer.max_steps < 1:
             raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
         if trainer.precision not in _PRECISIONS:
-            raise InputError(f"trainer.precision cannot be {trainer.precision}. Use {' or '.join(_PRECISIONS)}.")
+            raise InputError(f"trainer.precision cannot be {trainer.precision}. Use {listing(_PRECISIONS)}.")
         if getattr(trainer.strategy, "_start_method", "popen") != "popen":
             raise InputError("trainer.strategy starts its processes in a way that is not supported. Use ddp.")
         if stage == "fit":
@@ -122,7 +127,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
             )
             for name, trainable in self._trainables.items()
         }
-        self._loss_check = torch.zeros((), device=self.device)
+        self.loss_check = torch.zeros((), device=self.device)
         return list(self._optimisers.values())
 
     def to_own_device(self, batch: TensorDict) -> TensorDict:
@@ -141,24 +146,39 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def training_step(self, batch: Sized) -> Metrics:
         step = self.global_step
+        self.prepare(step)
+        layers = seeded_globally(self.seed, "layers", step, rank(), device=self.device)
+        with layers, hidden_layers_alone_in_autocast(self.device):
+            self._counted = self.recorded is not None
+            metrics = self.recorded(batch) if self.recorded else self.update_as(step, batch)
+        self.updates = step + 1
+        return metrics
+
+    def prepare(self, update: int) -> None:
+        """Set the learning rates for that update, and drop the last one's gradients."""
+        self._set_updates(update)
         for name, optimiser in self._optimisers.items():
-            (group,) = optimiser.param_groups
-            group["lr"] = self._trainables[name].rate_at(step)
-            for parameter in group["params"]:
+            self.set_rate(name, self._trainables[name].rate_at(update))
+            for parameter in optimiser.param_groups[0]["params"]:
                 parameter.grad = None
-        self.updates, self._counted = step, False
-        for part in self.children():
-            if isinstance(part, Learner):
-                part.updates = step
-        stream = self.stream("update", len(batch) * world_size())
-        with seeded_globally(self.seed, "layers", step, rank(), device=self.device):
-            metrics = self.update(batch, stream)
-        self.updates += 1
+
+    def set_rate(self, name: str, rate: float | Tensor) -> None:
+        self._optimisers[name].param_groups[0]["lr"] = rate
+
+    def _set_updates(self, update: Any) -> None:
+        for part in (self, *(child for child in self.children() if isinstance(child, Learner))):
+            vars(part)["updates"] = update  # A module's own assignment is slow.
+
+    def update_as(self, update: int | UpdateNumber, batch: Sized) -> Metrics:
+        self._set_updates(update)
+        metrics = self.update(batch, self.stream("update", len(batch) * world_size()))
         return {name: value.detach() for name, value in metrics.items()}
 
     def stream(self, name: str, rows: int) -> Stream:
         """This update's stream of that name, for a batch whose `rows` are shared among the ranks."""
-        return Stream(self.seed, name, self.updates, device=self.device, share=(own_share(rows), rows))
+        make = partial(Stream, self.seed, name, device=self.device, share=(own_share(rows), rows))
+        update: Any = self.updates
+        return update.tape.stream(make) if isinstance(update, UpdateNumber) else make(update)
 
     def descend(self, names: str | tuple[str, ...], loss: Tensor) -> None:
         """One optimiser step for the named networks alone, on the mean of `loss` over the ranks.
@@ -172,7 +192,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         for parameter, gradient in zip(parameters, average(gradients), strict=True):
             parameter.grad = gradient.contiguous()
         # 0 until a loss is NaN or infinite, and NaN ever after. Reading it now would wait for the device.
-        self._loss_check.add_(0 * loss.detach())
+        self.loss_check.add_(0 * loss.detach())
         for name in names:
             self._step(name)
 
@@ -184,17 +204,17 @@ class Method(Configurable, LightningModule, Agent, ABC):
             for parameter in parameters:
                 # Not in place, as autograd may give two parameters the same tensor.
                 parameter.grad = parameter.grad * factor
-        if self._counted:
-            optimiser.step()
-        else:
-            # Lightning counts its wrappers' steps as `global_step`, so only one per update goes through one.
-            wrappers = self.optimizers()
-            (wrappers[list(self._optimisers).index(name)] if isinstance(wrappers, list) else wrappers).step()
-            self._counted = True
+        optimiser.step() if self._counted else self.count_update(name)
+
+    def count_update(self, name: str | None = None) -> None:
+        """Step a wrapper of Lightning's, which advances `global_step`. Without gradients, it does nothing else."""
+        wrappers, index = self.optimizers(), 0 if name is None else list(self._optimisers).index(name)
+        (wrappers[index] if isinstance(wrappers, list) else wrappers).step()
+        self._counted = True
 
     def check_finite(self) -> None:
         """Raise, on every rank, if a loss or weight has been NaN or infinite."""
-        checks = [tensor.isfinite().all() for tensor in (self._loss_check.to(self.device), *self.parameters())]
+        checks = [tensor.isfinite().all() for tensor in (self.loss_check.to(self.device), *self.parameters())]
         if largest([int(not torch.stack(checks).all())], self.device)[0]:
             raise TrainingDiverged(
                 f"A loss or weight turned NaN or infinite by update {self.updates}. Checkpoints hold the last "
@@ -210,7 +230,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
     @torch.no_grad()
     def losses_on(self, split: str, batch: TensorDict) -> dict[str, float]:
         """The held-out losses of a batch, as `loss/<split>/<name>`."""
-        losses = self.held_out_losses(self.to_own_device(batch), Stream(0, "held-out", device=self.device))
+        with torch.autocast(self.device.type, enabled=False):  # Scores are in full precision, also in `test_step`.
+            losses = self.held_out_losses(self.to_own_device(batch), Stream(0, "held-out", device=self.device))
         return {f"loss/{split}/{name}": float(loss) for name, loss in losses.items()}
 
     def on_test_start(self) -> None:

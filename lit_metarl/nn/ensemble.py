@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from lit_metarl.runtime.matmul import layer_types
+
 
 class Ensemble(nn.Module):
     """`members` × `copies` networks of the given layer sizes. A slot's rows go through all copies of one member."""
@@ -27,10 +29,13 @@ class Ensemble(nn.Module):
         """
         groups = inputs.flatten(end_dim=1)[None] if members is None else inputs
         hidden = groups[:, None].expand(-1, self.copies, -1, -1).flatten(end_dim=1)
+        types = layer_types(len(self.weights), inputs.dtype)
         for index, layer in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
             parts = (part.detach() if frozen else part for part in layer)
             weight, bias = (
                 (part if members is None else part.index_select(0, members)).flatten(0, 1) for part in parts
             )
-            hidden = torch.baddbmm(bias, hidden.relu_() if index else hidden, weight)
+            hidden = torch.baddbmm(
+                *(part.to(types[index]) for part in (bias, hidden.relu_() if index else hidden, weight))
+            )
         return hidden.unflatten(0, (-1, self.copies)).transpose(0, 1).reshape(self.copies, *inputs.shape[:2], -1)

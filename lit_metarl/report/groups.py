@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 ABSENT = "(not set)"
 #: Settings that change neither what is learned nor how it is scored. A dataset counts by its content.
 _BOOKKEEPING = (
-    *("plots.", "latents.", "videos.", "checkpoints.seconds", "checkpoints.interval"),
+    *("plots.", "latents.", "videos.", "graphs.", "checkpoints.seconds", "checkpoints.interval"),
     *("data.data_dir", "data.cache_dir", "evaluation.interval", "evaluation.splits", "evaluation.protocols"),
     *("evaluation.save_trajectories", "evaluation.probe", "evaluation.context_sizes", "evaluation.out_of"),
 )

@@ -8,7 +8,9 @@ the build, never a timing, so runs stay repeatable.
 import ctypes
 import functools
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -21,16 +23,63 @@ _LEAST_WORK = 2**26
 _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
+_hidden_type: ContextVar[torch.dtype | None] = ContextVar("hidden_type", default=None)
+_fixed_shapes = ContextVar("fixed_shapes", default=False)
+
+
+@contextmanager
+def hidden_layers_alone_in_autocast(device: torch.device) -> Iterator[None]:
+    """Narrow any autocast to the products between hidden layers, where nearly all arithmetic lies.
+
+    Observations, values and losses need more than its eight bits. It would also go on using its copies of
+    the weights after an optimiser's step.
+    """
+    if not torch.is_autocast_enabled(device.type):
+        yield
+        return
+    with torch.autocast(device.type, enabled=False), _set(_hidden_type, torch.get_autocast_dtype(device.type)):
+        yield
+
+
+def fixed_shapes() -> AbstractContextManager[None]:
+    """For recording: skip no rows by their values."""
+    return _set(_fixed_shapes, True)
+
+
+@contextmanager
+def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def layer_types(layers: int, usual: torch.dtype) -> list[torch.dtype]:
+    """What each layer of a network multiplies in."""
+    return [usual if index in (0, layers - 1) else _hidden_type.get() or usual for index in range(layers)]
+
+
+def is_large(inputs: Tensor, weights_per_row: int) -> bool:
+    """Whether `relu_network` would take these (rows, features) through oneDNN."""
+    if torch.compiler.is_compiling() or _hidden_type.get():
+        return False
+    fits = _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32
+    return fits and len(inputs) * weights_per_row >= _LEAST_WORK
+
+
 def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     """(rows, features) through the layers (weight, bias, weight, bias, ...), with ReLU between them."""
-    if _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.compiler.is_compiling():
-        work = len(inputs) * sum(weight.numel() for weight in parameters[::2])
-        if work >= _LEAST_WORK:
-            _keep_freed_memory()
-            return torch.cat([_Fused.apply(rows, *parameters) for rows in inputs.split(_ROWS_AT_ONCE)])
-    for weight, bias in zip(parameters[:-2:2], parameters[1:-2:2], strict=True):
-        inputs = torch.nn.functional.linear(inputs, weight, bias).relu_()
-    return torch.nn.functional.linear(inputs, *parameters[-2:])
+    weights, biases = parameters[::2], parameters[1::2]
+    if is_large(inputs, sum(weight.numel() for weight in weights)):
+        _keep_freed_memory()
+        return torch.cat([_Fused.apply(rows, *parameters) for rows in inputs.split(_ROWS_AT_ONCE)])
+    for index, (weight, bias, dtype) in enumerate(
+        zip(weights, biases, layer_types(len(weights), inputs.dtype), strict=True)
+    ):
+        inputs = inputs.relu_() if index else inputs
+        inputs = torch.nn.functional.linear(inputs.to(dtype), weight.to(dtype), bias.to(dtype))
+    return inputs
 
 
 @functools.cache
@@ -63,7 +112,7 @@ class _Fused(torch.autograd.Function):
         weights, activations = saved[: len(saved) // 2], saved[len(saved) // 2 :]
         learning = any(context.needs_input_grad[1:])
         # Of twin critics, each row follows only the lower one. Rows without a gradient need no products.
-        rows = None if learning else gradient.any(dim=1).nonzero().squeeze(1)
+        rows = None if learning or _fixed_shapes.get() else gradient.any(dim=1).nonzero().squeeze(1)
         gradient = gradient if rows is None else gradient[rows]
 
         gradients: list[Tensor | None] = [None] * (1 + 2 * len(weights))

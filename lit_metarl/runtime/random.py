@@ -5,11 +5,19 @@ A checkpoint therefore needs only the seed and the step to continue every stream
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import torch
 from torch import Tensor
+
+Draw = Literal["normal", "uniform", "integers"]
+_FILL: dict[Draw, Callable[..., Tensor]] = {
+    "normal": Tensor.normal_,
+    "uniform": Tensor.uniform_,
+    "integers": lambda blank, generator: blank.random_(2**62, generator=generator),
+}
 
 
 def derive_seed(seed: int, *name: str | int) -> int:
@@ -36,25 +44,23 @@ class Stream:
 
     def normal(self, like: Tensor) -> Tensor:
         """Standard normal numbers with the shape and type of `like`."""
-        return self._keep(self._blank(like).normal_(generator=self.generator)).to(like)
+        return self.draw("normal", like.shape).to(like)
 
     def uniform(self, like: Tensor) -> Tensor:
         """Numbers in [0, 1) with the shape and type of `like`."""
-        return self._keep(self._blank(like).uniform_(generator=self.generator)).to(like)
+        return self.draw("uniform", like.shape).to(like)
 
     def integers(self, limits: Tensor, count: int) -> Tensor:
         """(N,) limits -> (N, count) integers, each below the limit of its row."""
-        total = self._share[1] if self._share else len(limits)
-        drawn = torch.randint(2**62, (total, count), generator=self.generator, device=self.generator.device)
-        return self._keep(drawn).to(limits.device) % limits[:, None]
+        return self.draw("integers", (len(limits), count)).to(limits.device) % limits[:, None]
 
-    def _blank(self, like: Tensor) -> Tensor:
-        total = self._share[1] if self._share else len(like)
+    def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
+        rows, total = self._share or (None, shape[0])
         # Always single precision, so that a float64 run follows the same noise.
-        return torch.empty(total, *like.shape[1:], dtype=torch.float32, device=self.generator.device)
-
-    def _keep(self, drawn: Tensor) -> Tensor:
-        return drawn[self._share[0]] if self._share else drawn
+        dtype = torch.int64 if kind == "integers" else torch.float32
+        drawn = torch.empty(total, *shape[1:], dtype=dtype, device=self.generator.device)
+        _FILL[kind](drawn, generator=self.generator)
+        return drawn if rows is None else drawn[rows]
 
 
 @contextmanager

@@ -186,6 +186,7 @@ def _check_against_family(
     action_bounds: Bounds | None,
 ) -> None:
     # Only this part needs torch.
+    import torch
     from tensordict import TensorDict
 
     from lit_metarl.data.agreement import replay_logs
@@ -205,7 +206,9 @@ def _check_against_family(
         report.problems.append(f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used.")
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
-        logged = TensorDict(as_transitions(rows, *reading, simulator), batch_size=rows.shape[:2])
+        scale = None if reading[1] is None else torch.from_numpy(reading[1])
+        columns = as_transitions(torch.from_numpy(rows), shape, scale, reading[2], simulator)
+        logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
         agreement = replay_logs(simulator, tasks, list(listed), logged)
         if agreement is not None and agreement.blames_tasks:

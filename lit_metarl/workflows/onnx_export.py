@@ -49,8 +49,7 @@ class _Interface:
     def __init__(self, method: Method, bounds: ActionBounds) -> None:
         assert method.spec is not None
         self._method, self._spec = method, method.spec
-        low, high = torch.from_numpy(bounds.low), torch.from_numpy(bounds.high)
-        self._middle, self._reach = (high + low) / 2, (high - low) / 2
+        self._middle, self._reach = bounds.on(torch.device("cpu"))
         self._empty = method.prior(1)
         kept = ("latent", "mean", "variance") if isinstance(method, ContextMethod) else self._empty.keys()
         self.prior: Tensors = {str(name): self._empty[name] for name in kept if self._empty[name].numel()}

@@ -1,5 +1,6 @@
 """Opening HDF5 files that may come from anyone."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 from lit_metarl.data.formats.base import check_size, optional, reading
 from lit_metarl.runtime.errors import InputError
+
+_MOST_UNWRITTEN = 10_000
 
 
 @contextmanager
@@ -23,5 +26,14 @@ def open_hdf5(path: Path, extra: str) -> Iterator[Any]:
             if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
                 raise InputError(f"{path}: not read, because its {name[:80]!r} points elsewhere. Store the data in it.")
             size += item.nbytes if isinstance(item, h5py.Dataset) else 0
-        check_size(path, size)
+            check_size(path, size)
+            if isinstance(item, h5py.Dataset) and _unwritten(item) > _MOST_UNWRITTEN:
+                raise ValueError(f"its {name[:40]!r} has the shape {item.shape}, and not the data for that")
         yield file
+
+
+def _unwritten(array: Any) -> int:
+    """How many of its numbers the library would make up. For millions of small chunks, that takes minutes."""
+    if array.chunks is None:
+        return 0 if array.id.get_storage_size() else array.size or 0
+    return int(array.size - array.id.get_num_chunks() * math.prod(array.chunks))

@@ -1,0 +1,32 @@
+"""Turns recorded updates on."""
+
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+
+from lit_metarl.methods.graphs import RecordedUpdates
+from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.settings import InConfig
+
+
+class Graphs(InConfig, Callback):
+    """Records the update once and replays it, which pays most where networks are small. It takes one device.
+
+    Args:
+        capture: Replay the recorded operations. On a GPU they are launched as one CUDA graph.
+        compile: Also fuse them with `torch.compile`. That takes up to minutes, and on a CPU a C++ compiler.
+    """
+
+    section = "graphs"
+
+    def __init__(self, *, capture: bool = False, compile: bool = False) -> None:
+        super().__init__()
+        self.capture, self.backend = capture or compile, "inductor" if compile else None
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        if self.capture and trainer.world_size > 1:
+            raise InputError("graphs.capture and graphs.compile take one device. Turn them off, or use one.")
+        module.recorded = RecordedUpdates(module, self.backend).update if self.capture else None
+
+    def teardown(self, trainer: Trainer, module: Any, stage: str) -> None:
+        module.recorded = None

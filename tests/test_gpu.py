@@ -1,0 +1,83 @@
+"""These need a GPU, and skip without one."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pytorch_lightning import Callback
+
+from lit_metarl import load_agent
+from lit_metarl.callbacks import Evaluation, Graphs, resume_point
+from lit_metarl.data import transfer
+from tests.support import METHODS, command, data_for, fit, load, small_trainer, write_config
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+every_method = pytest.mark.parametrize("name", METHODS)
+
+
+class NoWaiting(Callback):
+    """Has CUDA itself refuse to wait during an update, once the first has set things up."""
+
+    def on_train_batch_start(self, trainer, *_):
+        torch.cuda.set_sync_debug_mode("error" if trainer.global_step else "default")
+
+    def on_train_batch_end(self, *_):
+        torch.cuda.set_sync_debug_mode("default")
+
+    on_exception = on_train_batch_end
+
+
+def weights(run):
+    return torch.cat([part.flatten().cpu().double() for part in load(run)["state_dict"].values()])
+
+
+@every_method
+def test_an_update_never_waits_for_the_device(dataset, name):
+    trainer = small_trainer(accelerator="cuda")
+    trainer.callbacks.insert(0, NoWaiting())
+    trainer.fit(model := METHODS[name](), datamodule=data_for(model, dataset))
+    assert model.updates == 12
+
+
+@every_method
+def test_a_checkpoint_goes_to_the_gpu_and_back(dataset, name):
+    for steps, accelerator in ((4, "cpu"), (8, "cuda"), (12, "cpu")):
+        fit(dataset, model=METHODS[name](), steps=steps, accelerator=accelerator, ckpt_path=resume_point("run"))
+        assert load("run")["global_step"] == steps
+    on_cpu, on_gpu = (load_agent("run", device=device) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_cpu.latent, on_gpu.latent, atol=1e-5)
+
+
+@every_method
+def test_a_cuda_graph_makes_the_plain_update(dataset, name):
+    for run, graphs in {"plain": Graphs(), "graph": Graphs(capture=True)}.items():
+        fit(
+            dataset, run, model=METHODS[name](), accelerator="cuda", graphs=graphs, evaluation=Evaluation(interval=None)
+        )
+    assert ((weights("plain") - weights("graph")).abs() > 1e-4).double().mean() < 0.05
+
+
+def test_compiled_and_in_mixed_precision_it_still_learns(dataset):
+    fit(dataset, "plain", accelerator="cuda")
+    fit(dataset, "fast", accelerator="cuda", graphs=Graphs(compile=True), precision="bf16-mixed")
+    assert (weights("plain") - weights("fast")).abs().median() < 1e-3
+
+
+def test_prefetched_batches_are_those_of_a_table_on_the_device(dataset, monkeypatch):
+    fit(dataset, "resident", accelerator="cuda")
+    monkeypatch.setattr(transfer, "_TABLE_SHARE", 0)
+    fit(dataset, "prefetched", accelerator="cuda")
+    torch.testing.assert_close(weights("resident"), weights("prefetched"), rtol=0, atol=1e-6)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="one GPU")
+def test_two_gpus_score_as_one(dataset):
+    for devices in (1, 2):
+        flags = "--trainer.accelerator", "cuda", "--trainer.strategy", "ddp", "--trainer.devices", devices
+        flags += "--trainer.precision", "64-true", "--trainer.default_root_dir", devices
+        assert command("fit", "--config", write_config("config.yaml", dataset), *flags).returncode == 0
+        assert command("test", "--ckpt_path", "last", *flags).returncode == 0
+    one, two = (json.loads(Path(run, "test.json").read_text())["metrics"] for run in "12")
+    assert one == pytest.approx(two, abs=1e-6)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import summary
 
 from lit_metarl.callbacks.media import pixels
 from lit_metarl.report.metrics import read_rows, write_rows
@@ -31,21 +33,26 @@ class RunLogger(Logger):
         self._columns = ["step", *stamp()]
         self._pending: dict[str, Any] = {}
         self._rewrite([row for row in self._written() if int(row["step"]) < first_step])
-        # TensorBoard reads event files in the order of their names, and drops steps from `purge_step` on.
-        self._board = SummaryWriter(
-            str(folder / "tensorboard"), purge_step=first_step, filename_suffix=f".{time.time_ns()}"
-        )
+        # TensorBoard reads event files in the order of their names, and at a start drops the steps from it on.
+        # Its own writer has a thread, which a full disk would end with a traceback.
+        (folder / "tensorboard").mkdir(exist_ok=True)
+        self._board = RecordWriter((folder / f"tensorboard/events.out.tfevents.{time.time_ns()}").open("wb"))
+        self._announce(first_step, file_version="brain.Event:2")
+        self._announce(first_step, session_log=SessionLog(status=SessionLog.START))
+
+    def _announce(self, step: int | None, **content: Any) -> None:
+        self._board.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         if self._pending.get("step", step) != step:
             self.write_row()
         self._pending |= {**metrics, **self._stamp(), "step": step}
         for name, value in metrics.items():
-            self._board.add_scalar(name, value, step)
+            self._announce(step, summary=summary.scalar(name, value))
 
     def log_image(self, key: str, images: list[str], step: int) -> None:
         for image in images:
-            self._board.add_image(key, pixels(image), step, dataformats="HWC")
+            self._announce(step, summary=summary.image(key, pixels(image), dataformats="HWC"))
 
     def write_row(self) -> None:
         row, self._pending = self._pending, {}
@@ -54,6 +61,7 @@ class RunLogger(Logger):
         elif row:
             with self._path.open("a", newline="", encoding="utf-8") as file:
                 csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)
+            self._board.flush()
 
     def _written(self) -> list[dict[str, str]]:
         return read_rows(self._path) if self._path.exists() else []

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -44,10 +45,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (InputError, TrainingDiverged, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_explained(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _explained(error: Exception) -> str:
+    if not (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}The disk is full. Checkpoints and datasets are as they were. Free some space, and run this again."
 
 
 def plain_commands() -> dict[str, tuple[Callable[[argparse.ArgumentParser], None], Callable[..., None]]]:

@@ -17,16 +17,23 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.random import Stream
 
 
+def middle_and_reach(bounds: ActionBounds | None) -> Tensor | None:
+    return bounds and torch.from_numpy(np.stack([bounds.middle, bounds.reach]))
+
+
 def as_transitions(
-    rows: Tensor, shape: Shape, scale: Tensor | None, action_bounds: ActionBounds | None, family: TaskFamily | None
+    rows: Tensor, shape: Shape, scale: Tensor | None, bounds: Tensor | None, family: TaskFamily | None
 ) -> dict[str, Tensor]:
-    """(..., at least width) logged rows -> named columns, in the environment's own units."""
+    """(..., at least width) logged rows -> named columns, in the environment's own units.
+
+    `bounds` is the (2, A) middle and half width of the logged actions.
+    """
     columns = {name: rows[..., where] for name, where in shape.columns.items()}
     if scale is not None:
         for name in ("observation", "next_observation"):
             columns[name] = columns[name] * scale
-    if action_bounds is not None:
-        middle, reach = action_bounds.on(rows.device)
+    if bounds is not None:
+        middle, reach = bounds
         columns["action"] = (columns["action"] - middle) / reach
     if family is not None and family.sparse:
         columns["sparse_reward"] = family.sparse_reward(columns["reward"])
@@ -49,7 +56,7 @@ class Sampler:
         action_bounds: ActionBounds | None,
         family: TaskFamily | None,
     ) -> None:
-        self.table, self._action_bounds, self._family = table, action_bounds, family
+        self.table, self._bounds, self._family = table, middle_and_reach(action_bounds), family
         self._scale = None if observation_scale is None else torch.from_numpy(observation_scale)
         #: Where its transitions are, and the table's copy there, if it has one.
         self.device, self._copy = torch.device("cpu"), cast(Tensor | None, None)
@@ -67,7 +74,7 @@ class Sampler:
         """The same, with the table on that device. Places are still drawn on the host, so batches stay the same."""
         other = copy.copy(self)
         other.device, other._copy = device, copy_table(self.table.rows, device)
-        other._scale = None if self._scale is None else self._scale.to(device)
+        other._scale, other._bounds = (None if own is None else own.to(device) for own in (self._scale, self._bounds))
         return other
 
     def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
@@ -88,7 +95,7 @@ class Sampler:
             drawn = torch.from_numpy(self.table.rows.take(indices.numpy(), axis=0))
         else:
             drawn = self._copy[sent(indices, self.device)]
-        columns = as_transitions(drawn, self.table.shape, self._scale, self._action_bounds, self._family)
+        columns = as_transitions(drawn, self.table.shape, self._scale, self._bounds, self._family)
         ends = drawn[..., -1]
         # In a family that never terminates, a logged terminal is a time limit under another name.
         terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lit_metarl.data.cache import Table
 from lit_metarl.runtime.errors import InputError
@@ -26,21 +24,14 @@ class ActionBounds:
             raise InputError(
                 f"action_bounds is {bounds}. Give [low, high], each a number or a list of {size}, with low below high."
             ) from None
-        self._copies: dict[torch.device, tuple[Tensor, Tensor]] = {}
         self._low, self._high = low.astype(np.float32), high.astype(np.float32)
-        self._middle, self._reach = ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
+        self.middle, self.reach = ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
     def rescale(self, actions: np.ndarray) -> np.ndarray:
-        return (actions - self._middle) / self._reach
-
-    def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The middle and the half width."""
-        if device not in self._copies:
-            self._copies[device] = torch.tensor(self._middle, device=device), torch.tensor(self._reach, device=device)
-        return self._copies[device]
+        return (actions - self.middle) / self.reach
 
     def restore(self, actions: np.ndarray) -> np.ndarray:
-        return (self._middle + self._reach * actions).clip(self._low, self._high)
+        return (self.middle + self.reach * actions).clip(self._low, self._high)
 
     def hold(self, actions: np.ndarray) -> bool:
         return bool(abs(self.rescale(actions)).max() <= 1 + 1e-5)

@@ -85,7 +85,7 @@ class TD3BC(TwinCritics):
     def actor_losses(self, rows: TensorDict, latent: Tensor) -> Metrics:
         now = self._situation(rows["observation"], latent)
         action = self._policy(now).greedy()
-        q = self._values(self.critics, now, action, frozen=True)[0]
+        q = self._values(self.critics, now, action, frozen=True, copies=1)[0]
         (size,) = average([q.detach().abs().mean()])
         return {"loss/actor": mse_loss(action, rows["action"]) - self.q_weight / size * q.mean(), "value/q": q}
 

@@ -9,7 +9,7 @@ Shapes: M slots, B rows per slot, S observation size, A action size, Z latent si
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDict
@@ -87,9 +87,9 @@ class TwinCritics(Learner):
         return policy.sample(stream.normal(policy.mean))
 
     @staticmethod
-    def _values(critics: Ensemble, situation: Situation, action: Tensor, *, frozen: bool = False) -> Tensor:
-        """(2, M, B)."""
-        return critics(torch.cat([situation.features, action], dim=-1), situation.members, frozen=frozen).squeeze(-1)
+    def _values(critics: Ensemble, situation: Situation, action: Tensor, **which: Any) -> Tensor:
+        """(2, M, B). The options are those of `Ensemble`."""
+        return critics(torch.cat([situation.features, action], dim=-1), situation.members, **which).squeeze(-1)
 
     def _temperature(self, situation: Situation) -> Tensor | float:
         """α."""

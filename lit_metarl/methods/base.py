@@ -20,7 +20,7 @@ from lit_metarl.methods import record
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
 from lit_metarl.runtime.errors import InputError, TrainingDiverged, listing
-from lit_metarl.runtime.matmul import hidden_layers_alone_in_autocast
+from lit_metarl.runtime.matmul import hidden_layers_alone_in_autocast, keep_freed_memory
 from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
@@ -138,6 +138,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
     # Training
 
     def on_fit_start(self) -> None:
+        keep_freed_memory()
         if self.pretraining_updates >= self.trainer.max_steps:
             rank_zero_warn(
                 f"The first {self.pretraining_updates} updates train no policy. That pretraining takes up all of "
@@ -200,10 +201,11 @@ class Method(Configurable, LightningModule, Agent, ABC):
         optimiser, limit = self._optimisers[name], self._trainables[name].max_gradient_norm
         if limit is not None:
             parameters = optimiser.param_groups[0]["params"]
-            factor = (limit / (get_total_norm([parameter.grad for parameter in parameters]) + 1e-6)).clamp(max=1)
-            for parameter in parameters:
-                # Not in place, as autograd may give two parameters the same tensor.
-                parameter.grad = parameter.grad * factor
+            gradients = [parameter.grad for parameter in parameters]
+            factor = (limit / (get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)
+            # Not in place, as autograd may give two parameters the same tensor.
+            for parameter, gradient in zip(parameters, torch._foreach_mul(gradients, factor), strict=True):
+                parameter.grad = gradient
         optimiser.step() if self._counted else self.count_update(name)
 
     def count_update(self, name: str | None = None) -> None:

@@ -4,6 +4,7 @@ A graph calls no Python of the method's. It can be compiled, and on a GPU it is 
 A method gets one for each of its stages, and each shape of batch.
 """
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,6 +65,7 @@ class _Graph:
             spelt_out = {} if backend is None else dict.fromkeys([fused.default, fused.tensor_lr], _adam)
             self._run: Callable[[], Outputs] = _stripped(make_fx(lambda: self._update(), spelt_out)())
             if backend is not None:
+                gc.collect()  # A generator that is collected later, within the compiled call, would count as a break.
                 self._run = torch.compile(self._run, backend=backend, fullgraph=True, dynamic=False)
             if method.device.type == "cuda":
                 self._run = _as_cuda_graph(self._run, method.device)

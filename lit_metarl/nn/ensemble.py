@@ -22,20 +22,25 @@ class Ensemble(nn.Module):
         self.biases = nn.ParameterList(drawn(inputs, 1, outputs) for inputs, outputs in pairwise(sizes))
         self.copies = copies
 
-    def forward(self, inputs: Tensor, members: Tensor | None, *, frozen: bool = False) -> Tensor:
+    def forward(
+        self, inputs: Tensor, members: Tensor | None, *, frozen: bool = False, copies: int | None = None
+    ) -> Tensor:
         """(M, B, any) and each slot's (M,) member, or None if there is only one -> (C, M, B, any).
 
-        If `frozen`, gradients reach only the inputs.
+        If `frozen`, gradients reach only the inputs. With `copies`, only so many of the first are run.
         """
-        groups = inputs.flatten(end_dim=1)[None] if members is None else inputs
-        hidden = groups[:, None].expand(-1, self.copies, -1, -1).flatten(end_dim=1)
+
+        def chosen(part: Tensor, dtype: torch.dtype) -> Tensor:
+            part = part.detach() if frozen else part
+            part = part if copies is None else part[:, :copies]
+            return (part if members is None else part.index_select(0, members)).flatten(end_dim=1).to(dtype)
+
+        count, groups = copies or self.copies, inputs.flatten(end_dim=1)[None] if members is None else inputs
+        hidden = groups[:, None].expand(-1, count, -1, -1).flatten(end_dim=1)
         types = layer_types(len(self.weights), inputs.dtype)
-        for index, layer in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
-            parts = (part.detach() if frozen else part for part in layer)
-            weight, bias = (
-                (part if members is None else part.index_select(0, members)).flatten(0, 1) for part in parts
-            )
-            hidden = torch.baddbmm(
-                *(part.to(types[index]) for part in (bias, hidden.relu_() if index else hidden, weight))
-            )
-        return hidden.unflatten(0, (-1, self.copies)).transpose(0, 1).reshape(self.copies, *inputs.shape[:2], -1)
+        for index, (weight, bias, dtype) in enumerate(
+            zip(self.weights.parameters(), self.biases.parameters(), types, strict=True)
+        ):
+            hidden = (hidden.relu_() if index else hidden).to(dtype)
+            hidden = hidden.bmm(chosen(weight, dtype)).add_(chosen(bias, dtype))
+        return hidden.unflatten(0, (-1, count)).transpose(0, 1).reshape(count, *inputs.shape[:2], -1)

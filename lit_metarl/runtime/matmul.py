@@ -72,7 +72,6 @@ def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     """(rows, features) through the layers (weight, bias, weight, bias, ...), with ReLU between them."""
     weights, biases = parameters[::2], parameters[1::2]
     if is_large(inputs, sum(weight.numel() for weight in weights)):
-        _keep_freed_memory()
         return torch.cat([_Fused.apply(rows, *parameters) for rows in inputs.split(_ROWS_AT_ONCE)])
     for index, (weight, bias, dtype) in enumerate(
         zip(weights, biases, layer_types(len(weights), inputs.dtype), strict=True)
@@ -83,7 +82,7 @@ def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
 
 
 @functools.cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """By default glibc hands activations back to the system, and faults every page in again at the next update."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

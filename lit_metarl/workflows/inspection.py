@@ -190,7 +190,7 @@ def _check_against_family(
     from tensordict import TensorDict
 
     from lit_metarl.data.agreement import replay_logs
-    from lit_metarl.data.sampler import as_transitions
+    from lit_metarl.data.sampler import as_transitions, middle_and_reach
     from lit_metarl.data.tasks import check_action_units, check_shape, check_tasks, folder_tasks, manifest_family
     from lit_metarl.envs.registry import make_family
 
@@ -207,7 +207,7 @@ def _check_against_family(
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
         scale = None if reading[1] is None else torch.from_numpy(reading[1])
-        columns = as_transitions(torch.from_numpy(rows), shape, scale, reading[2], simulator)
+        columns = as_transitions(torch.from_numpy(rows), shape, scale, middle_and_reach(reading[2]), simulator)
         logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
         agreement = replay_logs(simulator, tasks, list(listed), logged)

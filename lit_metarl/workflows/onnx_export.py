@@ -49,7 +49,7 @@ class _Interface:
     def __init__(self, method: Method, bounds: ActionBounds) -> None:
         assert method.spec is not None
         self._method, self._spec = method, method.spec
-        self._middle, self._reach = bounds.on(torch.device("cpu"))
+        self._middle, self._reach = torch.tensor(bounds.middle), torch.tensor(bounds.reach)
         self._empty = method.prior(1)
         kept = ("latent", "mean", "variance") if isinstance(method, ContextMethod) else self._empty.keys()
         self.prior: Tensors = {str(name): self._empty[name] for name in kept if self._empty[name].numel()}

@@ -71,7 +71,7 @@ def test_what_a_checkpoint_carries(dataset):
     names = {path.name for path in LAST.parent.iterdir()}
     assert names == {"best.ckpt", "last.ckpt", "step-5.ckpt", "step-10.ckpt"}
     record = load("run")["lit_metarl"]
-    assert (record["format_version"], record["split"], record["fingerprint"]) == (2, data.split, data.fingerprint)
+    assert (record["format_version"], record["split"], record["fingerprint"]) == (3, data.split, data.fingerprint)
     assert record["versions"]["torch"] == torch.__version__
 
 

@@ -208,3 +208,18 @@ def test_the_python_in_the_docs_runs(monkeypatch):
         ]
     )
     assert "encoder.layer.weight" in load("run")["state_dict"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("name", ["checkpoints/.last.ckpt", ".metrics.csv", ".config.yaml"])
+def test_a_full_disk_is_named_and_spoils_nothing(dataset, capsys, name):
+    fit = ["fit", "--config", write_config("config.yaml", dataset, steps=4), "--trainer.default_root_dir", "run"]
+    main(fit)
+    saved = snapshot("run/checkpoints")
+    Path(f"run/{name}.partial").symlink_to("/dev/full")
+    with pytest.raises(SystemExit, match="1"):
+        main([*fit, "--trainer.max_steps", "6"])
+    assert f"{Path(name).name[1:]}: The disk is full" in capsys.readouterr().err
+    assert snapshot("run/checkpoints") == saved
+    main([*fit, "--trainer.max_steps", "6"])
+    assert load("run")["global_step"] == 6

@@ -125,7 +125,7 @@ class Products(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})
-        if operation.overloadpacket in (torch.ops.aten.addmm, torch.ops.aten.baddbmm, torch.ops.aten.linear):
+        if operation.overloadpacket in (torch.ops.aten.addmm, torch.ops.aten.bmm, torch.ops.aten.linear):
             self.types.add((args[1].shape[-1], result.shape[-1], result.dtype))
         return result
 

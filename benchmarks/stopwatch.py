@@ -3,13 +3,33 @@
 import functools
 import statistics
 import time
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 from pytorch_lightning import Callback, Trainer
 
 from lit_metarl.callbacks import Evaluation, Latents, Plots, standard_callbacks
+from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import quieten_lightning
+from lit_metarl.runtime.settings import Configurable, rebuild
+from lit_metarl.workflows import collect
+
+
+def shipped(name):
+    """A config's method and data, with any pretraining cut to one update. Logs are written here, by the script."""
+    config = read_config(name)
+    model, data = config["model"]["init_args"], config["data"]["init_args"]
+    if "pretraining_updates" in model:
+        model["pretraining_updates"] = 1
+    if name.startswith("corro/"):
+        model["negatives"]["init_args"]["updates"] = 1
+    if "data_dir" in data:
+        logs = Path(data["data_dir"]).name
+        if not Path(logs).exists():
+            collect(data["family"], logs, qualities=["expert"])
+        data |= {"data_dir": logs, "cache_dir": "cache"}
+    return rebuild(config["model"], Configurable), rebuild(config["data"], Configurable)
 
 
 class Stopwatch(Callback):
@@ -28,6 +48,8 @@ class Stopwatch(Callback):
             def call(*arguments):
                 started = time.perf_counter()
                 result = function(*arguments)
+                if module.device.type == "cuda":
+                    torch.cuda.synchronize()
                 self._own[name] += time.perf_counter() - started
                 return result
 
@@ -37,11 +59,9 @@ class Stopwatch(Callback):
         loader = trainer.train_dataloader
         loader._batch_at = timed(loader._batch_at, "sampling")
 
-    def on_train_batch_end(self, trainer, module, *_):
+    def on_train_batch_end(self, trainer, *_):
         done = trainer.global_step - self.warm_up
         if done >= 0 and done % self.block == 0:
-            if module.device.type == "cuda":
-                torch.cuda.synchronize()
             if done:
                 self.blocks.append(self._own | {"all": time.perf_counter() - self._started})
                 self.between()

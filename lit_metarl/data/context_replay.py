@@ -8,7 +8,8 @@ from torch import Tensor
 
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks, draw_slots, with_sparse_reward
+from lit_metarl.data.replay import draw_slots
+from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks, with_sparse_reward
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER

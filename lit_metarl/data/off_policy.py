@@ -11,12 +11,12 @@ from torch import Tensor
 from lit_metarl.data.episode_log import EpisodeLog
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.replay import ReplayBuffer, pack
+from lit_metarl.data.replay import ReplayBuffer, draw_slots, pack
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import Uniform, Workers
 from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.distributed import gather, own_share
+from lit_metarl.runtime.distributed import gather
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
 
@@ -144,12 +144,8 @@ class OffPolicyDataModule(SimulatedDataModule):
         self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
 
     def _draw(self, method: Any, step: int) -> TensorDict:
-        count, slots, device = len(self._train), self.tasks_per_batch, method.device
-        tasks: Tensor = torch.arange(slots, device=device) % count
-        if slots % count:
-            tasks = Stream(method.seed, "tasks", step, device=device).integers(tasks.new_full([1], count), slots)[0]
-        share = own_share(slots)
-        tasks, stream = tasks[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))
+        count, slots = len(self._train), self.tasks_per_batch
+        tasks, stream = draw_slots(count, slots, method, step, evenly=slots % count == 0)
         batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
         if method.privilege == "task":
             batch["task_parameters"] = self._parameters[tasks]

@@ -8,32 +8,29 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Spec
-from lit_metarl.data.agreement import replay_logs
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.formats import open_logs
 from lit_metarl.data.loaders import Updates
+from lit_metarl.data.log_checks import check_logs, check_shifting
 from lit_metarl.data.logged_trials import check_trials, joined, rows_of, sample_trials
 from lit_metarl.data.manifest import read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
 from lit_metarl.data.tasks import (
     check_action_units,
     check_shape,
-    check_tasks,
     folder_tasks,
     manifest_family,
     warn_of_leaks,
 )
 from lit_metarl.data.transfer import Prefetched, sent, table_fits
-from lit_metarl.data.units import ActionBounds, column_moments, pieces
+from lit_metarl.data.units import checked_bounds, standard_units
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
@@ -43,7 +40,6 @@ from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import describe
 
-_ROWS_CHECKED_PER_TASK = 256
 _MOST_HELD_OUT_TASKS = 100
 
 
@@ -236,14 +232,8 @@ class OfflineDataModule(TaskDataModule):
                 "Set it to the collector's time limit."
             )
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
-        self.sampler = Sampler(table, limit, scale, self._checked_bounds(folders, table), self.family)
-        logged = self.sampler.sample(torch.tensor(list(folders)), _ROWS_CHECKED_PER_TASK, Stream(0, "check"))
-        self._check_logs(folders, logged)
-        if self.family is not None and not self.family.terminates and table.stated_terminals(limit):
-            rank_zero_warn(
-                f"{self.data_dir}: episodes terminate early, but {self.family.name} never does, so they are taken "
-                "to be cut off by time. If they are real terminals, set `terminates = True` in your family."
-            )
+        self.sampler = Sampler(table, limit, scale, checked_bounds(self.action_bounds, folders, table), self.family)
+        check_logs(self.data_dir, folders, self.sampler, limit, self.family, self.tasks)
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self.action_bounds or self.standardise:
             reading += f" {describe(self.action_bounds)} {sorted(self.standardise)}"
@@ -257,57 +247,14 @@ class OfflineDataModule(TaskDataModule):
             task_count=max(self.split["train"]) + 1,
         )
         if self.standardise:
-            self._standardise(table, 1.0 if scale is None else scale)
-
-    def _check_logs(self, folders: dict[int, Path], logged: TensorDict) -> None:
-        if (reach := logged["action"].abs().max()) > 1 + 1e-5:
-            rank_zero_warn(
-                f"{self.data_dir}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Give their action_bounds."
-            )
-        if self.family is not None and self.tasks is not None:
-            check_tasks(folders, self.family, self.tasks, logged)
-            if (agreement := replay_logs(self.family, self.tasks, list(folders), logged)) and not agreement.holds:
-                rank_zero_warn(f"{self.data_dir}: {agreement}")
-
-    def _checked_bounds(self, folders: dict[int, Path], table: Table) -> ActionBounds | None:
-        if self.action_bounds is None:
-            return None
-        bounds = ActionBounds(self.action_bounds, table.shape.action_size)
-        for task, folder in folders.items():
-            if not all(bounds.hold(rows[:, table.shape.columns["action"]]) for rows in pieces(table, task)):
-                raise InputError(
-                    f"{folder}: actions lie outside action_bounds {self.action_bounds}. Correct those, or clip the "
-                    "actions as the environment did. `lit-metarl inspect` names the files."
-                )
-        return bounds
-
-    def _standardise(self, table: Table, stored_scale: np.ndarray | float) -> None:
-        (mean, spread), columns = column_moments(table, self.split["train"]), table.shape.columns
-        if "observations" in self.standardise:
-            shift, scale = (tuple((part[columns["observation"]] * stored_scale).tolist()) for part in (mean, spread))
-            self.spec = replace(self.spec, observation_shift=shift, observation_scale=scale)
-        if "rewards" in self.standardise:
-            self.spec = replace(self.spec, reward_scale=float(spread[columns["reward"]]))
+            units = standard_units(table, self.split["train"], self.standardise, 1.0 if scale is None else scale)
+            self.spec = replace(self.spec, **units)
 
     def check_protocol(self, protocol: str, family: TaskFamily) -> None:
-        if protocol != "shifted":
-            return
-        stages = [stage for stage in self._behaviour if stage.get("step") in self._steps]
-        at_random = stages and all(stage.get("random_share") == 1 for stage in stages)
-        # Every task gets the same draws, so copies of one log give the same rows.
-        alike = Stream(0, "check", share=(torch.zeros_like(self._train_tasks), 1))
-        logged = self.sampler.sample(self._train_tasks, _ROWS_CHECKED_PER_TASK, alike)
-        if at_random or (logged["action"] == logged["action"][0]).all():
-            raise InputError(
-                f"{self.data_dir}: the training tasks' logs come from only one behaviour policy, so `shifted` has no "
-                "other to take. Select more tasks or steps, or leave it out of evaluation.protocols."
-            )
-        assert self.tasks is not None
-        if family.place(self.tasks[self._train_tasks].float(), logged["observation"][:, 0]) is None:
-            raise InputError(
-                f"{family.name} cannot go to the state behind a logged observation, which `shifted` needs. "
-                "Write `place` for your family, or leave it out of evaluation.protocols."
-            )
+        if protocol == "shifted":
+            assert self.tasks is not None
+            stages = [stage for stage in self._behaviour if stage.get("step") in self._steps]
+            check_shifting(self.data_dir, self.sampler, stages, family, self.tasks, self._train_tasks)
 
     def changed(self) -> str:
         return (

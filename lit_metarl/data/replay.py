@@ -7,6 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.data.episodes import Shape
+from lit_metarl.runtime.distributed import own_share
 from lit_metarl.runtime.random import Stream
 
 
@@ -19,6 +20,20 @@ def pack(transitions: TensorDict) -> Tensor:
 def consecutive(sizes: Tensor, rows: int, stream: Stream) -> Tensor:
     """(M,) -> (M, rows) places from a random one on. They pass the end only where there are fewer than `rows`."""
     return stream.integers((sizes - rows + 1).clamp(min=1), 1) + torch.arange(rows, device=sizes.device)
+
+
+def draw_slots(tasks: int, slots: int, method: Any, step: int, *, evenly: bool = False) -> tuple[Tensor, Stream]:
+    """This rank's slots of a batch among so many tasks, and the stream for their rows.
+
+    They are drawn with replacement, unless the tasks are to take them `evenly`.
+    """
+    share, device = own_share(slots), method.device
+    if evenly:
+        chosen = torch.arange(slots, device=device) % tasks
+    else:
+        stream = Stream(method.seed, "tasks", step, device=device)
+        chosen = stream.integers(torch.full([1], tasks, device=device), slots)[0]
+    return chosen[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))
 
 
 class ReplayBuffer:

@@ -147,10 +147,3 @@ class Memory:
 def choose_tasks(candidates: Tensor, count: int, stream: Stream) -> Tensor:
     """Up to `count` of them, each at most once."""
     return candidates[stream.uniform(candidates.float()).argsort()[:count]]
-
-
-def draw_slots(tasks: int, slots: int, method: Any, step: int) -> tuple[Tensor, Stream]:
-    """This rank's slots of a batch, drawn with replacement among so many tasks, and the stream for their rows."""
-    share, device = own_share(slots), method.device
-    drawn = Stream(method.seed, "tasks", step, device=device).integers(torch.full([1], tasks, device=device), slots)[0]
-    return drawn[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))

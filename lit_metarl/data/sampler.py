@@ -18,7 +18,7 @@ from lit_metarl.runtime.random import Stream
 
 
 def middle_and_reach(bounds: ActionBounds | None) -> Tensor | None:
-    return bounds and torch.from_numpy(np.stack([bounds.middle, bounds.reach]))
+    return None if bounds is None else torch.from_numpy(np.stack([bounds.middle, bounds.reach]))
 
 
 def as_transitions(

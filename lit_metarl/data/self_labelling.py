@@ -12,12 +12,14 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.data.cache import Table
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
-from lit_metarl.data.replay import ReplayBuffer
-from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks, draw_slots
+from lit_metarl.data.replay import ReplayBuffer, draw_slots
+from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks
 from lit_metarl.data.simulated import warn_of_lost_buffer
+from lit_metarl.data.units import pieces
 from lit_metarl.envs.decoded import DecodedFamily
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER
@@ -91,10 +93,14 @@ class SelfLabellingDataModule(OfflineDataModule):
             self.env_steps, self.diverged, self._memory, self._loaded = 0, None, None, None
         self.fingerprint += f" with {self.generated_tasks} generated tasks"
 
-    def _check_logs(self, folders: dict[int, Path], logged: TensorDict) -> None:
-        if len(logged["reward"][torch.isin(torch.tensor(list(folders)), self._train_tasks)].unique()) == 1:
+    def _adopt(self, folders: dict[int, Path], table: Table) -> None:
+        super()._adopt(folders, table)
+        rewards = (
+            rows[:, table.shape.columns["reward"]] for task in self.split["train"] for rows in pieces(table, task)
+        )
+        first = table.rows[table.spans[self.split["train"][0]][0], table.shape.columns["reward"]]
+        if all((part == first).all() for part in rewards):
             raise InputError(f"{self.data_dir}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
-        super()._check_logs(folders, logged)
 
     def changed(self) -> str:
         return f"{super().changed()}, and keep generated_tasks"
@@ -146,7 +152,7 @@ class SelfLabellingDataModule(OfflineDataModule):
 
     def train_dataloader(self) -> Updates:
         assert self.trainer is not None
-        method = self.trainer.lightning_module
+        method: Any = self.trainer.lightning_module
         offline, online = self.batches(method), partial(self.batch_at, method)
         return Updates(self.trainer, lambda step: (offline if step < method.offline_updates else online)(step))
 

@@ -1,6 +1,8 @@
 """The units of someone's logs: the bounds of their actions, and the mean and spread of their columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +39,19 @@ class ActionBounds:
         return bool(abs(self.rescale(actions)).max() <= 1 + 1e-5)
 
 
+def checked_bounds(given: Bounds | None, folders: Mapping[int, Path], table: Table) -> ActionBounds | None:
+    if given is None:
+        return None
+    bounds = ActionBounds(given, table.shape.action_size)
+    for task, folder in folders.items():
+        if not all(bounds.hold(rows[:, table.shape.columns["action"]]) for rows in pieces(table, task)):
+            raise InputError(
+                f"{folder}: actions lie outside action_bounds {given}. Correct those, or clip the "
+                "actions as the environment did. `lit-metarl inspect` names the files."
+            )
+    return bounds
+
+
 def pieces(table: Table, task: int) -> Iterator[np.ndarray]:
     """All of a task's rows, a bounded number at a time."""
     first, count = table.spans[task]
@@ -54,3 +69,17 @@ def column_moments(table: Table, tasks: Iterable[int]) -> tuple[np.ndarray, np.n
     mean, square = sums / count
     spread = np.sqrt((square - mean**2).clip(min=0))
     return origin + mean, np.where(spread > 0, spread, 1)
+
+
+def standard_units(
+    table: Table, tasks: Iterable[int], wanted: Sequence[str], stored_scale: np.ndarray | float
+) -> dict[str, Any]:
+    """The fields of a `Spec` that standardise the `observations` or `rewards` of those tasks."""
+    (mean, spread), columns = column_moments(table, tasks), table.shape.columns
+    units: dict[str, Any] = {}
+    if "observations" in wanted:
+        shift, scale = (tuple((part[columns["observation"]] * stored_scale).tolist()) for part in (mean, spread))
+        units |= {"observation_shift": shift, "observation_scale": scale}
+    if "rewards" in wanted:
+        units["reward_scale"] = float(spread[columns["reward"]])
+    return units

@@ -24,14 +24,12 @@ from torch import Tensor
 from lit_metarl.envs import spaces, standard
 from lit_metarl.envs.camera import Camera
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.gymnasium_tasks import Sampler, list_tasks
 from lit_metarl.envs.simulator import host, keep_no_log_file
-from lit_metarl.envs.task_lists import fixed, uniform
 from lit_metarl.runtime.errors import InputError, TrainingDiverged
 from lit_metarl.runtime.random import Stream
 
 _SUCCESS = ("success", "is_success")
-# Enough draws to meet every task of a sampler that has only a few.
-_DRAWS_PER_TASK, _LEAST_DRAWS = 20, 200
 
 
 def _seed_globally(seed: int) -> None:
@@ -104,7 +102,9 @@ class GymnasiumFamily(TaskFamily):
         if [tasks, task_bounds, task_sampler].count(None) < 2:
             raise InputError(f"{env}: has several of tasks, task_bounds and task_sampler. Keep one.")
         with self._calling():
-            self._list_tasks(tasks, task_bounds)
+            sampler = None if task_sampler is None else Sampler(task_sampler, self._sample)
+            self._layout, self.task_size, own = list_tasks(env, tasks, task_bounds, sampler, task_setter is not None)
+            self.task_lists = {"own": own}
             first = self._with_task(None, self.task_list(count=1)[0].numpy())
             horizon = horizon or getattr(first.spec, "max_episode_steps", None)
             if horizon is None:
@@ -144,45 +144,6 @@ class GymnasiumFamily(TaskFamily):
             random.setstate(pythons)
 
     # Tasks
-
-    def _list_tasks(self, tasks: list[Any] | None, bounds: list[Any] | None) -> None:
-        if self._sampler is not None:
-            tasks = self._sample(2)
-        elif bounds is not None and len(bounds) != 2:
-            raise InputError(f"{self.name}: task_bounds has {len(bounds)} entries. Give the lowest and highest task.")
-        self._layout = None
-        if tasks is None and bounds is None:
-            if self._setter is not None:
-                raise InputError(
-                    f"{self.name}: has a task_setter and no tasks. Set tasks, task_bounds or task_sampler."
-                )
-            self.task_size, self.task_lists = 1, {"own": fixed([[0]])}
-            return
-        layout = self._layout = spaces.TaskLayout(self.name, bounds or tasks or [], keep_integers=bounds is None)
-        if self._setter is None and not isinstance(layout.example, Mapping):
-            raise InputError(f"{self.name}: has no task_setter, so a task must be a dict of constructor arguments.")
-        given = layout.vectors(bounds or tasks or [])
-        self.task_size = given.shape[1]
-        if self._sampler is not None:
-            if not np.array_equal(given, layout.vectors(self._sample(2))):
-                raise InputError(
-                    f"{self.name}: {self._sampler} gives other tasks each time, so no run could be resumed or tested. "
-                    "Let it draw from self.np_random, or give tasks or task_bounds."
-                )
-            self.task_lists = {"own": lambda count: self._distinct_tasks(layout, count)}
-        else:
-            self.task_lists = {"own": uniform(0, given[0], given[1], self.task_size) if bounds else fixed(given)}
-
-    def _distinct_tasks(self, layout: spaces.TaskLayout, count: int) -> np.ndarray:
-        """Fewer than `count`, if the sampler has no more."""
-        for draws in (count, max(_DRAWS_PER_TASK * count, _LEAST_DRAWS)):
-            tasks = layout.vectors(self._sample(draws))
-            firsts = np.sort(np.unique(tasks, axis=0, return_index=True)[1])
-            if len(firsts) >= count:
-                break
-        if len(firsts) == 1 < count:
-            raise InputError(f"{self.name}: {self._sampler} gives the same task every time. Make them differ.")
-        return tasks[firsts[:count]]
 
     def _sample(self, count: int) -> list[Any]:
         with self._calling():

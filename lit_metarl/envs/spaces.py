@@ -77,7 +77,6 @@ class TaskLayout:
     """
 
     def __init__(self, name: str, examples: Sequence[Any], *, keep_integers: bool) -> None:
-        self._name = name
         try:
             self.example = examples[0]
             self._columns = [np.array(column) for column in zip(*map(self._entries, examples), strict=True)]

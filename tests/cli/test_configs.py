@@ -2,6 +2,7 @@ import functools
 import inspect
 import json
 import math
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -112,7 +113,7 @@ def fit_shrunk(name, flags):
 def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     config = read_config(name)
     data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
-    family = name.partition("/")[2].removesuffix("-paper").removesuffix("-shared").removesuffix("-supervised")
+    family = re.sub("-(paper|shared|supervised|long)$", "", name.partition("/")[2])
     logs = shrunk_logs(family, data.get("task_list") if name.endswith("-paper") else None)
     flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
     for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):

@@ -1,0 +1,91 @@
+"""Two ranks of one thread against one, what they send each other, and an estimate for many GPUs.
+
+python benchmarks/ranks.py [CONFIG] [--repeats 5]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from pytorch_lightning import Callback
+from speed import Work
+from stopwatch import shipped, spread, timed_fit
+
+#: Assumed, not measured: a GPU's sustained fp32 FLOP/s, and the seconds that launching an update's kernels takes.
+GPU_RATE, LAUNCHING = 20e12, 5e-3
+#: Assumed likewise, by the number of GPUs: bytes/s per GPU, and seconds per collective.
+LINKS = {8: (150e9, 30e-6), 64: (20e9, 150e-6)}
+
+
+class Traffic(Callback):
+    """The size of each collective from the start of update 5 to that of the next."""
+
+    def __init__(self):
+        self.sizes, self._counting = [], False
+
+    def setup(self, *_, **__):
+        def counted(collective, place):
+            def call(*arguments, **settings):
+                self.sizes += [arguments[place].nbytes] * self._counting
+                return collective(*arguments, **settings)
+
+            return call
+
+        for name, place in {"all_reduce": 0, "broadcast": 0, "all_gather": 1}.items():
+            setattr(torch.distributed, name, counted(getattr(torch.distributed, name), place))
+
+    def on_train_batch_start(self, trainer, *_):
+        self._counting = trainer.global_step == 4
+
+
+def measure(config, ranks):
+    traffic, work, devices = Traffic(), Work(), {"devices": ranks, "strategy": "ddp" if ranks > 1 else "auto"}
+    (block,), trainer = timed_fit(*shipped(config), warm_up=6, block=25, repeats=1, extra=[traffic, work], **devices)
+    if trainer.is_global_zero:
+        Path("result.json").write_text(json.dumps([block["all"], traffic.sizes, work.per_update]))
+
+
+def measured(config, ranks):
+    arguments = [sys.executable, Path(__file__).resolve(), config, "--ranks", str(ranks)]
+    subprocess.run(arguments, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+    return json.loads(Path("result.json").read_text())
+
+
+def estimate(flop, sizes, gpus):
+    """Seconds per update. Arithmetic divides, launching does not, and a ring sends everything almost twice."""
+    bandwidth, latency = LINKS.get(gpus, (1, 0))
+    talking = len(sizes) * latency + 2 * (gpus - 1) / gpus * sum(sizes) / bandwidth
+    return max(flop / gpus / GPU_RATE, LAUNCHING) + talking
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("config", nargs="?", default="focal/sparse-point-robot-paper")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--ranks", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if options.ranks:
+        return measure(options.config, options.ranks)
+    with TemporaryDirectory() as folder:
+        os.chdir(folder)
+        pairs = [(measured(options.config, 1), measured(options.config, 2)) for _ in range(options.repeats)]
+    for ranks in (1, 2):
+        print(f"{ranks} rank(s): {statistics.median(pair[ranks - 1][0] for pair in pairs):.3f} s per update")
+    (_, _, flop), (_, sizes, _) = pairs[0]
+    print(f"Speed-up: {spread([one[0] / two[0] for one, two in pairs])}")
+    print(f"Per update: {flop / 1e9:.1f} GFLOP, and {len(sizes)} collectives of {sum(sizes):,} bytes: {sizes}")
+    for gpus in (1, *LINKS):
+        same, grown = (1000 * estimate(work, sizes, gpus) for work in (flop, flop * gpus))
+        print(f"Estimate for {gpus} GPU(s): {same:.1f} ms with this batch, and {grown:.1f} ms with it on each")
+
+
+if __name__ == "__main__":
+    main()

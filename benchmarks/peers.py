@@ -27,8 +27,8 @@ from lit_metarl.nn import LSTM, ActorCritic, TrialEncoder
 
 #: The cheetah's sizes, with two hidden layers.
 OBSERVATION, ACTION, WIDTH, BATCH, ROWS = 17, 6, 256, 256, 20_000
-#: For the recurrent agents, on the semicircle.
-ENVIRONMENTS, EPISODES, HORIZON, MEMORY, EPOCHS, MINIBATCHES = 64, 2, 20, 64, 2, 4
+#: For the recurrent agents: the sizes of `rl2/semicircle`.
+EPISODES, HORIZON, MEMORY, EPOCHS, PER_MINIBATCH = 2, 20, 64, 2, 16
 
 
 def random_logs(rows):
@@ -124,7 +124,7 @@ class SemicircleTrial(gymnasium.Env):
         return seen, reward, self.steps == EPISODES * HORIZON, False, {}
 
 
-def recurrent_ppo():
+def recurrent_ppo(environments):
     from sb3_contrib import RecurrentPPO
     from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -133,14 +133,14 @@ def recurrent_ppo():
     networks = {"lstm_hidden_size": MEMORY, "net_arch": [MEMORY], "shared_lstm": True, "enable_critic_lstm": False}
     model = RecurrentPPO(
         "MlpLstmPolicy",
-        DummyVecEnv([SemicircleTrial] * ENVIRONMENTS),
+        DummyVecEnv([SemicircleTrial] * environments),
         n_steps=steps,
-        batch_size=ENVIRONMENTS * steps // MINIBATCHES,
+        batch_size=PER_MINIBATCH * steps,
         n_epochs=EPOCHS,
         policy_kwargs=networks | {"activation_fn": torch.nn.ReLU},
         device="cpu",
     )
-    return lambda updates: model.learn(updates * ENVIRONMENTS * steps, reset_num_timesteps=False)
+    return lambda updates: model.learn(updates * environments * steps, reset_num_timesteps=False)
 
 
 # Ours
@@ -157,16 +157,18 @@ def our_offline(learner):
     return OfflineBlind(learner=learner()), OfflineDataModule("logs", **sizes, cache_dir="cache")
 
 
-def our_rl2():
+def our_rl2(environments):
     raw = dict.fromkeys(["action_embedding", "observation_embedding", "reward_embedding"])
     model = RL2(
         encoder=TrialEncoder(sequence=LSTM(MEMORY), latent_size=MEMORY // 2, **raw),
         policy=ActorCritic(
             hidden_sizes=[MEMORY], observation_embedding=None, latent_embedding=None, standardise=(), activation="relu"
         ),
-        learner=PPO(epochs=EPOCHS, minibatches=MINIBATCHES, minibatch_of="environments", time_limit="terminal"),
+        learner=PPO(
+            epochs=EPOCHS, minibatches=environments // PER_MINIBATCH, minibatch_of="environments", time_limit="terminal"
+        ),
     )
-    return model, OnPolicyDataModule("semicircle", episodes=EPISODES, environments=ENVIRONMENTS)
+    return model, OnPolicyDataModule("semicircle", episodes=EPISODES, environments=environments)
 
 
 #: Theirs, ours, the updates in a block, and what is counted per update.
@@ -175,7 +177,7 @@ RACES = {
     "SAC, TorchRL": (torchrl_sac, our_sac, 150, 1),
     "IQL, d3rlpy": (lambda: d3rlpy_learner("IQLConfig"), lambda: our_offline(IQL), 150, 1),
     "TD3+BC, d3rlpy": (lambda: d3rlpy_learner("TD3PlusBCConfig"), lambda: our_offline(TD3BC), 150, 1),
-    "RL² frames, RecurrentPPO": (recurrent_ppo, our_rl2, 6, ENVIRONMENTS * EPISODES * HORIZON),
+    "RL² frames, RecurrentPPO": (lambda: recurrent_ppo(128), lambda: our_rl2(128), 3, 128 * EPISODES * HORIZON),
 }
 
 

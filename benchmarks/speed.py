@@ -31,12 +31,12 @@ BLOCKS = {
     "pearl/point-robot": 150,
     "smac/point-robot": 50,
     "sac/hopper": 100,
-    "mbpo/hopper": 50,
+    "mbpo/inverted-pendulum": 800,
 }
 
 
-def best_rate(device):
-    """GFLOP/s of the fastest true-fp32 product, over two shapes and, on a CPU, both of torch's libraries."""
+def product_rates(device):
+    """GFLOP/s of true-fp32 products, in two shapes and, on a CPU, through both of torch's libraries."""
     products, rates = [torch.nn.functional.linear], []
     if device == "cpu" and torch.backends.mkldnn.is_available():
         products.append(lambda left, right: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], ""))
@@ -49,7 +49,7 @@ def best_rate(device):
                 result = product(left, right)
             result[0, 0].item()
             rates.append(repeats * 2 * rows * width**2 / (time.perf_counter() - started) / 1e9)
-    return max(rates)
+    return rates
 
 
 def necessary_work(model, data):
@@ -109,32 +109,23 @@ class Evaluating(Callback):
 
 
 def row(config, repeats, device):
-    (model, data), rates = shipped(config), []
+    (model, data), products = shipped(config), []
     work, evaluating = Work(), Evaluating(read_config(config).get("evaluation", {}))
     timing = {"warm_up": 5, "block": BLOCKS.get(config, 20), "repeats": repeats, "accelerator": device}
     blocks, _ = timed_fit(
-        model, data, between=lambda: rates.append(best_rate(device)), extra=[work, evaluating], **timing
+        model, data, between=lambda: products.append(product_rates(device)), extra=[work, evaluating], **timing
     )
-    flop = work.per_update
+    flop, rates = work.per_update, max(zip(*products, strict=True), key=statistics.median)
     if config.startswith(("focal/", "pearl/")) and config.endswith("-paper"):
         flop = min(flop, necessary_work(model, data))
     shares = [100 * flop / own["update"] / 1e9 / rate for own, rate in zip(blocks, rates, strict=True)]
-    parts = {name: statistics.mean(own[name] for own in blocks) for name in ("sampling", "update", "all")}
-    split = [
-        parts["sampling"],
-        parts["update"],
-        evaluating.per_update,
-        parts["all"] - parts["sampling"] - parts["update"],
-    ]
+    sampling, update, whole = (statistics.mean(own[name] for own in blocks) for name in ("sampling", "update", "all"))
+    split = [sampling, update, evaluating.per_update, whole - sampling - update]
     cells = [f"`{config}`", spread([1000 * own["all"] for own in blocks], 1), f"{flop / 1e9:.2f}"]
     cells += [f"{statistics.median(rates):.0f}", spread(shares, 0), *(f"{part / sum(split):.0%}" for part in split)]
-    if device == "cuda":
-        for settings in (
-            {"graphs": Graphs(capture=True)},
-            {"graphs": Graphs(compile=True)},
-            {"precision": "bf16-mixed"},
-        ):
-            cells.append(spread([1000 * own["all"] for own in timed_fit(*shipped(config), **timing | settings)[0]], 1))
+    faster = {"graphs": Graphs(capture=True)}, {"graphs": Graphs(compile=True)}, {"precision": "bf16-mixed"}
+    for settings in faster * (device == "cuda"):
+        cells.append(spread([1000 * own["all"] for own in timed_fit(*shipped(config), **timing | settings)[0]], 1))
     return cells
 
 

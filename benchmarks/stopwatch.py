@@ -23,7 +23,9 @@ def shipped(name):
     if "pretraining_updates" in model:
         model["pretraining_updates"] = 1
     if name.startswith("corro/"):
-        model["negatives"]["init_args"]["updates"] = 1
+        model["negatives"]["init_args"]["updates"] = model["encoder_updates"] = 1
+    if name.startswith("borel/"):
+        model["vae_updates"] = 1
     if "data_dir" in data:
         logs = Path(data["data_dir"]).name
         if not Path(logs).exists():

@@ -95,11 +95,9 @@ class SelfLabellingDataModule(OfflineDataModule):
 
     def _adopt(self, folders: dict[int, Path], table: Table) -> None:
         super()._adopt(folders, table)
-        rewards = (
-            rows[:, table.shape.columns["reward"]] for task in self.split["train"] for rows in pieces(table, task)
-        )
-        first = table.rows[table.spans[self.split["train"][0]][0], table.shape.columns["reward"]]
-        if all((part == first).all() for part in rewards):
+        train, column = self.split["train"], table.shape.columns["reward"]
+        first = next(pieces(table, train[0]))[0, column]
+        if all((rows[:, column] == first).all() for task in train for rows in pieces(table, task)):
             raise InputError(f"{self.data_dir}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
 
     def changed(self) -> str:

@@ -138,7 +138,7 @@ def two_nodes(case, run):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         torchrun = f"-m torch.distributed.run --nnodes 2 --master-addr 127.0.0.1 --master-port {free.getsockname()[1]}"
-    flags = "--trainer.strategy", "ddp", "--trainer.num_nodes", 2
+    flags = "--trainer.strategy", "DDPStrategy", "--trainer.strategy.timeout", "0:00:30", "--trainer.num_nodes", 2
     return [
         launch(case, run, *flags, launcher=f"{torchrun} --node-rank {node}".split(), cache=f"cache-{node}")
         for node in range(2)
@@ -150,16 +150,22 @@ def nodes():
     for case in CASES:
         finish(*two_nodes(case, case))
         run = Path(f"broken-{case}")
-        for lost in (1, 0):
+        for lost, silently in [(1, False), (0, False), *[(1, True)] * (case == "offline")]:
             saved, processes = renewed(run / LAST), two_nodes(case, run)
             wait_for(saved, processes[0])
-            time.sleep(3)
-            assert kill(processes[lost])
+            time.sleep(2)
+            if silently:  # As in a power cut, no connection is closed.
+                for child in psutil.Process(processes[lost].pid).children():
+                    child.suspend()
+            else:
+                assert kill(processes[lost])
             started, survivor = time.perf_counter(), processes[1 - lost]
             survivor.communicate(timeout=120)
             seconds, step = time.perf_counter() - started, read_checkpoint(run / LAST)["global_step"]
             assert survivor.returncode != 0
-            print(f"{case}: lost node {lost} with update {step} saved. The other exited in {seconds:.1f} s", flush=True)
+            assert not silently or kill(processes[lost])
+            fate = "froze" if silently else "died"
+            print(f"{case}: node {lost} {fate} after update {step}. The other exited in {seconds:.1f} s", flush=True)
         finish(*two_nodes(case, run))
         assert_same_run(case, run)
         print(f"{case}: the same as unbroken", flush=True)

@@ -158,15 +158,14 @@ def our_offline(learner):
 
 
 def our_rl2(environments):
+    parts = environments // PER_MINIBATCH
     raw = dict.fromkeys(["action_embedding", "observation_embedding", "reward_embedding"])
     model = RL2(
         encoder=TrialEncoder(sequence=LSTM(MEMORY), latent_size=MEMORY // 2, **raw),
         policy=ActorCritic(
             hidden_sizes=[MEMORY], observation_embedding=None, latent_embedding=None, standardise=(), activation="relu"
         ),
-        learner=PPO(
-            epochs=EPOCHS, minibatches=environments // PER_MINIBATCH, minibatch_of="environments", time_limit="terminal"
-        ),
+        learner=PPO(epochs=EPOCHS, minibatches=parts, minibatch_of="environments", time_limit="terminal"),
     )
     return model, OnPolicyDataModule("semicircle", episodes=EPISODES, environments=environments)
 

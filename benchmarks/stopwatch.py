@@ -57,6 +57,7 @@ class Stopwatch(Callback):
 
             return call
 
+        self._started = time.perf_counter()
         module.training_step = timed(module.training_step, "update")
         loader = trainer.train_dataloader
         loader._batch_at = timed(loader._batch_at, "sampling")

@@ -8,27 +8,27 @@ Tune with `--stage validate`. Each `test` run of an unchanged config is added to
 import argparse
 import json
 import statistics
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import REFERENCE_RATE, add_result, command, product_rate, write_authors_folder
+from common import add_result, command, timed_command, write_authors_folder
+
+from lit_metarl.runtime.configs import shipped_names
 
 CASES = ["sparse-point-robot", "authors-folder", "point-robot", "semicircle", "point-robot-wind"]
+LONG = [name.removeprefix("focal/") for name in shipped_names() if name.startswith("focal/") and name.endswith("-long")]
 
 
 def run(case, seed, stage, flags):
-    family, data = "sparse-point-robot" if case == "authors-folder" else case, Path("data", case)
+    config, data = "sparse-point-robot" if case == "authors-folder" else case, Path("data", case.removesuffix("-long"))
     if not data.exists() and case == "authors-folder":
         write_authors_folder(data)
     elif not data.exists():
-        command("collect", "--config", f"collect/{family}", "--policy", "scripted", "--out", data)
+        command("collect", "--config", f"collect/{data.name}", "--policy", "scripted", "--out", data)
     with TemporaryDirectory() as folder:
-        rate, started = product_rate(), time.perf_counter()
         # A cache of its own, so that the time includes the first load.
         places = ["--data.data_dir", data, "--data.cache_dir", f"{folder}/cache", "--trainer.default_root_dir", folder]
-        command("fit", "--config", f"focal/{family}", *places, "--seed_everything", seed, *flags)
-        seconds, rate = time.perf_counter() - started, (rate + product_rate()) / 2
+        times = timed_command("fit", "--config", f"focal/{config}", *places, "--seed_everything", seed, *flags)
         command(stage, "--ckpt_path", f"{folder}/checkpoints/best.ckpt")
         report = json.loads(Path(folder, f"{stage}.json").read_text())
     split = "test" if stage == "test" else "val"
@@ -39,15 +39,13 @@ def run(case, seed, stage, flags):
         "online": round(report["metrics"][f"online/{split}/return"], 3),
         "oracle": round(report["metrics"][f"offline/{split}/oracle_return"], 3),
         "best_step": report["step"],
-        "seconds": round(seconds),
-        "gflops": round(rate),
-        "reference_seconds": round(seconds * rate / REFERENCE_RATE),
+        **{name: times[name] for name in ("seconds", "gflops", "reference_seconds")},
     }
 
 
 def main():
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES + LONG)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--stage", default="test", choices=["validate", "test"])
     options, flags = parser.parse_known_args()

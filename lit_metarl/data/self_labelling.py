@@ -94,11 +94,11 @@ class SelfLabellingDataModule(OfflineDataModule):
         self.fingerprint += f" with {self.generated_tasks} generated tasks"
 
     def _adopt(self, folders: dict[int, Path], table: Table) -> None:
-        super()._adopt(folders, table)
         train, column = self.split["train"], table.shape.columns["reward"]
         first = next(pieces(table, train[0]))[0, column]
         if all((rows[:, column] == first).all() for task in train for rows in pieces(table, task)):
             raise InputError(f"{self.data_dir}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
+        super()._adopt(folders, table)
 
     def changed(self) -> str:
         return f"{super().changed()}, and keep generated_tasks"

@@ -1,4 +1,4 @@
-# `varibad/grid-5x5` for four times as long.
+# Longer than `varibad/grid-5x5`, and with a discount under which the second episode weighs more on the search.
 model:
   class_path: lit_metarl.methods.VariBAD
   init_args:
@@ -19,7 +19,7 @@ model:
         batches: 4
         learning_rate: 0.012
         max_gradient_norm: 100
-        decay_updates: 2560
+        decay_updates: 1280
     policy:
       class_path: lit_metarl.nn.ActorCritic
       init_args:
@@ -33,11 +33,11 @@ model:
       class_path: lit_metarl.learners.PPO
       init_args:
         learning_rate: 3e-3
-        decay_updates: 2560
+        decay_updates: 1280
         clip: 0.2
         clip_value: false
         time_limit: terminal
-        discount: 0.95
+        discount: 0.98
         entropy_weight: 0.15
 data:
   class_path: lit_metarl.data.OnPolicyDataModule
@@ -47,9 +47,9 @@ data:
     environments: 160
     buffer_trials: 1000
 trainer:
-  max_steps: 2560
+  max_steps: 1280
 evaluation:
   interval: 80
   repeats: 1
 plots:
-  interval: 2560
+  interval: 1280

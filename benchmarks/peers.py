@@ -201,14 +201,15 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     warnings.simplefilter("ignore")
-    print("| Per second | Theirs | Ours | Ratio | With `graphs.compile` | Ratio |\n|---|---|---|---|---|---|")
+    print("| Per second | Theirs | Ours | Ratio | With `graphs` | Ratio |\n|---|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for name, (make, ours, block, counted) in RACES.items():
             if options.only in name:
                 (train := make())(4)
                 cells = []
-                for graphs in (Graphs(), Graphs(compile=True)):
+                # PPO's sixteen recurrent passes take over ten minutes to compile on a CPU.
+                for graphs in (Graphs(), Graphs(capture=True, compile=counted == 1)):
                     theirs, own = race(train, ours, block, options.repeats, graphs)
                     cells += [f"{np.median(counted / each):,.0f}" for each in (theirs, own)[bool(cells) :]]
                     cells.append(spread(theirs / own))

@@ -4,7 +4,6 @@ A graph calls no Python of the method's. It can be compiled, and on a GPU it is 
 A method gets one for each of its stages, and each shape of batch.
 """
 
-import gc
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -63,10 +62,8 @@ class _Graph:
             self.tape.rewind()
             fused = torch.ops.aten._fused_adam_
             spelt_out = {} if backend is None else dict.fromkeys([fused.default, fused.tensor_lr], _adam)
-            self._run: Callable[[], Outputs] = _stripped(make_fx(lambda: self._update(), spelt_out)())
-            if backend is not None:
-                gc.collect()  # A generator that is collected later, within the compiled call, would count as a break.
-                self._run = torch.compile(self._run, backend=backend, fullgraph=True, dynamic=False)
+            graph = _stripped(make_fx(lambda: self._update(), spelt_out)())
+            self._run: Callable[[], Outputs] = graph if backend is None else _compiled(graph, backend)
             if method.device.type == "cuda":
                 self._run = _as_cuda_graph(self._run, method.device)
 
@@ -134,6 +131,21 @@ def _stripped(graph: fx.GraphModule) -> fx.GraphModule:
         setattr(graph, name, parameter.detach())
     graph.recompile()
     return graph
+
+
+def _compiled(recording: fx.GraphModule, backend: str) -> Callable[[], Outputs]:
+    """Straight through the back end, which wants every tensor as an argument and one flat result.
+
+    `torch.compile` would trace the recording again, and fail if the garbage collector closed a generator within it.
+    """
+    graph, held = fx.Graph(), recording.graph.find_nodes(op="get_attr")
+    arguments = {name: graph.placeholder(name) for name in dict.fromkeys(node.target for node in held)}
+    copied = graph.graph_copy(recording.graph, {node: arguments[node.target] for node in held})
+    outputs, layout = pytree.tree_flatten(copied)
+    graph.output(tuple(outputs))
+    tensors = [getattr(recording, name).detach() for name in arguments]
+    run = torch._dynamo.lookup_backend(backend)(fx.GraphModule({}, graph), tensors)
+    return lambda: pytree.tree_unflatten(run(*tensors), layout)
 
 
 def _as_cuda_graph(run: Callable[[], Outputs], device: torch.device) -> Callable[[], Outputs]:

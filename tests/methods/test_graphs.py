@@ -110,12 +110,13 @@ def test_a_recorded_run_resumes_exactly(dataset):
         *(pytest.param(name, "inductor", marks=pytest.mark.slow) for name in ("focal", "sac")),
     ],
 )
-def test_it_compiles_without_a_graph_break(dataset, trained, name, backend):
-    """A break is an error, as the whole graph is asked for."""
+def test_it_compiles_as_one_graph(dataset, name, backend):
+    """In float64. The gradient of the bias of FOCAL's z is all rounding, which in float32 is enough to steer Adam."""
     graphs = Graphs(compile=True)
     graphs.backend = backend
-    fit(dataset, model=METHODS[name](), graphs=graphs, **NEVER)
-    assert_near("run", trained(name))
+    fit(dataset, "plain", model=METHODS[name](), precision="64-true", **NEVER)
+    fit(dataset, model=METHODS[name](), graphs=graphs, precision="64-true", **NEVER)
+    assert_near("run", "plain")
 
 
 class Products(TorchDispatchMode):

@@ -20,11 +20,13 @@ LONG = [name.removeprefix("focal/") for name in shipped_names() if name.startswi
 
 
 def run(case, seed, stage, flags):
-    config, data = "sparse-point-robot" if case == "authors-folder" else case, Path("data", case.removesuffix("-long"))
+    config, family = "sparse-point-robot" if case == "authors-folder" else case, case.removesuffix("-long")
+    # collect/semicircle itself trains SAC, and other benchmarks read its folder.
+    data = Path("data", "semicircle-scripted" if family == "semicircle" else family)
     if not data.exists() and case == "authors-folder":
         write_authors_folder(data)
     elif not data.exists():
-        command("collect", "--config", f"collect/{data.name}", "--policy", "scripted", "--out", data)
+        command("collect", "--config", f"collect/{family}", "--policy", "scripted", "--out", data)
     with TemporaryDirectory() as folder:
         # A cache of its own, so that the time includes the first load.
         places = ["--data.data_dir", data, "--data.cache_dir", f"{folder}/cache", "--trainer.default_root_dir", folder]

@@ -1,4 +1,4 @@
-"""Checks that each config which learns within ten minutes still reaches its mark, with one seed.
+"""Checks that the short configs still reach their marks, with one seed.
 
 python benchmarks/marks.py [CONFIG...] [--seed 0] [--threads 2]
 

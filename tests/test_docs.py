@@ -101,9 +101,9 @@ def shell(script):
 def test_every_command_and_snippet_runs(page, monkeypatch):
     optimise, names = optuna.Study.optimize, {}
     monkeypatch.setattr(optuna.Study, "optimize", lambda study, objective, n_trials: optimise(study, objective, 1))
-    monkeypatch.setattr(sweeping, "_slots", lambda jobs, threads: [{}])
+    monkeypatch.setattr(sweeping, "job_slots", lambda jobs, threads: [{}])
     monkeypatch.setattr(
-        sweeping._Pool, "_call", lambda _, job, slot, name, *more: lit_metarl(name, *job.arguments, *more)
+        sweeping.Pool, "_call", lambda _, job, slot, name, *more: lit_metarl(name, *job.arguments, *more)
     )
     if "export PYTHONPATH=.\n" in page.read_text():
         monkeypatch.syspath_prepend(Path.cwd())

@@ -14,7 +14,7 @@ class Graphs(InConfig, Callback):
 
     Args:
         capture: Replay the recorded operations. On a GPU they are launched as one CUDA graph.
-        compile: Also fuse them with `torch.compile`. That takes up to minutes, and on a CPU a C++ compiler.
+        compile: Also fuse them with Inductor. That takes up to minutes, and on a CPU a C++ compiler.
     """
 
     section = "graphs"

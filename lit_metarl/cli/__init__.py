@@ -5,6 +5,7 @@ import atexit
 import errno
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -101,6 +102,7 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         add_arguments, act = plain_commands()[command]
         own = argparse.ArgumentParser(f"lit-metarl {command}", description=COMMANDS[command], allow_abbrev=False)
+        own._negative_number_matcher = re.compile(r"-\.?\d")  # Before Python 3.14, -5e-2 would be taken for a flag.
         add_arguments(own)
         if command == "sweep":
             known, flags = own.parse_known_args(rest)

@@ -21,7 +21,8 @@ def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> lis
     """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
     joined: list[str] = []
     for flag in flags:
-        if joined and re.fullmatch(r"--(?!ckpt_path)[^=]+", joined[-1]) and not flag.startswith("-"):
+        is_value = not flag.startswith("-") or re.fullmatch(EXPONENT, flag)
+        if joined and re.fullmatch(r"--(?!ckpt_path)[^=]+", joined[-1]) and is_value:
             joined[-1] += f"={flag}"
         else:
             joined.append(flag)

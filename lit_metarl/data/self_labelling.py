@@ -155,9 +155,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         return Updates(self.trainer, lambda step: (offline if step < method.offline_updates else online)(step))
 
     def batch_at(self, method: Any, step: int) -> TensorDict:
-        """This rank's slots of one update's batch, after any round that is due."""
-        if step < method.offline_updates:
-            return self.training_batch(method.seed, step)
+        """This rank's slots of a batch of the second phase, after any round that is due."""
         memory, count = self._opened(method, step), len(self._train_tasks)
         if (step - method.offline_updates) % self.updates_per_round == 0:
             everyone = torch.arange(count + self.generated_tasks, device=method.device)

@@ -36,7 +36,7 @@ class ActionBounds:
         return (self.middle + self.reach * actions).clip(self._low, self._high)
 
     def hold(self, actions: np.ndarray) -> bool:
-        return bool(abs(self.rescale(actions)).max() <= 1 + 1e-5)
+        return bool((abs(self.rescale(actions)) <= 1 + 1e-5).all())
 
 
 def checked_bounds(given: Bounds | None, folders: Mapping[int, Path], table: Table) -> ActionBounds | None:

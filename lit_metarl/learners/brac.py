@@ -204,10 +204,9 @@ class BRAC(Learner):
         q = self._lower_q(logged["observation"], proposal.action, latent)
         soft_q = q - self.temperature * proposal.log_density
         metrics["loss/value"] = self.value_loss(logged, latent, soft_q)
-        descend("value", metrics["loss/value"])
-
         metrics["loss/actor"] = self.actor_loss(logged, proposal.policy, soft_q, penalty)
-        descend("actor", metrics["loss/actor"])
+        # Neither loss reaches the other's network, so the ranks can average both gradients at once.
+        descend(("value", "actor"), metrics["loss/value"] + metrics["loss/actor"])
 
         with torch.no_grad():
             torch._foreach_lerp_([*self.target_value.parameters()], [*self.value.parameters()], self.target_rate)

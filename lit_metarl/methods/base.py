@@ -20,7 +20,8 @@ from lit_metarl.methods import record
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
 from lit_metarl.runtime.errors import InputError, TrainingDiverged, listing
-from lit_metarl.runtime.matmul import hidden_layers_alone_in_autocast, keep_freed_memory
+from lit_metarl.runtime.memory import keep_freed_memory
+from lit_metarl.runtime.precision import hidden_layers_alone_in_autocast, keep_recurrent_layers_in_fp32
 from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
@@ -139,6 +140,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def on_fit_start(self) -> None:
         keep_freed_memory()
+        keep_recurrent_layers_in_fp32(self.device)
         if self.pretraining_updates >= self.trainer.max_steps:
             rank_zero_warn(
                 f"The first {self.pretraining_updates} updates train no policy. That pretraining takes up all of "

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
@@ -62,7 +63,8 @@ class _Graph:
             self.tape.rewind()
             fused = torch.ops.aten._fused_adam_
             spelt_out = {} if backend is None else dict.fromkeys([fused.default, fused.tensor_lr], _adam)
-            graph = _stripped(make_fx(lambda: self._update(), spelt_out)())
+            with enable_python_dispatcher():  # It spells out recurrent layers. cuDNN's cannot be recorded.
+                graph = _stripped(make_fx(lambda: self._update(), spelt_out)())
             self._run: Callable[[], Outputs] = graph if backend is None else _compiled(graph, backend)
             if method.device.type == "cuda":
                 self._run = _as_cuda_graph(self._run, method.device)
@@ -72,7 +74,8 @@ class _Graph:
         method.prepare(tape.update)
         for name, own in method.trainables().items():
             if own.decay_updates is not None:
-                method.set_rate(name, tape.scalar(own.rate_at))
+                rate = tape.scalar(own.rate_at)
+                method.set_rate(name, rate.float() if rate.is_cuda else rate)  # CUDA's Adam takes no other type.
         metrics = method.update_as(UpdateNumber(tape), self._batch)
         return metrics, [parameter.grad for parameter in self._parameters]
 

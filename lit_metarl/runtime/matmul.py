@@ -5,11 +5,8 @@ products too, where torch's default library can be up to twice as slow. The choi
 the build, never a timing, so runs stay repeatable.
 """
 
-import ctypes
-import functools
-import platform
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,52 +14,30 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from lit_metarl.runtime.precision import hidden_type, layer_types
+
 # Activations of this many rows still fit the last-level cache.
 _ROWS_AT_ONCE = 4096
 _LEAST_WORK = 2**26
 _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-_hidden_type: ContextVar[torch.dtype | None] = ContextVar("hidden_type", default=None)
 _fixed_shapes = ContextVar("fixed_shapes", default=False)
 
 
 @contextmanager
-def hidden_layers_alone_in_autocast(device: torch.device) -> Iterator[None]:
-    """Narrow any autocast to the products between hidden layers, where nearly all arithmetic lies.
-
-    Observations, values and losses need more than its eight bits. It would also go on using its copies of
-    the weights after an optimiser's step.
-    """
-    if not torch.is_autocast_enabled(device.type):
-        yield
-        return
-    with torch.autocast(device.type, enabled=False), _set(_hidden_type, torch.get_autocast_dtype(device.type)):
-        yield
-
-
-def fixed_shapes() -> AbstractContextManager[None]:
+def fixed_shapes() -> Iterator[None]:
     """For recording: skip no rows by their values."""
-    return _set(_fixed_shapes, True)
-
-
-@contextmanager
-def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
+    token = _fixed_shapes.set(True)
     try:
         yield
     finally:
-        variable.reset(token)
-
-
-def layer_types(layers: int, usual: torch.dtype) -> list[torch.dtype]:
-    """What each layer of a network multiplies in."""
-    return [usual if index in (0, layers - 1) else _hidden_type.get() or usual for index in range(layers)]
+        _fixed_shapes.reset(token)
 
 
 def is_large(inputs: Tensor, weights_per_row: int) -> bool:
     """Whether `relu_network` would take these (rows, features) through oneDNN."""
-    if torch.compiler.is_compiling() or _hidden_type.get():
+    if torch.compiler.is_compiling() or hidden_type.get():
         return False
     fits = _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32
     return fits and len(inputs) * weights_per_row >= _LEAST_WORK
@@ -79,15 +54,6 @@ def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
         inputs = inputs.relu_() if index else inputs
         inputs = torch.nn.functional.linear(inputs.to(dtype), weight.to(dtype), bias.to(dtype))
     return inputs
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """By default glibc hands activations back to the system, and faults every page in again at the next update."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 512 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:

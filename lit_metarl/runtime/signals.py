@@ -14,6 +14,12 @@ class Stopped(SystemExit):
         super().__init__(128 + number)
 
 
+def stop_signals() -> list[int]:
+    """Those that this thread can trap."""
+    main = threading.current_thread() is threading.main_thread()
+    return [getattr(signal, name) for name in _NAMES if main and hasattr(signal, name)]
+
+
 def end_on_sigterm() -> None:
     """Where there is nothing to save. Lightning would ignore the signal."""
     if threading.current_thread() is threading.main_thread():
@@ -25,10 +31,8 @@ class SignalTrap:
 
     def __init__(self) -> None:
         self.received = 0
-        if threading.current_thread() is threading.main_thread():
-            for name in _NAMES:
-                if hasattr(signal, name):
-                    signal.signal(getattr(signal, name), self._note)
+        for number in stop_signals():
+            signal.signal(number, self._note)
 
     def _note(self, number: int, _frame: FrameType | None) -> None:
         if number == self.received == signal.SIGINT:

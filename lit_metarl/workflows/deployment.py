@@ -219,10 +219,10 @@ class TrainedAgent:
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
         size = self._spec.action_size
         if not self._spec.discrete:
-            own = self._bounds.rescale(self._tensor("action", actions, rows, size)[0].numpy(force=True))
-            if (abs(own) > 1 + 1e-5).any():
+            given = self._tensor("action", actions, rows, size)[0].numpy(force=True)
+            if not self._bounds.hold(given):
                 raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
-            return self._tensor("action", own, rows, size)
+            return self._tensor("action", self._bounds.rescale(given), rows, size)
         choices = self._tensor("action", actions, rows)[..., None] == torch.arange(size, device=self._method.device)
         if not choices.any(dim=-1).all():
             raise InputError(f"An action must be a whole number from 0 to {size - 1}. Count the choices from 0.")

@@ -56,6 +56,14 @@ def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
     assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
+def test_a_negative_number_with_an_exponent_is_no_flag(monkeypatch):
+    assert as_arguments([], ["--a", "-5e-1"]) == ["--a=-0.5"]
+    monkeypatch.setattr("lit_metarl.cli.results.play", lambda parameters, **_: given.extend(parameters))
+    given = []
+    main(["play", "--ckpt_path", "run", "--parameters", "-5e-2", "0"])
+    assert given == [-0.05, 0]
+
+
 def test_null_reaches_a_nested_part_and_changes_nothing_else(capsys):
     def printed(*flags):
         with pytest.raises(SystemExit, match="0"):

@@ -85,6 +85,14 @@ def test_a_recorded_update_is_the_plain_one(dataset, trained, name):
         assert logged == pytest.approx({key: float(plain[row["step"]][key]) for key in logged}, rel=1e-3, abs=1e-5)
 
 
+def test_an_lstm_is_recorded_step_by_step_where_there_is_no_onednn(dataset, monkeypatch):
+    """As on a GPU."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    for run, graphs in {"plain": Graphs(), "run": Graphs(capture=True)}.items():
+        fit(dataset, run, model=METHODS["recurrent pearl"](), graphs=graphs, steps=3, **NEVER)
+    assert_near("run", "plain")
+
+
 def assert_near(first, second):
     """Adam turns a gradient that is all rounding, such as that of attention's key bias, into a whole step."""
     ours, theirs = (torch.cat([part.flatten() for part in load(run)["state_dict"].values()]) for run in (first, second))

@@ -120,7 +120,7 @@ def test_random_rewards_in_the_second_phase_change_no_weight(dataset):
 )
 def test_which_tasks_are_explored(dataset, explore, expected):
     data = opened(dataset, method := small_smac(), explore=explore, tasks_per_round=99, buffer_rows=999)
-    data.batch_at(method, 5)
+    data.training_batch(0, 5)
     assert data.env_steps == 0
     data.batch_at(method, 6)
     episodes = data._memory.transitions.sizes // data.family.horizon
@@ -231,8 +231,8 @@ def test_settings_that_cannot_work(dataset):
 def test_consecutive_contexts_chain_and_have_one_source(dataset):
     data = opened(dataset, method := small_smac(), consecutive_contexts=True, tasks_per_round=99, tasks_per_batch=200)
     method.label = lambda observation, action, latent: torch.ones(len(action))
-    for step in (0, 6):
-        context = data.batch_at(method, step)["context"]
+    for step, batch in ((0, data.training_batch(0, 0)), (6, data.batch_at(method, 6))):
+        context = batch["context"]
         following = context["observation"][:, 1:]
         assert ((following == context["next_observation"][:, :-1]) | (following == 0)).all()
         labelled = (context["reward"] == 1).float().mean(dim=1)

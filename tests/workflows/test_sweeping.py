@@ -28,7 +28,7 @@ def calls(monkeypatch):
         time.sleep(0.01)
         return 0
 
-    monkeypatch.setattr(sweeping._Pool, "_call", call)
+    monkeypatch.setattr(sweeping.Pool, "_call", call)
     return noted
 
 
@@ -89,7 +89,7 @@ def test_a_slurm_array_of_any_length_covers_each_run_once(calls, first, count):
 def test_each_gpu_gets_one_run_at_a_time(calls, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     os.environ["CUDA_VISIBLE_DEVICES"] = "5,7"
-    assert sweeping._slots(None, 3) == [{"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": gpu} for gpu in "57"]
+    assert sweeping.job_slots(None, 3) == [{"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": gpu} for gpu in "57"]
     sweep("rl2/grid-5x5", "out", seeds=range(6))
     assert {slot["CUDA_VISIBLE_DEVICES"] for *_, slot in calls} == {"5", "7"}
 

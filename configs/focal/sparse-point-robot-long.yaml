@@ -9,18 +9,20 @@ model:
       class_path: lit_metarl.nn.MetricLoss
       init_args: {decorrelation: 50}
     encoder_learning_rate: 2e-3
-    encoder_updates: 6000
-    pretraining_updates: 6000
+    encoder_updates: 1500
+    pretraining_updates: 1500
     sparse_context: true
+    next_observation_in_context: true
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
         hidden_sizes: [96, 96, 96]
         learning_rate: 2e-3
-        decay_updates: 54000
-        discount: 0.6
+        decay_updates: 43500
+        discount: 0.2
         target_rate: 0.1
-        q_weight: 10
+        q_weight: 5
+        actor_interval: 1
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
@@ -32,11 +34,13 @@ data:
     tasks_per_batch: 32
     rows_per_task: 16
 trainer:
-  max_steps: 60000
+  max_steps: 45000
 evaluation:
   interval: 3000
   # The scored episode has 400 rows of context, as the authors' has.
   episodes: 4
   context_rows: 100
 plots:
-  interval: 30000
+  interval: 45000
+checkpoints:
+  monitor: step

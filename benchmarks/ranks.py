@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +23,8 @@ from stopwatch import shipped, spread, timed_fit
 GPU_RATE, LAUNCHING = 20e12, 5e-3
 #: Assumed likewise, by the number of GPUs: bytes/s per GPU, and seconds per collective.
 LINKS = {8: (150e9, 30e-6), 64: (20e9, 150e-6)}
+#: Ranks and parts. The last exchanges nothing and waits for nobody, so it shows what the machine's cores allow.
+SHAPES = {"One rank": (1, 1), "Two ranks": (2, 1), "Two halves, unconnected": (1, 2)}
 
 
 class Traffic(Callback):
@@ -45,17 +48,22 @@ class Traffic(Callback):
         self._counting = trainer.global_step == 4
 
 
-def measure(config, ranks):
+def measure(config, ranks, parts, out):
     traffic, work, devices = Traffic(), Work(), {"devices": ranks, "strategy": "ddp" if ranks > 1 else "auto"}
-    (block,), trainer = timed_fit(*shipped(config), warm_up=6, block=25, repeats=1, extra=[traffic, work], **devices)
+    model, data = shipped(config)
+    data.tasks_per_batch //= parts
+    (block,), trainer = timed_fit(model, data, warm_up=6, block=25, repeats=1, extra=[traffic, work], **devices)
     if trainer.is_global_zero:
-        Path("result.json").write_text(json.dumps([block["all"], traffic.sizes, work.per_update]))
+        Path(out).write_text(json.dumps([block["all"], traffic.sizes, work.per_update]))
 
 
-def measured(config, ranks):
-    arguments = [sys.executable, Path(__file__).resolve(), config, "--ranks", str(ranks)]
-    subprocess.run(arguments, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
-    return json.loads(Path("result.json").read_text())
+def measured(config, ranks, parts=1):
+    """Seconds, collectives and FLOP per update, of the slowest of `parts` unconnected runs that split the batch."""
+    command = [sys.executable, Path(__file__).resolve(), config, "--ranks", str(ranks), "--parts", str(parts)]
+    files, one_thread = [Path(f"{part}.json") for part in range(parts)], os.environ | {"OMP_NUM_THREADS": "1"}
+    with ThreadPoolExecutor(parts) as pool:
+        list(pool.map(lambda file: subprocess.run([*command, "--out", file], env=one_thread, check=True), files))
+    return max(json.loads(file.read_text()) for file in files)
 
 
 def estimate(flop, sizes, gpus):
@@ -70,17 +78,19 @@ def main():
     parser.add_argument("config", nargs="?", default="focal/sparse-point-robot-paper")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--ranks", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--parts", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--out", help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     if options.ranks:
-        return measure(options.config, options.ranks)
+        return measure(options.config, options.ranks, options.parts, options.out)
     with TemporaryDirectory() as folder:
         os.chdir(folder)
-        pairs = [(measured(options.config, 1), measured(options.config, 2)) for _ in range(options.repeats)]
-    for ranks in (1, 2):
-        print(f"{ranks} rank(s): {statistics.median(pair[ranks - 1][0] for pair in pairs):.3f} s per update")
-    (_, _, flop), (_, sizes, _) = pairs[0]
-    print(f"Speed-up: {spread([one[0] / two[0] for one, two in pairs])}")
+        rounds = [[measured(options.config, *shape) for shape in SHAPES.values()] for _ in range(options.repeats)]
+    for name, runs in zip(SHAPES, zip(*rounds, strict=True), strict=True):
+        gains = [alone[0] / run[0] for (alone, *_), run in zip(rounds, runs, strict=True)]
+        print(f"{name}: {statistics.median(run[0] for run in runs):.3f} s per update, speed-up {spread(gains)}")
+    (_, _, flop), (_, sizes, _), _ = rounds[0]
     print(f"Per update: {flop / 1e9:.1f} GFLOP, and {len(sizes)} collectives of {sum(sizes):,} bytes: {sizes}")
     for gpus in (1, *LINKS):
         same, grown = (1000 * estimate(work, sizes, gpus) for work in (flop, flop * gpus))

@@ -4,10 +4,10 @@ model:
   init_args:
     encoder:
       class_path: lit_metarl.nn.AttentionEncoder
-      init_args: {latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
+      init_args: {latent_size: 8, hidden_sizes: [64, 64], initialisation: fan_in}
     encoder_loss:
       class_path: lit_metarl.nn.MetricLoss
-      init_args: {decorrelation: 50}
+      init_args: {decorrelation: 200}
     encoder_learning_rate: 2e-3
     encoder_updates: 1500
     pretraining_updates: 1500
@@ -31,8 +31,8 @@ data:
     task_list: focal
     task_count: 100
     steps: last
-    tasks_per_batch: 32
-    rows_per_task: 16
+    tasks_per_batch: 128
+    rows_per_task: 4
 trainer:
   max_steps: 45000
 evaluation:

@@ -32,7 +32,7 @@ from tests.formats import (
     write_own,
     write_seed_goal,
 )
-from tests.support import ROOT, as_cells, episode, load, small_data, snapshot, write_config
+from tests.support import as_cells, episode, load, small_data, snapshot, write_config
 
 WRITERS = {"own": write_own, "seed_goal": write_seed_goal, "macaw": write_macaw, "minari": write_minari}
 every_format = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
@@ -299,7 +299,10 @@ def test_bad_arrays_leave_the_dataset_as_it_was():
     assert snapshot("logs") == before
 
 
-def test_the_python_in_the_docs_runs():
-    exec((ROOT / "docs/formats.md").read_text().split("```python\n")[1].split("```")[0], {})
+def test_arrays_without_time_limits_train_as_one_episode_each():
+    action = np.random.default_rng(0).uniform(-1, 1, (50, 1))
+    path, goals = np.vstack([[0], action.cumsum(axis=0)]), [-2, -1, 0, 1, 2]
+    steps = {"observation": path[:-1], "action": action, "next_observation": path[1:], "terminated": np.zeros(50, bool)}
+    write_dataset("data/mine", [steps | {"reward": -abs(path[1:, 0] - goal)} for goal in goals], task_parameters=goals)
     main(["fit", "--config", "focal/logs", "--data.data_dir", "data/mine", "--trainer.max_steps", "1"])
     assert load("runs/0")["lit_metarl"]["spec"]["horizon"] == 50

@@ -115,8 +115,15 @@ def fit_shrunk(name, flags):
     assert "/test/" not in load("runs/0", "best")["best_by"]
 
 
+def cases(names):
+    """A method's `-paper` configs differ mostly in their family, so all but its last are left to the slow tests."""
+    quick = {name.partition("/")[0]: name for name in names if name.endswith("-paper")}.values()
+    slow = {name for name in names if name.endswith("-paper") and name not in quick}
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+
+
 @pytest.mark.parametrize(
-    "name", [name for name in TRAINING if name.startswith(FROM_LOGS) and not name.endswith("/logs")]
+    "name", cases([name for name in TRAINING if name.startswith(FROM_LOGS) and not name.endswith("/logs")])
 )
 def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     config = read_config(name)
@@ -129,7 +136,7 @@ def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     fit_shrunk(name, flags)
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINING if not name.startswith(FROM_LOGS)])
+@pytest.mark.parametrize("name", cases([name for name in TRAINING if not name.startswith(FROM_LOGS)]))
 def test_shipped_online_configs_run_shrunk(name):
     shrunk = {
         "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",

@@ -17,7 +17,7 @@ model:
       init_args:
         hidden_sizes: [96, 96, 96]
         learning_rate: 2e-3
-        decay_updates: 16500
+        decay_updates: 40500
         discount: 0.2
         target_rate: 0.1
         q_weight: 5
@@ -30,16 +30,16 @@ data:
     task_list: csro
     task_count: 40
     steps: last
-    tasks_per_batch: 32
-    rows_per_task: 16
+    tasks_per_batch: 128
+    rows_per_task: 4
 trainer:
-  max_steps: 18000
+  max_steps: 42000
 evaluation:
   interval: 3000
   # The scored episode has 400 rows of context, as the authors' has.
   episodes: 4
   context_rows: 100
 plots:
-  interval: 18000
+  interval: 42000
 checkpoints:
   monitor: step

@@ -1,10 +1,10 @@
 PYTHON ?= python3
-# The release that the figures in the docs were measured with. Any from 2.11 on is supported.
+# The release that the figures in the docs were measured with. Any from 2.11 to 2.13 is supported.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 DEMO := runs/demo
 
-.PHONY: setup demo test check docs
+.PHONY: setup demo test check docs gpu-check
 
 setup: .venv/ready
 
@@ -26,6 +26,9 @@ check: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+gpu-check: setup
+	$(BIN)/python benchmarks/gpu_check.py
 
 docs: setup
 	$(BIN)/mkdocs build

@@ -14,6 +14,7 @@ SOURCES = {
     "learning.csv": ("offline/test/return", "offline", "oracle"),
     "offline.csv": ("offline/test/return", "offline/test/return", None),
     "offline_mujoco.csv": ("offline/test/return", "return", None),
+    "t2da.csv": ("offline/test/return", "offline", "oracle"),
     "off_policy.csv": ("online/test/return", "return", "oracle_return"),
     "on_policy.csv": ("online/test/return", "return", "oracle_return"),
 }

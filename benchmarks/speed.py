@@ -108,7 +108,7 @@ class Evaluating(Callback):
         self.per_update = (time.perf_counter() - started) / self.evaluation.interval
 
 
-def row(config, repeats, device):
+def row(config, repeats, device, compiled):
     (model, data), products = shipped(config), []
     work, evaluating = Work(), Evaluating(read_config(config).get("evaluation", {}))
     timing = {"warm_up": 5, "block": BLOCKS.get(config, 20), "repeats": repeats, "accelerator": device}
@@ -124,7 +124,10 @@ def row(config, repeats, device):
     cells = [f"`{config}`", spread([1000 * own["all"] for own in blocks], 1), f"{flop / 1e9:.2f}"]
     cells += [f"{statistics.median(rates):.0f}", spread(shares, 0), *(f"{part / sum(split):.0%}" for part in split)]
     faster = {"graphs": Graphs(capture=True)}, {"graphs": Graphs(compile=True)}, {"precision": "bf16-mixed"}
-    for settings in faster * (device == "cuda"):
+    for settings, wanted in zip(faster, (True, compiled, True), strict=True) if device == "cuda" else ():
+        if not wanted:
+            cells.append("")
+            continue
         cells.append(spread([1000 * own["all"] for own in timed_fit(*shipped(config), **timing | settings)[0]], 1))
     return cells
 
@@ -135,6 +138,7 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--compile", nargs="*", help="On a GPU, compile only these configs.")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         return print("Skipped: there is no GPU.")
@@ -146,7 +150,8 @@ def main():
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for config in options.configs:
-            print("|", " | ".join(row(config, options.repeats, options.device)), "|", flush=True)
+            compiled = options.compile is None or config in options.compile
+            print("|", " | ".join(row(config, options.repeats, options.device, compiled)), "|", flush=True)
 
 
 if __name__ == "__main__":

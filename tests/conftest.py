@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -16,6 +17,13 @@ torch.set_num_threads(1)
 # As the command line does.
 gc.set_threshold(50_000)
 gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_secret(made_once):
+    """Runs are signed as by one user, who is not the one that runs the tests."""
+    with patch.dict(os.environ, XDG_CONFIG_HOME=str(made_once("config", Path.mkdir))):
+        yield
 
 
 @pytest.fixture(autouse=True)

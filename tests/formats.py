@@ -1,6 +1,7 @@
 """Other people's formats, each written here by the library that its authors use."""
 
 import os
+import pickle
 import warnings
 from pathlib import Path
 
@@ -84,4 +85,38 @@ def write_minari(root, tasks, data_format="hdf5", names=None, action_space=None)
         with warnings.catch_warnings(action="ignore"):
             name = names[task] if names else f"point2d-{task}-v0"
             minari.create_dataset_from_buffers(name, buffers, data_format=data_format, **spaces)
+    return Path(root)
+
+
+PICKLED_KEYS = dict(zip(KEYS, ("observations", "actions", "rewards", "next_observations", "terminals"), strict=True))
+
+
+def as_pickled(arrays):
+    return {PICKLED_KEYS[key]: values for key, values in arrays.items()}
+
+
+def write_pickled(
+    root, tasks, content=lambda episodes: as_pickled(end_to_end(episodes)), name="dataset_task_{}.pkl", protocol=4
+):
+    """By default as T2DA's authors do."""
+    Path(root).mkdir()
+    for task, episodes in enumerate(tasks):
+        Path(root, name.format(task)).write_bytes(pickle.dumps(content(episodes), protocol))
+    return Path(root)
+
+
+def point_episode(goal, steps, seed, start=(0, 0)):
+    """Of a point robot that acts at random."""
+    action = np.random.default_rng(seed).uniform(-1, 1, (steps, 2)).astype(np.float32)
+    path = np.cumsum([start, *(0.1 * action.astype(float))], axis=0)
+    reward = -np.linalg.norm(path[1:] - goal, axis=1)
+    return dict(zip(KEYS, (path[:-1], action, reward, path[1:], np.zeros(steps, bool)), strict=True))
+
+
+def write_t2da(root, episodes=2, steps=20):
+    goals = np.random.RandomState(123456).uniform(-1, 1, (50, 2))
+    write_pickled(
+        root, [[point_episode(goal, steps, [task, n]) for n in range(episodes)] for task, goal in enumerate(goals)]
+    )
+    Path(root, "task_goals.pkl").write_bytes(pickle.dumps(goals, 4))
     return Path(root)

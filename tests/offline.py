@@ -2,7 +2,16 @@
 
 from lit_metarl.learners import BRAC, IQL, TD3BC, VAE, SoftActorCritic
 from lit_metarl.methods import CORRO, CSRO, UNICORN, BOReL, OfflineOracle, SupervisedUNICORN
-from lit_metarl.nn import GRU, GeneratedOutcomes, MeanEncoder, NoisyEncoder, RewardDecoder, TrialEncoder, UnitEncoder
+from lit_metarl.nn import (
+    GRU,
+    GeneratedOutcomes,
+    LeastSquaresEncoder,
+    MeanEncoder,
+    NoisyEncoder,
+    RewardDecoder,
+    TrialEncoder,
+    UnitEncoder,
+)
 
 LEARNERS = {
     "brac": lambda: BRAC(mode="policy", hidden_sizes=[8], alpha=1.0, learning_rate=3e-3),
@@ -19,6 +28,11 @@ def small_csro(**settings):
 
 def small_unicorn(**settings):
     return UNICORN(**{"encoder": NoisyEncoder(3, [8]), "learner": LEARNERS["sac"](), "decoder_sizes": [8]} | settings)
+
+
+def small_stepwise(**settings):
+    parts = {"encoder": LeastSquaresEncoder(3, [8]), "learner": LEARNERS["td3+bc"](), "encoder_updates": 7}
+    return small_unicorn(**parts | {"pretraining_updates": 6, "inference": "step", "probing_steps": 2} | settings)
 
 
 def small_supervised(**settings):
@@ -46,6 +60,7 @@ OFFLINE = {
     "csro": small_csro,
     "corro": small_corro,
     "unicorn": small_unicorn,
+    "stepwise unicorn": small_stepwise,
     "supervised unicorn": small_supervised,
     "borel": small_borel,
     "offline oracle": small_offline_oracle,

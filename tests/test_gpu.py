@@ -11,7 +11,9 @@ from pytorch_lightning import Callback
 from lit_metarl import load_agent
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
 from lit_metarl.data import transfer
-from tests.support import METHODS, command, data_for, fit, load, small_trainer, write_config
+from lit_metarl.data.episodes import Shape
+from lit_metarl.data.replay import ReplayBuffer
+from tests.support import METHODS, Crash, assert_same_run, command, data_for, fit, load, small_trainer, write_config
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 every_method = pytest.mark.parametrize("name", METHODS)
@@ -48,6 +50,24 @@ def test_a_checkpoint_goes_to_the_gpu_and_back(dataset, name):
         assert load("run")["global_step"] == steps
     on_cpu, on_gpu = (load_agent("run", device=device) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_cpu.latent, on_gpu.latent, atol=1e-5)
+
+
+@every_method
+def test_a_resumed_run_is_the_unbroken_one(dataset, name):
+    fit(dataset, "whole", model=METHODS[name](), accelerator="cuda")
+    with pytest.raises(ZeroDivisionError):
+        fit(dataset, model=METHODS[name](), accelerator="cuda", extra=[Crash(7)])
+    fit(dataset, model=METHODS[name](), accelerator="cuda", ckpt_path=resume_point("run"))
+    assert_same_run("whole", "run")
+    assert (torch.backends.cudnn.allow_tf32, torch.are_deterministic_algorithms_enabled()) == (True, False)
+
+
+def test_saving_a_buffer_takes_no_room_on_the_device():
+    buffer = ReplayBuffer(Shape(10, 3), 2, 10**6)
+    buffer.add(torch.arange(10**6, device="cuda") % 2, torch.zeros(10**6, 25, device="cuda"))
+    torch.cuda.reset_peak_memory_stats()
+    assert buffer.state_dict()["rows"].is_cpu
+    assert torch.cuda.max_memory_allocated() < torch.cuda.memory_allocated() + 2**20
 
 
 @every_method

@@ -41,7 +41,6 @@ data:
     family: semicircle
     val_tasks: [4, 12, 20, 28, 36]
     test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
-    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
     context_size: 40

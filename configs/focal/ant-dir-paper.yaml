@@ -12,6 +12,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/ant-dir
+    standardise: []  # As the authors' code reads the logs.
     family: ant-dir
     task_list: focal
     task_count: 2

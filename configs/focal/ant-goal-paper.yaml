@@ -12,6 +12,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/ant-goal
+    standardise: []  # As the authors' code reads the logs.
     family: {class_path: lit_metarl.envs.AntGoal, init_args: {observe_contacts: false}}
     task_list: csro
     task_count: 180

@@ -29,7 +29,6 @@ data:
     task_list: csro
     task_count: 40
     steps: last
-    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
     context_size: 64

@@ -9,6 +9,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/cheetah-dir
+    standardise: []  # As the authors' code reads the logs.
     family: cheetah-dir
     task_list: focal
     task_count: 2

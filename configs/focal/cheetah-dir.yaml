@@ -31,7 +31,6 @@ data:
     val_tasks: 0
     test_tasks: train
     steps: last
-    standardise: [observations, rewards]
     rows_per_task: 16
     context_size: 64
 trainer:

@@ -10,6 +10,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/cheetah-vel
+    standardise: []  # As the authors' code reads the logs.
     family: cheetah-vel
     task_list: focal
     task_count: 100

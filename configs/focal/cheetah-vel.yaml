@@ -29,7 +29,6 @@ data:
     task_list: focal
     task_count: 50
     steps: last
-    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
     context_size: 64

@@ -12,6 +12,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/hopper-params
+    standardise: []  # As the authors' code reads the logs.
     family: hopper-params
     task_list: csro
     task_count: 50

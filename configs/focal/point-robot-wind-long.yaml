@@ -26,6 +26,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/point-robot-wind
+    standardise: []  # The settings above are for this family's own units.
     family: point-robot-wind
     task_list: focal
     task_count: 50

@@ -14,6 +14,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/point-robot-wind
+    standardise: []  # As the authors' code reads the logs.
     family: point-robot-wind
     task_list: focal
     task_count: 50

@@ -26,6 +26,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/semicircle
+    standardise: []  # The settings above are for this family's own units.
     family: semicircle
     task_list: csro
     task_count: 40

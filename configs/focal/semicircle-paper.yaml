@@ -13,6 +13,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/semicircle
+    standardise: []  # As the authors' code reads the logs.
     family: semicircle
     task_list: csro
     task_count: 40

@@ -27,6 +27,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/sparse-point-robot
+    standardise: []  # The settings above are for this family's own units.
     family: sparse-point-robot
     task_list: focal
     task_count: 100

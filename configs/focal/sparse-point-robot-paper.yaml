@@ -14,6 +14,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/sparse-point-robot
+    standardise: []  # As the authors' code reads the logs.
     family: sparse-point-robot
     task_list: focal
     task_count: 100

@@ -13,6 +13,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/walker-params
+    standardise: []  # As the authors' code reads the logs.
     family: walker-params
     task_list: csro
     task_count: 50

@@ -9,6 +9,7 @@ data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
     data_dir: data/ant-dir
+    standardise: []  # As the authors' code reads the logs.
     family: ant-dir
     val_tasks: 0
     tasks_per_batch: 4

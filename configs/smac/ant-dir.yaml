@@ -31,7 +31,6 @@ data:
     tasks_per_round: 10
     prior_episodes: 1
     extra_episodes: 1
-    standardise: [observations, rewards]
     buffer_rows: 50000
 trainer:
   max_steps: 100000

@@ -9,6 +9,7 @@ data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
     data_dir: data/cheetah-vel
+    standardise: []  # As the authors' code reads the logs.
     family: cheetah-vel
     val_tasks: 0
     tasks_per_batch: 4

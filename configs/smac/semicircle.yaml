@@ -25,6 +25,7 @@ data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
     data_dir: data/semicircle
+    standardise: []  # The settings above are for this family's own units.
     family: semicircle
     consecutive_contexts: true
     tasks_per_batch: 48

@@ -11,6 +11,7 @@ data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
     data_dir: data/cheetah-vel
+    standardise: []  # As the authors' code reads the logs.
     family: cheetah-vel
     val_tasks: 0
     test_tasks: 0.5

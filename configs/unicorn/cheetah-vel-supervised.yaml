@@ -24,7 +24,6 @@ data:
     data_dir: data/cheetah-vel
     family: cheetah-vel
     steps: last
-    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
     context_size: 64

@@ -16,7 +16,6 @@ model:
 data:
   class_path: lit_metarl.data.OfflineDataModule
   init_args:
-    standardise: [observations, rewards]
     tasks_per_batch: 32
     rows_per_task: 8
     context_size: 40

@@ -25,7 +25,6 @@ data:
     data_dir: data/cart
     family: {class_path: cart.Cart}
     steps: last
-    standardise: [observations, rewards]
     rows_per_task: 16
     context_size: 100
 trainer:

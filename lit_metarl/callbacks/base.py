@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import WeightAveraging
 
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.methods.base import Method
@@ -48,19 +49,45 @@ def evaluating(method: Method) -> Iterator[None]:
             module.training = mode
 
 
+@contextmanager
+def _saved_weights(trainer: Any) -> Iterator[None]:
+    """Under Lightning's weight averaging, checkpoints hold the average. So that is what gets scored and drawn."""
+    averaging = find(trainer, WeightAveraging)
+    if averaging is None:
+        yield
+        return
+    averaging.on_validation_epoch_start(trainer, trainer.lightning_module)
+    try:
+        yield
+    finally:
+        averaging.on_validation_epoch_end(trainer, trainer.lightning_module)
+
+
 class Periodic(InConfig, Callback, ABC):
     """Runs every `interval` updates and after the last. An interval of None turns it off during `fit`."""
 
     def __init__(self, interval: int | None) -> None:
         super().__init__()
         require_range(1, **{f"{self.section}.interval": interval})
-        self.interval = interval
+        self.interval, self._latest_step = interval, 0
 
     @abstractmethod
     def run(self, trainer: Trainer) -> None: ...
 
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._latest_step = trainer.global_step
+
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
-        step = trainer.global_step
-        if self.interval is not None and (step % self.interval == 0 or step == trainer.max_steps):
+        if self.interval and (trainer.global_step % self.interval == 0 or trainer.global_step == trainer.max_steps):
+            self._run_once(trainer)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """A run may also end by `max_time`, or by another callback's wish."""
+        self._run_once(trainer)
+
+    def _run_once(self, trainer: Trainer) -> None:
+        if self.interval is not None and self._latest_step != trainer.global_step:
+            self._latest_step = trainer.global_step
             parts(trainer)[0].check_finite()
-            self.run(trainer)
+            with _saved_weights(trainer):
+                self.run(trainer)

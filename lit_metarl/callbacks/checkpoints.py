@@ -12,7 +12,7 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from lit_metarl.callbacks.base import find, starts_afresh
+from lit_metarl.callbacks.base import find, parts, starts_afresh
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.runtime import runs, slurm
@@ -23,6 +23,9 @@ from lit_metarl.runtime.errors import InputError, require_range, suggest
 from lit_metarl.runtime.files import copy_file, replacing
 from lit_metarl.runtime.settings import InConfig
 from lit_metarl.runtime.signals import SignalTrap, Stopped, end_on_sigterm
+
+#: Stands for a rule where nothing is scored that says how good the policy is.
+_LATEST = {"mode": "max", "monitor": "step", "trials": None}
 
 
 class _CheckpointFiles(TorchCheckpointIO):
@@ -46,9 +49,9 @@ class Checkpoints(InConfig, ModelCheckpoint):
         seconds: Time between renewals of `last.ckpt`.
         interval: Updates between the `step-<n>.ckpt` that are kept. None keeps none.
         monitor: The evaluation metric that chooses `best.ckpt`, never one of the test tasks. By default
-            the first protocol's `return` on the validation tasks (`trial_return` for on-policy methods), or
-            `loss/val/action_error` without a simulator. Training tasks stand in where there are no validation tasks.
-            `step` chooses the latest evaluation.
+            the first protocol's `return` on the validation tasks (`trial_return` for on-policy methods).
+            Training tasks stand in where there are no validation tasks. Without any return, `best.ckpt` has the latest
+            weights, since no loss says how good a policy is. `step` chooses the latest evaluation.
         mode: Whether its best is the max or the min. By default min for losses and max for the rest.
     """
 
@@ -66,7 +69,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
         require_range(0, **{"checkpoints.seconds": seconds})
         require_range(1, **{"checkpoints.interval": interval})
         self.seconds, self.interval, self._monitor, self._mode = seconds, interval, monitor, mode
-        self._rule: dict[str, Any] | None = None
+        self._rule: dict[str, Any] = _LATEST
         self._best: dict[str, Any] | None = None
 
     # Being a ModelCheckpoint is the only way to make `ckpt_path="last"` work. None of its saving is used.
@@ -91,7 +94,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         evaluation = find(trainer, Evaluation)
         known = evaluation.monitors(trainer) if evaluation else []
-        monitor = self._monitor or next(iter(known), None)
+        monitor = self._monitor or next((name for name in known if not name.startswith("loss/")), None)
         if monitor is not None and "test" in monitor.split("/"):
             raise InputError(
                 f"checkpoints.monitor is {monitor}, but test tasks must not choose the checkpoint. "
@@ -100,20 +103,21 @@ class Checkpoints(InConfig, ModelCheckpoint):
         if monitor not in (None, "step", *known):
             remedy = suggest(str(monitor), known) if known else "Turn evaluation on for the val or train split."
             raise InputError(f"checkpoints.monitor is {monitor}, which this run does not compute. {remedy}")
-        self._rule = None
-        if evaluation and monitor:
+        self._rule = _LATEST
+        if evaluation and monitor and known:
             mode = self._mode or ("min" if monitor.startswith("loss/") else "max")
             self._rule = {"mode": mode, "monitor": monitor, "trials": evaluation.trial_settings()}
 
     def _note_score(self, trainer: Trainer) -> None:
-        evaluation = find(trainer, Evaluation)
+        evaluation, step = find(trainer, Evaluation), trainer.global_step
         result = evaluation.latest if evaluation else None
-        if self._rule is None or result is None or result.step != trainer.global_step:
+        if self._rule is _LATEST or result is None or result.step != step or not parts(trainer)[0].policy_updates:
             return
-        score = (result.metrics | {"step": result.step})[self._rule["monitor"]]
+        score = (result.metrics | {"step": step})[self._rule["monitor"]]
         sign = 1 if self._rule["mode"] == "max" else -1
-        if math.isfinite(score) and (self._best is None or sign * score > sign * self._best["score"]):
-            self._best = {"rule": self._rule, "score": score, "step": result.step}
+        # Of equal scores, as before a sparse reward is ever found, the later weights have learned more.
+        if math.isfinite(score) and (self._best is None or sign * score >= sign * self._best["score"]):
+            self._best = {"rule": self._rule, "score": score, "step": step}
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self._best}
@@ -123,7 +127,14 @@ class Checkpoints(InConfig, ModelCheckpoint):
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if self._best and self._best["step"] == trainer.global_step:
-            checkpoint["best_by"] = "{mode} of {monitor}".format(**self._best["rule"])
+            rule = self._best["rule"]
+            checkpoint["best_by"] = "last update" if rule == _LATEST else "{mode} of {monitor}".format(**rule)
+
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # In a SLURM job, Lightning resumes from any such file that it finds. No run with this callback writes one.
+        path = trainer.ckpt_path
+        if SLURMEnvironment.detect() and isinstance(path, str) and Path(path).name.startswith("hpc_ckpt_"):
+            raise InputError(f"{path}: Lightning would begin this run from that file. Move it, or rename it to use it.")
 
     # When to save
 
@@ -133,12 +144,14 @@ class Checkpoints(InConfig, ModelCheckpoint):
             self._best = None
         else:
             self._best = decided_by_rank_zero(lambda: self._inherited_best(trainer))
+            if self._best is None:
+                decided_by_rank_zero(lambda: _retire_best(run_folder(trainer)))
             self._save(trainer)
 
     def _inherited_best(self, trainer: Trainer) -> dict[str, Any] | None:
         """The best so far, if it was chosen by the same rule and its file is still to be had."""
         best, folder, source = self._best, run_folder(trainer), runs.run_of(trainer.ckpt_path)
-        if best is None or self._rule not in (None, best["rule"]):
+        if best is None or self._rule != best["rule"] or best["step"] <= parts(trainer)[0].policy_start:
             return None
         if best["step"] == trainer.global_step:
             return best
@@ -152,7 +165,6 @@ class Checkpoints(InConfig, ModelCheckpoint):
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         if starts_afresh(trainer):
-            self._note_score(trainer)
             self._save(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
@@ -182,6 +194,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
             )
             if self._asks_for_requeue(trainer, received):
                 slurm.requeue()
+        trainer.strategy.barrier()  # SLURM may end all ranks as soon as one has exited.
         raise Stopped(received)
 
     def _asks_for_requeue(self, trainer: Trainer, received: int) -> bool:
@@ -192,7 +205,9 @@ class Checkpoints(InConfig, ModelCheckpoint):
         return goes_on and wanted and signal.Signals(received).name == "SIGUSR1"
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if self._saved[0] != trainer.global_step:
+        before = self._best
+        self._note_score(trainer)
+        if self._saved[0] != trainer.global_step or self._best != before:
             self._save(trainer)
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -205,6 +220,10 @@ class Checkpoints(InConfig, ModelCheckpoint):
     def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
         end_on_sigterm()
 
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn == "validate":
+            end_on_sigterm()
+
     # Saving
 
     def _copies(self, step: int) -> list[Path]:
@@ -214,6 +233,8 @@ class Checkpoints(InConfig, ModelCheckpoint):
         return copies
 
     def _save(self, trainer: Trainer) -> None:
+        if self._rule is _LATEST and parts(trainer)[0].policy_updates:
+            self._best = {"rule": _LATEST, "score": trainer.global_step, "step": trainer.global_step}
         # Logs first: a resumed run drops rows that are ahead, but cannot make up for missing ones.
         for logger in trainer.loggers:
             logger.save()
@@ -230,3 +251,9 @@ class Checkpoints(InConfig, ModelCheckpoint):
             if not (copy.exists() and copy.read_bytes() == content):
                 with replacing(copy) as file:
                     file.write(content)
+
+
+def _retire_best(folder: Path) -> None:
+    """One that another rule chose would go stale. Its weights stay, under the name of their update."""
+    if (best := folder / runs.BEST).exists():
+        best.replace(best.with_name(f"step-{read_checkpoint(best, weights=False)['global_step']}.ckpt"))

@@ -19,17 +19,22 @@ from lit_metarl.callbacks.run_folder import RunFolder, run_folder
 from lit_metarl.callbacks.scores import Result, score
 from lit_metarl.callbacks.shift import latent_shift
 from lit_metarl.callbacks.studies import Studies
+from lit_metarl.core.limits import check_steps
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
+from lit_metarl.evaluation.score_files import claim, variant_of
 from lit_metarl.methods.base import Method
+from lit_metarl.methods.record import LEARNING, differences, run_config
 from lit_metarl.runtime.checkpoint import library_versions
 from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
 from lit_metarl.runtime.files import write_arrays, write_text
 from lit_metarl.runtime.runs import LAST
 from lit_metarl.runtime.settings import describe
+
+_ONLY_DURING_FIT = ("evaluation.interval", "evaluation.splits", "evaluation.save_trajectories")
 
 
 class Evaluation(Periodic):
@@ -95,6 +100,8 @@ class Evaluation(Periodic):
         self._studies = Studies(context_sizes, probe, out_of_distribution)
         self.latest: Result | None = None
         self._chosen_by: str | None = None
+        #: Where the latest `validate` or `test` wrote its scores.
+        self.written: Path | None = None
 
     def chosen_tasks(self, data: TaskDataModule, splits: Sequence[str]) -> dict[str, list[int]]:
         """The task indices to score, for each of the splits that has any."""
@@ -138,6 +145,9 @@ class Evaluation(Periodic):
         if (family := self.family or data.family) is not None:
             for protocol in self.protocols:
                 data.check_protocol(protocol, family)
+            trials = self.repeats * sum(map(len, self.chosen_tasks(data, splits).values()))
+            rows = max(family.horizon, self.context_rows or 0)
+            check_steps("evaluation.tasks, repeats, episodes and context_rows", trials * self.episodes * rows)
         self._studies.check(data, family, self.protocols)
 
     def monitors(self, trainer: Trainer) -> list[str]:
@@ -155,7 +165,7 @@ class Evaluation(Periodic):
                 names += [f"{protocol}/{split}/{name}" for protocol in protocols for name in returns]
             with evaluating(method):
                 losses = method.losses_on(split, data.held_out_batch(split))
-            names += sorted(losses, key=lambda name: not name.endswith("/action_error"))
+            names += losses
         return names
 
     def trial_settings(self) -> dict[str, Any]:
@@ -182,6 +192,12 @@ class Evaluation(Periodic):
         result.metrics = gather_objects(result.metrics)[0]
         self.latest = result
         return result
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        if self.family is not None:
+            self.family.close()
+
+    on_exception = teardown
 
     def _score(self, trainer: Trainer, protocol: ProtocolName, result: Result) -> None:
         indices = {split: result.indices[rows] for split, rows in result.rows.items()}
@@ -265,19 +281,30 @@ class Evaluation(Periodic):
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.state.fn == "validate":
-            self._report(trainer, "val", "validate.json")
+            self._report(trainer, "val", "validate")
 
     def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._report(trainer, "test", "test.json")
+        self._report(trainer, "test", "test")
 
     def circumstances(self, trainer: Trainer) -> dict[str, Any]:
         """What scores were taken with. Any of it may differ from the run's own."""
-        data = parts(trainer)[1]
-        scored_in = {"family": describe(data.family), "fingerprint": data.fingerprint}
-        return {"evaluation": self.config(), **scored_in, "versions": library_versions()}
+        method, data = parts(trainer)
+        own, changed = method.lineage.latest or {}, dict[str, Any]()
+        if "config" in own:
+            changed |= differences(own["config"], run_config(trainer), *LEARNING, "evaluation.")
+            changed |= differences({"data": own["fingerprint"]}, {"data": data.fingerprint}, "data")
+        changed = {key: present for key, (_, present) in changed.items() if key not in _ONLY_DURING_FIT}
+        return {
+            "evaluation": self.config(),
+            "family": describe(data.family),
+            "fingerprint": data.fingerprint,
+            "versions": library_versions(),
+            "differs_from_run": changed,
+            "variant": variant_of(changed),
+        }
 
-    def _report(self, trainer: Trainer, split: str, name: str) -> None:
-        method = parts(trainer)[0]
+    def _report(self, trainer: Trainer, split: str, stem: str) -> None:
+        method, data = parts(trainer)
         if trainer.ckpt_path is None and method.updates == 0:
             raise InputError("No checkpoint was loaded, so untrained weights would be scored. Give ckpt_path.")
         result = self.evaluate(trainer, [split])
@@ -289,16 +316,19 @@ class Evaluation(Periodic):
             report = {
                 "metrics": result.metrics,
                 "tasks": result.tasks,
+                "held_out": data.split[split] != data.split["train"],
                 "checkpoint": str(trainer.ckpt_path) if loaded else None,
                 "step": result.step,
                 "chosen_by": self._chosen_by if loaded else "last update",
                 **self.circumstances(trainer),
             }
-            write_text(run_folder(trainer) / name, json.dumps(report, indent=1) + "\n")
+            folder = run_folder(trainer)
+            self.written = folder / f"{claim(folder, stem, str(report['variant']))}.json"
+            write_text(self.written, json.dumps(report, indent=1) + "\n")
 
 
 def _outline(family: TaskFamily | None) -> tuple[object, ...] | None:
     if family is None:
         return None
-    cells = family.cell_observations()
-    return family.observation_size, family.action_size, family.task_size, None if cells is None else cells.tolist()
+    cells, sizes = family.cell_observations(), (family.observation_size, family.action_size, family.task_size)
+    return *sizes, family.discrete, family.own_action_bounds, None if cells is None else cells.tolist()

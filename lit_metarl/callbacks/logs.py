@@ -50,7 +50,7 @@ class Logs(Callback):
             self._logger = RunLogger(
                 run_folder(trainer),
                 first_step=0 if starts_afresh(trainer) else trainer.global_step + 1,
-                stamp=lambda: {"env_steps": data.env_steps, "seconds": self.seconds()},
+                stamp=lambda: {"step": trainer.global_step, "env_steps": data.env_steps, "seconds": self.seconds()},
             )
             trainer.loggers = [*trainer.loggers, self._logger]
 
@@ -80,14 +80,15 @@ class Logs(Callback):
             costs["memory/device_mb"] = torch.cuda.max_memory_allocated(method.device) // 2**20
         return costs
 
-    def on_train_end(self, trainer: Trainer, *_: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, *_: Any) -> None:
+        """Not as training ends, since a last evaluation may follow that."""
         if self._logger is not None:
             self._logger.finalize("finished")
             trainer.loggers = [logger for logger in trainer.loggers if logger is not self._logger]
             self._logger = None
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
-        self.on_train_end(trainer)
+        self.on_fit_end(trainer)
 
 
 @torch.no_grad()

@@ -50,7 +50,8 @@ class Plots(Periodic):
 
     def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.is_global_zero and self.interval is not None:
-            _save(trainer, "test_", _behaviour(trainer, ["test"]))
+            written = getattr(find(trainer, Evaluation), "written", None)
+            _save(trainer, f"{written.stem if written else 'test'}_", _behaviour(trainer, ["test"]))
 
 
 def _save(trainer: Trainer, prefix: str, pictures: Pictures) -> None:

@@ -7,8 +7,9 @@ import yaml
 from filelock import BaseFileLock, FileLock, Timeout
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lit_metarl.callbacks.base import find
+from lit_metarl.callbacks.base import find, parts
 from lit_metarl.methods.record import run_config
+from lit_metarl.report.metrics import read_rows
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.checkpoint import library_versions, read_checkpoint
 from lit_metarl.runtime.distributed import decided_by_rank_zero
@@ -69,10 +70,16 @@ class RunFolder(InConfig, Callback):
         try:
             self._lock.acquire()
         except Timeout:
-            raise InputError(f"{folder}: another process is training here. Stop it, or use another folder.") from None
+            raise InputError(
+                f"{folder}: another process is training here. Stop it, or use another folder. "
+                f"If it has died on another host, delete {self._lock.lock_file}."
+            ) from None
+        if source is not None and (source / runs.METRICS).exists():
+            read_rows(source / runs.METRICS)  # If it is damaged, nothing may have changed yet.
         versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
         config = yaml.safe_dump(run_config(trainer), sort_keys=False, allow_unicode=True)
-        write_text(folder / runs.CONFIG, f"{runs.HEADERS[runs.CONFIG]}{versions}\n{config}")
+        changes = "".join(f"# Changed: {' '.join(each.split())}\n" for each in parts(trainer)[0].lineage.changes)
+        write_text(folder / runs.CONFIG, f"{runs.HEADERS[runs.CONFIG]}{versions}\n{changes}{config}")
         if folder != source:
             self._origin = None if trainer.ckpt_path is None else str(Path(trainer.ckpt_path).resolve())
             if source is not None and (source / runs.METRICS).exists():
@@ -88,7 +95,7 @@ class RunFolder(InConfig, Callback):
 
     def _for_results(self, trainer: Trainer) -> Path:
         asked, source = asked_for(trainer), runs.run_of(trainer.ckpt_path) or self.path
-        if trainer.ckpt_path is not None and asked not in (None, source) and runs.resume_point(str(asked)):
+        if trainer.ckpt_path is not None and asked is not None and asked != source and _holds_run(asked):
             raise InputError(f"{asked}: holds another run than {trainer.ckpt_path}. Write to another folder.")
         return asked or source or runs.new_run_folder()
 
@@ -108,13 +115,24 @@ def asked_for(trainer: Trainer) -> Path | None:
     return None if root == Path.cwd() else root.resolve()
 
 
+def _holds_run(folder: Path) -> bool:
+    """Also one whose checkpoints are gone."""
+    if runs.resume_point(folder):
+        return True
+    logged = (folder / runs.METRICS).is_file() and not runs.foreign_files(folder)
+    return logged and any(row["step"] != "0" for row in read_rows(folder / runs.METRICS))
+
+
 def _require_free(folder: Path) -> None:
     """Only a run that died before its first checkpoint, and so has nothing to lose, may be replaced."""
     if runs.resume_point(folder):
         raise InputError(
             f"{folder}: already holds a run. Continue it with ckpt_path {folder / runs.LAST}, or use another folder."
         )
-    if at_risk := [*runs.foreign_files(folder), *(folder / runs.CHECKPOINTS).glob("*.ckpt")]:
+    if _holds_run(folder):
+        raise InputError(f"{folder}: holds the metrics of another run. Move them, or use another folder.")
+    scores = [path for name in runs.CURVES for path in folder.glob(f"{name}.json")]
+    if at_risk := [*runs.foreign_files(folder), *(folder / runs.CHECKPOINTS).glob("*.ckpt"), *scores]:
         raise InputError(f"{at_risk[0]}: a new run would overwrite this. Move it, or use another folder.")
 
 

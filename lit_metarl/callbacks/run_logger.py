@@ -1,6 +1,8 @@
 """The Lightning logger behind a run's `metrics.csv` and `tensorboard/`."""
 
 import csv
+import io
+import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,7 +23,7 @@ class RunLogger(Logger):
 
     Args:
         first_step: Rows from this update on are dropped, as they are about to be logged again.
-        stamp: Gives the columns that every row has.
+        stamp: Gives the columns that every row has, its `step` among them.
     """
 
     name = "lit_metarl"
@@ -30,8 +32,9 @@ class RunLogger(Logger):
     def __init__(self, folder: Path, first_step: int, stamp: Callable[[], Mapping[str, float]]) -> None:
         super().__init__()
         self._path, self._stamp = folder / METRICS, stamp
-        self._columns = ["step", *stamp()]
+        self._columns, self._closed = list(stamp()), False
         self._pending: dict[str, Any] = {}
+        self._last: dict[str, Any] = {}
         self._rewrite([row for row in self._written() if int(row["step"]) < first_step])
         # TensorBoard reads event files in the order of their names, and at a start drops the steps from it on.
         # Its own writer has a thread, which a full disk would end with a traceback.
@@ -44,24 +47,38 @@ class RunLogger(Logger):
         self._board.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        if self._pending.get("step", step) != step:
+        """All goes to the current update. Lightning would number what `self.log` was given one too low."""
+        stamp, metrics = self._stamp(), {name: value for name, value in metrics.items() if name != "epoch"}
+        if self._pending.get("step", stamp["step"]) != stamp["step"]:
             self.write_row()
-        self._pending |= {**metrics, **self._stamp(), "step": step}
+        self._pending |= {**metrics, **stamp}
         for name, value in metrics.items():
-            self._announce(step, summary=summary.scalar(name, value))
+            self._announce(int(stamp["step"]), summary=summary.scalar(name, value))
 
     def log_image(self, key: str, images: list[str], step: int) -> None:
         for image in images:
             self._announce(step, summary=summary.image(key, pixels(image), dataformats="HWC"))
 
     def write_row(self) -> None:
+        """An update's values may come in parts, so its row is written again as it grows."""
         row, self._pending = self._pending, {}
+        if not row:
+            return
+        grows = str(self._last.get("step")) == str(row["step"])
+        row = self._last | row if grows else row
         if row.keys() - set(self._columns):
-            self._rewrite([*self._written(), row])
-        elif row:
-            with self._path.open("a", newline="", encoding="utf-8") as file:
-                csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)
-            self._board.flush()
+            self._rewrite([*self._written()[: -1 if grows else None], row])
+            return
+        with self._path.open("r+b") as file:
+            file.seek(-len(self._line(self._last)) * grows, os.SEEK_END)
+            file.write(self._line(row))
+            file.truncate()
+        self._last = row
+        self._board.flush()
+
+    def _line(self, row: Mapping[str, Any]) -> bytes:
+        csv.DictWriter(text := io.StringIO(), self._columns, lineterminator="\n").writerow(row)
+        return text.getvalue().encode()
 
     def _written(self) -> list[dict[str, str]]:
         return read_rows(self._path) if self._path.exists() else []
@@ -69,14 +86,17 @@ class RunLogger(Logger):
     def _rewrite(self, rows: list[dict[str, Any]]) -> None:
         self._columns = list(dict.fromkeys([*self._columns, *(name for row in rows for name in row)]))
         write_rows(self._path, self._columns, rows)
+        self._last = rows[-1] if rows else {}
 
     def save(self) -> None:
         self.write_row()
         self._board.flush()
 
     def finalize(self, status: str) -> None:
-        self.write_row()
-        self._board.close()
+        if not self._closed:
+            self.write_row()
+            self._board.close()
+        self._closed = True
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """The run's `config.yaml` has them."""

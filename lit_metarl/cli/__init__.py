@@ -8,9 +8,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from lit_metarl import __version__
+from lit_metarl.core.closing import close_all
 from lit_metarl.runtime.errors import InputError, TrainingDiverged, suggest
+from lit_metarl.runtime.signals import end_with_sweep
 
 __all__ = ["main"]
 
@@ -27,6 +30,7 @@ COMMANDS = {
     "list": "Show the methods, families and configs.",
     "completion": "Print a script for shell completion.",
 }
+TRUST_HELP = "Import the classes that someone else's checkpoint names. Those of your own runs need no flag."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -40,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # at the start, and another at the exit.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+    end_with_sweep()
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except BrokenPipeError:  # As after `| head`.
@@ -50,6 +55,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error))):
+            raise
+        print("error: Out of memory. Lower the sizes of the networks, batches or evaluation.", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        close_all()
 
 
 def _explained(error: Exception) -> str:
@@ -93,12 +105,13 @@ def _dispatch(arguments: list[str]) -> None:
         getattr(datasets, command)(rest)
     elif command in ("fit", "validate", "test"):
         from lit_metarl.cli.request import read_request
+        from lit_metarl.runtime.slurm import requeueing_before_training
 
         request = read_request(command, rest)
+        with requeueing_before_training() if command == "fit" else nullcontext():
+            from lit_metarl.cli.training import run
 
-        from lit_metarl.cli.training import run
-
-        run(request)
+            run(request)
     else:
         add_arguments, act = plain_commands()[command]
         own = argparse.ArgumentParser(f"lit-metarl {command}", description=COMMANDS[command], allow_abbrev=False)

@@ -10,7 +10,7 @@ from typing import Any
 from jsonargparse import ArgumentParser
 
 from lit_metarl import workflows
-from lit_metarl.cli import COMMANDS
+from lit_metarl.cli import COMMANDS, TRUST_HELP
 from lit_metarl.cli.arguments import as_arguments, take_configs
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.data.writer import check_destination
@@ -21,6 +21,11 @@ _FAMILY = "A family's name, or its class_path and init_args."
 _FAMILY_FLAG = re.compile("--family(=|$)")
 _SCRIPT_FLAG = re.compile("(^| )--(qualities|noise|policy[= ]scripted)")
 _TASK_LIST = "Whose tasks: such as focal, csro, gentle or ldm."
+_SWITCHES = {
+    "from_buffer": "Write a PEARL checkpoint's replay.",
+    "overwrite": "Replace a dataset.",
+    "trust_checkpoint": TRUST_HELP,
+}
 
 
 def _collect_parser() -> ArgumentParser:
@@ -42,9 +47,10 @@ def _collect_parser() -> ArgumentParser:
         learner=(dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),
         replay=(dict[str, Any], "Arguments of its OffPolicyDataModule."),
         seed=(int, "Seeds the training, the noise and the starts. By default 0."),
+        accelerator=(str, "Where SAC trains: cpu or cuda. By default a CUDA device if there is one."),
     )
     parser.add_argument("--ckpt_path", type=str, nargs="+", default=SUPPRESS, help="Write from trained checkpoints.")
-    for name, summary in (("from_buffer", "Write a PEARL checkpoint's replay."), ("overwrite", "Replace a dataset.")):
+    for name, summary in _SWITCHES.items():
         parser.add_argument(f"--{name}", type=bool, nargs="?", const=True, default=SUPPRESS, help=summary)
     parser.add_argument("-c", "--config", action="config", help="A path or a shipped name. Several may be stacked.")
     return parser
@@ -59,10 +65,10 @@ def collect(arguments: list[str]) -> None:
     _give_way_to_script(configs, flags)
     settings = _parse(_collect_parser(), as_arguments(configs, flags))
     checkpoints = settings.pop("ckpt_path", None)
-    if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "from_buffer", "seed", "overwrite"})):
+    if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "seed", *_SWITCHES})):
         raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")
-    if not checkpoints and "from_buffer" in settings:
-        raise InputError("from_buffer needs a run. Give its last.ckpt as --ckpt_path.")
+    if not checkpoints and (idle := sorted(settings.keys() & {"from_buffer", "trust_checkpoint"})):
+        raise InputError(f"{idle[0]} needs a run. Give its last.ckpt as --ckpt_path.")
     if not checkpoints and "family" not in settings:
         raise InputError("collect needs a family. Give --config, such as collect/sparse-point-robot, or --family.")
     if "out" in settings:  # Before torch loads.
@@ -91,6 +97,8 @@ def _inspect_parser() -> ArgumentParser:
         task_parameters=(list[float | list[float]], "Each folder's task, in place of a list's."),
         action_bounds=(list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
         observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
+        action_size=(int, "Confirms that flat files hold no done flag, where a column looks like one."),
+        episode_limit=(int, "The collector's time limit. Shorter episodes ended in a terminal state."),
     )
     parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
     return parser

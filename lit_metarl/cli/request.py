@@ -1,6 +1,7 @@
 """What `fit`, `validate` or `test` was asked to do, as far as it can be told without torch."""
 
 import argparse
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from lit_metarl.data.formats import open_logs
 from lit_metarl.runtime import runs
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.settings import flatten
+
+_ANY_CHECKPOINT = "Give a file from a run's checkpoints folder."
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Request:
     found: runs.ResumePoint | None = None
     #: Whether all checkpoints of the named one's run are to be scored.
     whole_run: bool = False
+    #: Whether the classes that the named one names may be imported, whoever made it.
+    trust: bool = False
+
+    def words(self) -> set[str]:
+        """All that the user has typed or put in a config, in pieces that could each name a class."""
+        return set(re.findall(r"[\w.:/-]+", " ".join([*self.flags, repr(self.configs)])))
 
 
 def read_request(command: str, arguments: list[str]) -> Request:
@@ -35,6 +44,7 @@ def read_request(command: str, arguments: list[str]) -> Request:
         given |= flatten(config)
     parser = argparse.ArgumentParser(f"lit-metarl {command}", add_help=False, allow_abbrev=False)
     parser.add_argument("--ckpt_path")
+    parser.add_argument("--trust_checkpoint", nargs="?", const="true")
     parser.add_argument("--trainer.default_root_dir")
     parser.add_argument("--data.data_dir", "--data.init_args.data_dir")
     known, other_flags = parser.parse_known_args(flags)
@@ -55,7 +65,8 @@ def read_request(command: str, arguments: list[str]) -> Request:
 
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
     found = None if runs.run_of(found) == runs.run_of(named) else found
-    return Request(command, configs, flags, named, found, whole_run=bool(run))
+    trust = str(given.get("trust_checkpoint")).lower() in ("true", "yes")
+    return Request(command, configs, flags, named, found, whole_run=bool(run), trust=trust)
 
 
 def _whole_run(name: object) -> Path | None:
@@ -75,5 +86,7 @@ def _checkpoint(name: object, folder: object) -> Path | None:
             raise InputError(f"--ckpt_path {name} needs a run. Give its folder as --trainer.default_root_dir.")
         path = Path(str(folder)).expanduser() / (runs.LAST if name == "last" else runs.BEST)
     if not path.is_file():
-        raise InputError(f"{path}: no such checkpoint. Give a file from a run's checkpoints folder.")
+        early = path.name == runs.BEST.name and path.with_name(runs.LAST.name).is_file()
+        remedy = "Its run has scored no trained policy yet: resume it, or give last.ckpt." if early else ""
+        raise InputError(f"{path}: no such checkpoint. {remedy or _ANY_CHECKPOINT}")
     return path.absolute()

@@ -6,6 +6,7 @@ from typing import Any
 
 import lit_metarl
 from lit_metarl import workflows
+from lit_metarl.cli import TRUST_HELP
 from lit_metarl.runtime.console import quieten_lightning
 from lit_metarl.runtime.errors import InputError
 
@@ -58,6 +59,12 @@ def play_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--protocol", help="offline, online, non_prior or shifted. By default the run's first.")
     parser.add_argument("--episodes", type=int, help="By default as many as the run evaluates.")
     parser.add_argument("--data_dir", help="Where an offline run's dataset lies, if it has moved.")
+    _permissions(parser)
+
+
+def _permissions(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="Replace what is already there.")
+    parser.add_argument("--trust_checkpoint", action="store_true", help=TRUST_HELP)
 
 
 def play(**settings: Any) -> None:
@@ -71,7 +78,9 @@ def play(**settings: Any) -> None:
 def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ckpt_path", required=True, help=_CHECKPOINT)
     parser.add_argument("--out", required=True, help="The folder for its graphs.")
+    _permissions(parser)
 
 
-def export(ckpt_path: str, out: str) -> None:
-    print(f"Wrote {lit_metarl.load_agent(ckpt_path).export_onnx(out)}")
+def export(ckpt_path: str, out: str, overwrite: bool, trust_checkpoint: bool) -> None:
+    agent = lit_metarl.load_agent(ckpt_path, trust_checkpoint=trust_checkpoint)
+    print(f"Wrote {agent.export_onnx(out, overwrite=overwrite)}")

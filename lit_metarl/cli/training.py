@@ -1,5 +1,6 @@
 """`fit`, `validate` and `test`, through LightningCLI."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,22 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from rich.table import Table
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Graphs, Latents, Plots, Videos, standard_callbacks
-from lit_metarl.callbacks.run_folder import asked_for, require_branch, run_folder
-from lit_metarl.cli import COMMANDS
+from lit_metarl.callbacks.run_folder import require_branch, run_folder
+from lit_metarl.cli import COMMANDS, TRUST_HELP
 from lit_metarl.cli.arguments import as_arguments
+from lit_metarl.cli.default_parts import with_default_parts
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
+from lit_metarl.core.devices import check_trainer, usable_accelerator
+from lit_metarl.core.limits import check_sizes
+from lit_metarl.core.trust import SECTIONS, trusted_config
 from lit_metarl.methods.base import Method
+from lit_metarl.methods.surroundings import OTHER_NAMESPACE
 from lit_metarl.report.metrics import CLOCKS
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.configs import load_yaml
 from lit_metarl.runtime.console import console, quieten_lightning
 from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.runs import CURVES
 from lit_metarl.workflows.scoring import score_checkpoints
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos, Graphs)
@@ -33,17 +38,25 @@ def run(request: Request) -> None:
         _CLI(request)
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from None
+    except InputError as error:
+        if "lightning.pytorch" in sys.modules and str(error).startswith("trainer."):
+            raise InputError(f"{error} {OTHER_NAMESPACE}") from None
+        raise
+
+
+def _stored_config(request: Request) -> dict[str, Any]:
+    assert request.named is not None
+    record = read_checkpoint(request.named)[RECORD]
+    # Scoring must work away from the devices and loggers that trained.
+    sections = [name for name in SECTIONS if name != "trainer" or request.command == "fit"]
+    config = trusted_config(request.named, record, sections, trust=request.trust, named=request.words())
+    return {"trainer": {"precision": str(record["config"]["trainer"].get("precision", "32-true"))}} | config
 
 
 class _CLI(LightningCLI):
     def __init__(self, request: Request) -> None:
         self.request = request
-        configs = request.configs
-        if request.named is not None:
-            stored = read_checkpoint(request.named)[RECORD]["config"]
-            if request.command != "fit":  # Scoring must work away from the devices and loggers that trained.
-                stored["trainer"] = {"precision": stored["trainer"].get("precision")}
-            configs = [stored, *configs]
+        configs = [*([_stored_config(request)] if request.named else []), *request.configs]
         command = {"description": COMMANDS[request.command], **STRICT}
         super().__init__(
             Method,
@@ -56,7 +69,7 @@ class _CLI(LightningCLI):
             seed_everything_default=0,
             trainer_defaults=_TRAINER_DEFAULTS,
             parser_kwargs={"prog": "lit-metarl", **STRICT, request.command: command},
-            args=[request.command, *as_arguments(configs, request.flags)],
+            args=[request.command, *with_default_parts(as_arguments(configs, request.flags))],
         )
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
@@ -66,6 +79,7 @@ class _CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for callback in _CALLBACKS:
             parser.add_class_arguments(callback, callback.section)
+        parser.add_argument("--trust_checkpoint", type=bool, nargs="?", const=True, default=False, help=TRUST_HELP)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         with plain_errors(self._parser(self.request.command)):
@@ -93,10 +107,14 @@ class _CLI(LightningCLI):
         settings["callbacks"] = callbacks + (own if isinstance(own, list) else [own])
         if settings["default_root_dir"] and Path(settings["default_root_dir"]) == Path.cwd():
             settings["default_root_dir"] = "."  # Told apart from Lightning's default.
+        settings["accelerator"] = usable_accelerator(settings["accelerator"])
+        check_sizes({"devices": load_yaml(str(settings["devices"]))})  # The parser leaves it as text.
         try:
-            return Trainer(**settings)
-        except (ValueError, TypeError, RuntimeError) as error:
+            trainer = Trainer(**settings)
+        except (ValueError, TypeError, RuntimeError, ImportError) as error:
             raise InputError(f"trainer: {error}") from None
+        check_trainer(trainer)  # Before any process is started.
+        return trainer
 
     def _given_trainer_settings(self) -> dict[str, Any]:
         """Those that differ from the defaults, to be saved with the run. Where it lies is not one of them."""
@@ -109,6 +127,8 @@ class _CLI(LightningCLI):
         named, found = self.request.named, self.request.found
         if named and found:
             require_branch(found, named)
+        # Otherwise, in a SLURM job, Lightning would look for an hpc_ckpt file to begin from.
+        self.trainer._checkpoint_connector._user_managed = not (found or named)
         self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or named)
         if self.trainer.is_global_zero:
             state = "is finished" if model.updates >= self.trainer.max_steps else "was stopped short of max_steps"
@@ -120,7 +140,7 @@ class _CLI(LightningCLI):
     def test(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
         self._score("test", model, datamodule)
 
-    def _score(self, command: str, model: Method, datamodule: LightningDataModule) -> None:
+    def _score(self, command: str, model: Method, datamodule: Any) -> None:
         if self.request.whole_run:
             return self._score_all(command, model, datamodule)
         score = getattr(self.trainer, command)
@@ -129,7 +149,12 @@ class _CLI(LightningCLI):
             for name, value in metrics.items():
                 if "/episode_" not in name:
                     print(f"{name:<32}{value:>12.4f}")
-            print(f"All results are in {run_folder(self.trainer) / command}.json")
+            if datamodule.split["test"] == datamodule.split["train"] and command == "test":
+                print("These are the training tasks. This run holds none out.")
+            self._say_where()
+
+    def _say_where(self) -> None:
+        print(f"All results are in {self.config_init[self.request.command].evaluation.written}")
 
     def _score_all(self, command: Any, model: Method, datamodule: LightningDataModule) -> None:
         assert self.request.named is not None
@@ -141,4 +166,4 @@ class _CLI(LightningCLI):
             for row in rows:
                 table.add_row(str(row["step"]), *(f"{row[name]:.4f}" for name in names))
             console().print(table)
-            print(f"All results are in {(asked_for(self.trainer) or run) / CURVES[command]}")
+            self._say_where()

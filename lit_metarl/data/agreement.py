@@ -1,21 +1,27 @@
-"""Replays logged steps in the simulator, to see whether it is the one that made them."""
+"""Whether a simulator is the one that made some logs: it must repeat their steps, and start where they have been."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.errors import listing
+from lit_metarl.runtime.errors import InputError, listing
+from lit_metarl.runtime.random import Stream
 
 _MOST_STEPS = 512
 _LEAST_STEPS_PER_FOLDER = 4
 _QUANTILE = 0.75
 # Logs lack the solver's warm start and are rounded to float32, which costs well below 1%.
 _TOLERANCE = 0.05
+_MOST_STARTS, _MOST_OBSERVATIONS = 32, 1024
+#: In standard deviations of the logged observations.
+_NEAR = 0.5
+MISMATCH_REMEDY = "Correct the family, set it to null to train unscored, or set allow_mismatch to score in it anyway."
 
 
 @dataclass(frozen=True)
@@ -89,3 +95,28 @@ def replay_logs(family: TaskFamily, tasks: Tensor, folders: Sequence[int], logge
     change = (logged["next_observation"] - logged["observation"]).norm(dim=-1).median()
     motion, reward = error("next_observation", change), error("reward", logged["reward"].std(correction=0))
     return Agreement(family.name, int(recovered.sum()), motion, reward)
+
+
+def check_starts(root: Path, family: TaskFamily, tasks: Tensor, samples: Sequence[Tensor]) -> None:
+    """Refuse logs that never come near where the (any, P) tasks start. `samples` are (..., S) logged observations."""
+    starts = family.reset(_some(tasks, _MOST_STARTS).float(), Stream(0, "check starts"))
+    logged = torch.cat([_some(sample.flatten(end_dim=-2), _MOST_OBSERVATIONS) for sample in samples]).unique(dim=0)
+    spread = logged.std(dim=0, correction=0)
+    varied = spread > 1e-6 * logged.abs().amax(dim=0).clamp(min=1e-6)
+    if len(logged) < _MOST_STARTS or not varied.any():
+        return
+    logged, scaled = ((rows - logged[0])[:, varied] / spread[varied] for rows in (logged, starts))
+    # Either beyond all that was logged along some axis, or in a hole much wider than those between logged rows.
+    beyond = torch.maximum(logged.amin(dim=0) - scaled, scaled - logged.amax(dim=0)).amax(dim=1)
+    gaps = torch.cdist(logged, logged).fill_diagonal_(torch.inf).amin(dim=1)
+    distance = torch.cdist(scaled, logged).amin(dim=1)
+    if (torch.maximum(beyond, distance - 3 * gaps.quantile(0.99)) > _NEAR).float().mean() > 0.5:
+        raise InputError(
+            f"{root}: the logs never come near where {family.name} starts, such as at "
+            f"({listing((f'{value:.3g}' for value in starts[0].tolist()), 4)}), and every score is earned from there. "
+            f"{MISMATCH_REMEDY}"
+        )
+
+
+def _some(rows: Tensor, most: int) -> Tensor:
+    return rows[torch.linspace(0, len(rows) - 1, min(most, len(rows))).long()]

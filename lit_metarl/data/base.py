@@ -30,6 +30,8 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     #: (N, P) parameters of every task. None without a family.
     tasks: Tensor | None = None
     split: dict[str, list[int]]
+    #: By index, a text that is the same for two tasks exactly if they are.
+    identities: dict[int, str]
     task_seed: int
     #: Must stay the same for a run to resume.
     fingerprint: str
@@ -94,6 +96,16 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
                     f"{name} is {count}, which {world_size()} devices cannot share equally. "
                     f"Make it a multiple of {world_size()}, or change the number of devices."
                 )
+
+    def simulators(self) -> list[TaskFamily]:
+        """All that it has stepped."""
+        return [] if self.family is None else [self.family]
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        for family in self.simulators():
+            family.close()
+
+    on_exception = teardown
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         # Lightning converts a batch to float64 as if it were a dict, which loses its axes.

@@ -1,22 +1,30 @@
 """Converts the selected episode files once into one table on disk, which training maps into memory.
 
-    <cache>/<which dataset and selection>/<state of its files>/rows.f32, lengths.npy, index.json
+    <cache>/<which dataset and selection>/<state of its files>/rows.f32, lengths.npy, surveys.npz, index.json
 
-An entry appears by one rename, so it is whole or absent. A lock lets one process build it while others wait.
+An entry appears by one rename, so it is whole or absent. A lock spares others the work while one process builds it.
+Each process that maps an entry leaves a mark beside it, and no marked entry is deleted: on a network file system,
+that would kill the run.
 """
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import time
+import weakref
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from lit_metarl.core.owners import is_live, new_mark
+from lit_metarl.data.datasets.survey import TERMINAL, Survey, combined, with_ends
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.formats.base import Source
 from lit_metarl.data.shapes import CommonShape
@@ -25,9 +33,11 @@ from lit_metarl.runtime.errors import InputError
 
 CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
-_LAYOUT = 2
-#: In the extra column, for an episode whose file says how it ended.
-TERMINAL, TIME_LIMIT = -1, -2
+_LAYOUT = 3
+_ROWS_AT_ONCE = 16_384
+#: A builder that has written nothing for so long is taken for dead, whatever its lock says.
+_PATIENCE_SECONDS = 60
+_BUILDING = "building"
 
 Sources = Mapping[int, Source]
 
@@ -36,8 +46,7 @@ Sources = Mapping[int, Source]
 class Table:
     """All selected transitions, task after task."""
 
-    #: (rows, width + 1), mapped. The extra column is 0 but on an episode's last row. There it holds
-    #: `TERMINAL`, `TIME_LIMIT`, or else the length.
+    #: (rows, width + 1), mapped, and `with_ends`.
     rows: np.ndarray
     shape: Shape
     #: Per task: its first row and its number of rows.
@@ -46,6 +55,11 @@ class Table:
     lengths: np.ndarray
     #: A hash of the transitions, whatever the files' place, dates or layout.
     fingerprint: str
+    #: Per task: a hash of its transitions alone, and their survey.
+    digests: dict[int, str]
+    surveys: dict[int, Survey]
+    #: Whether its files left it open where their columns part.
+    flat: bool
 
     @property
     def longest_episode(self) -> int:
@@ -71,34 +85,78 @@ def open_table(
     """Map the table of `sources`, building it first if they have changed.
 
     Args:
-        name: Tells this dataset and selection from others. Older entries of the same name are deleted.
+        name: Tells this dataset and selection from others. Older entries of the same name are deleted once unused.
         observation_size: Where the columns of flat files part, if known.
         verify: Raises if the table is unfit for use. A table that it refuses is not kept.
     """
     slot = cache_dir / hashlib.blake2b(ascii(name).encode(), digest_size=8).hexdigest()
     entry = slot / _state_of(sources, observation_size)
-    if table := _load(entry):
+    mark = slot / new_mark(entry.name)
+    with suppress(OSError):  # A cache that is only read, such as a colleague's, loses nothing to this process.
+        slot.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    table, built = _load(entry), False
+    try:
+        if table is None:
+            with _turn_to_build(slot):
+                if (table := _load(entry)) is None:  # Unless another process built it while this one waited.
+                    table, built = _publish(entry, sources, observation_size), True
         verify(table)
-        return table
+    except BaseException:
+        _unmark(mark)
+        if built:
+            _delete_unused(slot, [entry])
+        raise
+    weakref.finalize(table.rows, _unmark, mark)
+    if built:
+        _delete_unused(slot, [path for path in slot.iterdir() if path.is_dir() and path != entry])
+    return table
 
-    cache_dir.mkdir(parents=True, exist_ok=True)
-    with FileLock(slot.with_suffix(".lock")):
-        if table := _load(entry):  # Another process built it while this one waited.
-            verify(table)
-            return table
-        building = slot.with_suffix(".partial")
-        shutil.rmtree(building, ignore_errors=True)  # Left by a kill.
-        try:
-            _build(building / entry.name, sources, observation_size)
-            table = _load(building / entry.name)
-            assert table is not None
-            verify(table)
-            # A run that still maps an older entry keeps its rows until it ends.
-            shutil.rmtree(slot, ignore_errors=True)
-            slot.mkdir(exist_ok=True)
-            (building / entry.name).rename(entry)
-        finally:
-            shutil.rmtree(building, ignore_errors=True)
+
+def _unmark(mark: Path) -> None:
+    with suppress(OSError):
+        mark.unlink()
+
+
+def _delete_unused(slot: Path, folders: list[Path]) -> None:
+    """Each is an entry, or the folder of a builder, which is its own mark."""
+    for folder in folders:
+        marks = [folder] if folder.name.startswith(_BUILDING) else list(slot.glob(f"{folder.name}@*"))
+        if not any(map(is_live, marks)):
+            shutil.rmtree(folder, ignore_errors=True)
+            for mark in marks:
+                _unmark(mark)
+
+
+@contextmanager
+def _turn_to_build(slot: Path) -> Iterator[None]:
+    """Where a file system has no locks of its own, one that another host left behind would never be released."""
+    lock = FileLock(slot.with_suffix(".lock"))
+    try:
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=_PATIENCE_SECONDS)
+            except Timeout:
+                written = [path.stat().st_mtime for path in slot.glob(f"{_BUILDING}@*/rows.f32")]
+                if time.time() - max(written, default=0) > _PATIENCE_SECONDS:
+                    break
+        yield
+    finally:
+        lock.release()
+
+
+def _publish(entry: Path, sources: Sources, observation_size: int | None) -> Table:
+    """Nothing is mapped before the rename, which Windows would forbid."""
+    building = entry.with_name(new_mark(_BUILDING))
+    try:
+        _build(building, sources, observation_size)
+        if _load(entry) is None:
+            shutil.rmtree(entry, ignore_errors=True)  # It has lost a file.
+            building.rename(entry)
+    finally:
+        shutil.rmtree(building, ignore_errors=True)
+    table = _load(entry)
+    assert table is not None
     return table
 
 
@@ -119,27 +177,40 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
 def _build(entry: Path, sources: Sources, observation_size: int | None) -> None:
     entry.mkdir(parents=True)
     common, content = CommonShape(observation_size), hashlib.blake2b(digest_size=16)
-    spans, lengths, written = [], [], 0
+    spans, digests, lengths, written = [], [], [], 0
     with (entry / "rows.f32").open("wb") as file:
         for task, source in track(sources.items(), "Caching tasks"):
-            first = written
+            first, own = written, list[bytes]()
             for path, episode in source.episodes():
                 common.add(path, episode)
-                length, width = episode.rows.shape
-                rows = np.zeros((length, width + 1), dtype="<f4")
-                rows[:, :-1] = episode.rows
-                rows[-1, -1] = {None: length, True: TERMINAL, False: TIME_LIMIT}[episode.terminal]
-                file.write(rows.data)
+                file.write((rows := with_ends(episode)).data)
                 content.update(rows.data)
-                lengths.append(length)
-                written += length
+                own.append(hashlib.blake2b(rows[:, :-1].tobytes(), digest_size=8).digest())
+                lengths.append(len(rows))
+                written += len(rows)
             spans.append([task, first, written - first])
+            digests.append(hashlib.blake2b(b"".join(sorted(own)), digest_size=8).hexdigest())
         file.flush()
         os.fsync(file.fileno())
     content.update(json.dumps([common.shape, spans]).encode())
-    index = {"shape": common.shape, "spans": spans, "fingerprint": content.hexdigest()}
+    surveys = _survey(entry / "rows.f32", common.shape, [count for *_, count in spans])
+    np.savez(entry / "surveys.npz", **{key.name: [vars(own)[key.name] for own in surveys] for key in fields(Survey)})  # type: ignore[arg-type]
     np.save(entry / "lengths.npy", lengths)
-    (entry / "index.json").write_text(json.dumps(index))
+    index = {"shape": common.shape, "spans": spans, "digests": digests, "flat": common.flat}
+    (entry / "index.json").write_text(json.dumps(index | {"fingerprint": content.hexdigest()}))
+
+
+def _survey(path: Path, shape: Shape, counts: list[int]) -> list[Survey]:
+    """Of each task in turn, a bounded number of rows at a time. Only now is the shape of flat files known."""
+    width = shape.width + 1
+    with path.open("rb") as file:
+
+        def pieces(count: int) -> Iterator[Survey]:
+            for done in range(0, count, _ROWS_AT_ONCE):
+                rows = np.fromfile(file, "<f4", min(_ROWS_AT_ONCE, count - done) * width)
+                yield Survey.of(rows.reshape(-1, width), shape)
+
+        return [combined(pieces(count)) for count in counts]
 
 
 def _load(entry: Path) -> Table | None:
@@ -151,6 +222,9 @@ def _load(entry: Path) -> Table | None:
         size = (sum(count for _, count in spans.values()), shape.width + 1)
         rows = np.memmap(entry / "rows.f32", dtype="<f4", mode="r", shape=size)
         lengths = np.load(entry / "lengths.npy")
-    except (FileNotFoundError, EOFError, ValueError):
+        with np.load(entry / "surveys.npz") as stored:
+            surveys = dict(zip(spans, map(Survey, *(stored[key.name] for key in fields(Survey))), strict=True))
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
         return None
-    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"])
+    digests = dict(zip(spans, index["digests"], strict=True))
+    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"], digests, surveys, index["flat"])

@@ -2,15 +2,22 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lit_metarl.runtime.errors import InputError, listing, require_choice
 
-TASK_FOLDER = re.compile(r"goal_idx(\d+)", re.ASCII)
-EPISODE_FILE = re.compile(r"trj_eval(sample)?(\d+)_step(\d+)\.npy", re.ASCII)
+
+def _as_typed(pattern: str) -> re.Pattern[str]:
+    """In any letter case, and with any separator or none where the pattern has a space."""
+    return re.compile(pattern.replace(" ", "[-_ ]?"), re.ASCII | re.IGNORECASE)
+
+
+TASK_FOLDER = _as_typed(r"goal idx (\d+)")
+EPISODE_FILE = _as_typed(r"trj eval (sample)? (\d+) step (\d+)\.npy")
+_LIKE_AN_EPISODE = _as_typed(r"tra?j.*\.np[yz].*|trj eval.*|[^.].*\d.*\.npy")
 _STEP_RANGE = re.compile(r"\s*(\d*)\s*\.\.\s*(\d*)\s*", re.ASCII)
 MAX_TASKS = 100_000
 #: In a task's folder, it may list the episode files that end in a terminal state.
@@ -28,19 +35,43 @@ class EpisodeFile(NamedTuple):
     name: str
 
 
+def find_file(folder: Path, name: str) -> Path | None:
+    """The file of that lower-case name, in whatever case it was saved."""
+    names = sorted(each for each in os.listdir(folder) if each.lower() == name)  # noqa: PTH208  A Path each is slow.
+    if len(names) > 1:
+        raise InputError(f"{folder}: holds both {names[0]} and {names[1]}. Keep one.")
+    return folder / names[0] if names else None
+
+
+def is_backup(name: str, originals: Iterable[str]) -> bool:
+    """Such as `goal_idx2 copy` or `x.npy.bak`, beside what they were copied from."""
+    stems = (re.sub(r"\.[a-z]\w*$", "", original.lower()) for original in originals)
+    return any(re.match(rf"{re.escape(stem)}\D", name.lower()) for stem in stems)
+
+
+def episode_file(name: str) -> EpisodeFile | None:
+    match = EPISODE_FILE.fullmatch(name)
+    return EpisodeFile(int(match[3]), int(match[2]), bool(match[1]), name) if match else None
+
+
 def episode_files(folder: Path) -> list[EpisodeFile]:
     """A task's episode files in a fixed order. There is at least one."""
-    files = [
-        EpisodeFile(int(match[3]), int(match[2]), bool(match[1]), match[0])
-        for match in map(EPISODE_FILE.fullmatch, os.listdir(folder))  # noqa: PTH208  A Path each is slow.
-        if match
-    ]
+    files: dict[tuple[object, ...], EpisodeFile] = {}
+    for name in (names := sorted(os.listdir(folder))):  # noqa: PTH208
+        if (file := episode_file(name)) is None:
+            if _LIKE_AN_EPISODE.fullmatch(name) and not is_backup(name, filter(episode_file, names)):
+                raise InputError(
+                    f"{folder / name}: looks like an episode, but is not named like trj_evalsample0_step0.npy. "
+                    "Rename it, or move it out."
+                )
+        elif (other := files.setdefault(file[:3], file)) is not file:
+            raise InputError(f"{folder}: {other.name} and {name} are the same episode's name. Rename or remove one.")
     if not files:
         raise InputError(
             f"{folder}: the task folder is empty, with no trj_evalsample<k>_step<n>.npy file. "
             "Restore its files, or leave the task out of every split."
         )
-    return sorted(files)
+    return sorted(files.values())
 
 
 @dataclass(frozen=True)

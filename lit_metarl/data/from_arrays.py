@@ -1,6 +1,5 @@
 """Writing a user's own arrays as a dataset."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 
 from lit_metarl.data.columns import NUMBERS, as_columns, split_episodes
 from lit_metarl.data.episodes import MAX_FILE_BYTES, Episode
-from lit_metarl.data.folders import MAX_TASKS, TERMINALS
+from lit_metarl.data.folders import MAX_TASKS
 from lit_metarl.data.manifest import MANIFEST, Manifest
 from lit_metarl.data.shapes import CommonShape
-from lit_metarl.data.writer import new_dataset, write_episode
+from lit_metarl.data.writer import add_terminals, new_dataset, write_episode
 from lit_metarl.runtime.errors import InputError, listing, suggest
 
 _REQUIRED = (*NUMBERS, "terminated")
@@ -96,4 +95,4 @@ def _write_task(root: Path, task: int, episodes: list[Episode]) -> None:
                 "Cut it with `truncated`."
             )
         terminal += [path.name] * bool(episode.terminal)
-    path.with_name(TERMINALS).write_text(json.dumps(terminal, indent=1) + "\n")
+    add_terminals(path.parent, terminal)

@@ -20,30 +20,30 @@ class ForeignPickle(ValueError):
     """The pickle holds something other than arrays of numbers."""
 
 
-class _Recorded(list[Any]):
+class Recorded(list[Any]):
     """Stands in for an array or a dtype, and keeps the state that the pickle gives it."""
 
     __slots__ = ()
     __setstate__ = list.extend
 
 
-def _array(*_: Any) -> _Recorded:
-    return _Recorded()  # Becomes [version, shape, dtype, fortran order, bytes or list of cells].
+def _array(*_: Any) -> Recorded:
+    return Recorded()  # Becomes [version, shape, dtype, fortran order, bytes or list of cells].
 
 
-def _dtype(code: str, *_: Any) -> _Recorded:
-    return _Recorded([code])  # Becomes [code, version, byte order, ...].
+def _dtype(code: str, *_: Any) -> Recorded:
+    return Recorded([code])  # Becomes [code, version, byte order, ...].
 
 
-def _scalar(dtype: _Recorded, raw: bytes) -> _Recorded:
-    return _Recorded([1, (), dtype, False, raw])
+def _scalar(dtype: Recorded, raw: bytes) -> Recorded:
+    return Recorded([1, (), dtype, False, raw])
 
 
 def _bytes(text: str, _encoding: str) -> bytes:
     return text.encode("latin-1")  # How protocol 2 spells bytes.
 
 
-_STAND_INS = {
+STAND_INS: dict[tuple[str, str], Any] = {
     ("numpy", "ndarray"): None,
     ("numpy", "dtype"): _dtype,
     ("numpy.core.multiarray", "_reconstruct"): _array,
@@ -56,9 +56,9 @@ _STAND_INS = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _STAND_INS:
+        if (module, name) not in STAND_INS:
             raise ForeignPickle(f"its pickle would run {f'{module}.{name}'[:80]!r}")
-        return _STAND_INS[module, name]
+        return STAND_INS[module, name]
 
 
 def _any_of(names: str) -> bytes:
@@ -122,7 +122,7 @@ def stack_cells(cells: list[Any], most_values: int) -> np.ndarray:
         raise ForeignPickle(f"it expands to more than the limit of {most_values:,} numbers per column")
     # The usual case, in one copy. The first cell is apart because a start is often logged as integers.
     rest = cells[1:]
-    if rest and all(type(cell) is _Recorded and cell[2] is rest[0][2] for cell in rest):
+    if rest and all(type(cell) is Recorded and cell[2] is rest[0][2] for cell in rest):
         dtype = _numbers(rest[0]).dtype
         if {len(cell[4]) for cell in rest} == {first.size * dtype.itemsize}:
             joined = np.frombuffer(b"".join([cell[4] for cell in rest]), dtype)
@@ -133,12 +133,17 @@ def stack_cells(cells: list[Any], most_values: int) -> np.ndarray:
     return np.stack(vectors)
 
 
+def number_type(dtype: Recorded) -> str:
+    code, _, order, *_ = dtype
+    if type(code) is not str or code not in _NUMBER_TYPES or order not in ("<", ">", "|", "="):
+        raise ForeignPickle("a cell is not numeric")
+    return order + code
+
+
 def _numbers(cell: Any) -> np.ndarray:
-    if type(cell) is _Recorded:
-        _version, shape, (code, _, order, *_), _fortran, raw = cell
-        if code not in _NUMBER_TYPES or order not in ("<", ">", "|", "="):
-            raise ForeignPickle("a cell is not numeric")
-        values = np.frombuffer(raw, order + code)
+    if type(cell) is Recorded:
+        _version, shape, dtype, _fortran, raw = cell
+        values = np.frombuffer(raw, number_type(dtype))
         if not values.size or max(shape, default=1) != values.size:
             raise ForeignPickle("a cell is neither a number nor a vector")
         return values

@@ -5,40 +5,41 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor
 
-from lit_metarl.data.agreement import replay_logs
+from lit_metarl.data.agreement import MISMATCH_REMEDY, check_starts, replay_logs
 from lit_metarl.data.sampler import Sampler
 from lit_metarl.data.tasks import check_tasks
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.random import Stream
 
-_ROWS_PER_TASK = 256
+_ROWS_PER_TASK, _STARTS_PER_TASK = 256, 16
 
 
-def check_logs(
+def check_against_family(
     root: Path,
     folders: Mapping[int, Path],
     sampler: Sampler,
-    limit: int,
-    family: TaskFamily | None,
-    tasks: Tensor | None,
+    family: TaskFamily,
+    tasks: Tensor,
+    *,
+    allow_mismatch: bool,
 ) -> None:
-    """Refuse logs of other tasks. Warn where the units, dynamics or ends of episodes look wrong."""
-    logged = sampler.sample(torch.tensor(list(folders)), _ROWS_PER_TASK, Stream(0, "check"))
-    if (reach := logged["action"].abs().max()) > 1 + 1e-5:
-        rank_zero_warn(f"{root}: actions reach ±{reach:.3g}, but policies act in [-1, 1]. Give their action_bounds.")
-    if family is None or tasks is None:
-        return
+    """Refuse logs of other tasks, and unless that is allowed, of other dynamics, starts or ends of episodes."""
+    indices, stream = torch.tensor(list(folders)), Stream(0, "check")
+    logged = sampler.sample(indices, _ROWS_PER_TASK, stream)
     check_tasks(folders, family, tasks, logged)
+    if allow_mismatch:
+        return
     if (agreement := replay_logs(family, tasks, list(folders), logged)) and not agreement.holds:
-        rank_zero_warn(f"{root}: {agreement}")
-    if not family.terminates and sampler.table.stated_terminals(limit):
-        rank_zero_warn(
-            f"{root}: episodes terminate early, but {family.name} never does, so they are taken "
-            "to be cut off by time. If they are real terminals, set `terminates = True` in your family."
+        raise InputError(f"{root}: {agreement} {MISMATCH_REMEDY}")
+    starts = sampler.beginnings(indices.repeat(_STARTS_PER_TASK), 1, stream)
+    check_starts(root, family, tasks[indices], [logged["observation"], starts["observation"]])
+    if not family.terminates and sampler.table.stated_terminals(sampler.longest):
+        raise InputError(
+            f"{root}: episodes terminate early, but {family.name} never does. Set `terminates = True` in your family, "
+            "or set allow_mismatch to take them for time limits."
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lit_metarl.data.folders import find_file
 from lit_metarl.runtime.errors import InputError
 
 MANIFEST = "manifest.json"
@@ -52,8 +53,7 @@ class Manifest:
 
 
 def read_manifest(root: Path) -> Manifest | None:
-    path = root / MANIFEST
-    if not path.exists():
+    if (path := find_file(root, MANIFEST)) is None:
         return None
     try:
         if path.stat().st_size > MAX_MANIFEST_BYTES:
@@ -78,8 +78,7 @@ def read_manifest(root: Path) -> Manifest | None:
 
 def read_observation_scale(root: Path, observation_size: int) -> np.ndarray | None:
     """(S,): what the logged observations were divided by, if the dataset has a normaliser."""
-    path = root / NORMALIZER
-    if not path.exists():
+    if (path := find_file(root, NORMALIZER)) is None:
         return None
     try:
         with zipfile.ZipFile(path) as archive:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -112,8 +111,11 @@ class ModelBasedDataModule(OffPolicyDataModule):
     def _check_rule(self, real: TensorDict) -> None:
         ends = self.family.ends(real["next_observation"])
         wrong, concerned = int((ends != real["terminated"]).sum()), int((ends | real["terminated"]).sum())
-        if wrong > _TOLERATED_DISAGREEMENT * concerned:
-            rank_zero_warn(f"{self.family.name}: its rule for termination disagrees with real steps. Correct it.")
+        if wrong > max(_TOLERATED_DISAGREEMENT * concerned, 1):
+            raise InputError(
+                f"{self.family.name}: its rule for termination disagrees with {wrong} real steps, so the model's "
+                "rollouts would end in the wrong places. Correct its `termination` or `ends`."
+            )
 
     def _roll_out(self, method: Any) -> None:
         stream, length = self._stream(method, "imagine"), scheduled_length(self.schedule, self.env_steps)

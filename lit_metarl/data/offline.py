@@ -13,12 +13,16 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Spec
+from lit_metarl.core.limits import check_steps
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
+from lit_metarl.data.datasets.doubts import Known, doubts, known_about
+from lit_metarl.data.datasets.survey import combined
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.formats import open_logs
+from lit_metarl.data.held_out import note_own_split, task_identities, without_twins
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.log_checks import check_logs, check_shifting
+from lit_metarl.data.log_checks import check_against_family, check_shifting
 from lit_metarl.data.logged_trials import check_trials, joined, rows_of, sample_trials
 from lit_metarl.data.manifest import read_manifest, read_observation_scale
 from lit_metarl.data.sampler import Sampler
@@ -27,10 +31,9 @@ from lit_metarl.data.tasks import (
     check_shape,
     folder_tasks,
     manifest_family,
-    warn_of_leaks,
 )
 from lit_metarl.data.transfer import Prefetched, sent, table_fits
-from lit_metarl.data.units import checked_bounds, standard_units
+from lit_metarl.data.units import ActionBounds, standard_units
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
@@ -41,6 +44,8 @@ from lit_metarl.runtime.random import Stream
 from lit_metarl.runtime.settings import describe
 
 _MOST_HELD_OUT_TASKS = 100
+#: Where a method wants short contexts: the share of a batch's that are.
+_SHORT_CONTEXTS = 0.5
 
 
 class OfflineDataModule(TaskDataModule):
@@ -71,11 +76,13 @@ class OfflineDataModule(TaskDataModule):
         test_files_per_task: Replaces `files_per_task` for the test tasks.
         actions: Read the files of sampled actions, of mean actions, or both.
         episode_limit: The collector's time limit. Where the files do not say, only shorter episodes end in a
-            terminal state. By default the manifest's, or else the longest episode.
+            terminal state. By default the manifest's. Episodes that differ in length are refused without one.
         observation_size: Where the columns of flat files part, if that cannot be worked out.
+        action_size: Confirms that flat files hold no done flag, where a column looks like one.
         action_bounds: The lowest and the highest logged action, each a number or a list. They become -1 and 1.
         standardise: Bring `observations` to mean 0 and spread 1, and `rewards` to spread 1, by all rows of the
             training tasks. That happens inside the method, so returns keep their units.
+        allow_mismatch: Score in the family although its dynamics, starts or terminals are not those of the logs.
         tasks_per_batch: M, over all devices together.
         rows_per_task: Transitions per slot for the policy and critics.
         context_size: Transitions per slot for the encoder.
@@ -107,8 +114,10 @@ class OfflineDataModule(TaskDataModule):
         actions: Actions = "sampled",
         episode_limit: int | None = None,
         observation_size: int | None = None,
+        action_size: int | None = None,
         action_bounds: list[float | list[float]] | None = None,
-        standardise: Sequence[Literal["observations", "rewards"]] = (),
+        standardise: Sequence[Literal["observations", "rewards"]] = ("observations", "rewards"),
+        allow_mismatch: bool = False,
         tasks_per_batch: int = 16,
         rows_per_task: int = 256,
         context_size: int = 256,
@@ -118,7 +127,8 @@ class OfflineDataModule(TaskDataModule):
     ) -> None:
         super().__init__()
         require_range(1, rows_per_task=rows_per_task, context_size=context_size)
-        require_range(1, episode_limit=episode_limit, observation_size=observation_size)
+        require_range(1, episode_limit=episode_limit, observation_size=observation_size, action_size=action_size)
+        check_steps("tasks_per_batch, rows_per_task and context_size", tasks_per_batch * (rows_per_task + context_size))
         require_range(2, tasks_per_batch=tasks_per_batch)
         require_range(1, MAX_TASKS, task_count=task_count)
         require_range(0, 2**32 - 1, task_seed=task_seed)
@@ -144,7 +154,8 @@ class OfflineDataModule(TaskDataModule):
             actions,
             prefix="" if test_steps is None and test_files_per_task is None else "test_",
         )
-        self.episode_limit, self.observation_size = episode_limit, observation_size
+        self.episode_limit, self.observation_size, self.action_size = episode_limit, observation_size, action_size
+        self.allow_mismatch = allow_mismatch
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
         self.context_size, self.consecutive_contexts = context_size, consecutive_contexts
         self.distinct_tasks = distinct_tasks
@@ -152,9 +163,9 @@ class OfflineDataModule(TaskDataModule):
     # Opening the dataset
 
     def setup(self, stage: str | None = None) -> None:
-        root = self.data_dir
+        root, self._stage = self.data_dir, stage
         logs, manifest = open_logs(root), read_manifest(root)
-        self._behaviour = manifest.behaviour if manifest else []
+        self._manifest = manifest
         if manifest and self._family_name in (None, manifest.family):
             self.family = manifest_family(root, manifest) or self.family
         if self.family is not None:
@@ -167,12 +178,14 @@ class OfflineDataModule(TaskDataModule):
             )
         check_action_units(root, self.family, manifest, self.action_bounds)
         task_list = self.task_list or (manifest.task_list if manifest else None)
-        self._choose_split(manifest.tasks if manifest else logs.stated_tasks(), task_list, max(logs.places) + 1)
-        self._check_split(stage)
+        stated = manifest.tasks if manifest else logs.stated_tasks()
+        self._choose_split(stated, task_list, max(logs.places) + 1)
+        self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
         if self.family is not None and self.tasks is not None:
             check_family(self.family, self.tasks[self.split["train"]])
-            warn_of_leaks(self.family, task_list, self.tasks, self.split)
-        self._train_tasks = torch.tensor(self.split["train"])
+            note_own_split(self.family, task_list, len(self.tasks), self.split)
+        known = torch.tensor(stated, dtype=torch.float64) if self.tasks is None and stated else self.tasks
+        self.identities = {} if known is None else task_identities(known)
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
         used = sorted({task for tasks in self.split.values() for task in tasks})
@@ -211,8 +224,11 @@ class OfflineDataModule(TaskDataModule):
                 "The test tasks are the training tasks, so they have no files of their own. Leave test_* out."
             )
 
-    def _check_split(self, stage: str | None) -> None:
-        self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
+    def _hold_out(self, table: Table) -> None:
+        # Without their parameters, tasks are told apart by their logs.
+        self.identities = self.identities or table.digests
+        self.split = without_twins(self.data_dir, self.identities, self.split)
+        self._train_tasks = torch.tensor(self.split["train"])
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):
             raise InputError(
                 f"tasks_per_batch is {self.tasks_per_batch}, but there are only {len(self.split['train'])} "
@@ -232,8 +248,13 @@ class OfflineDataModule(TaskDataModule):
                 "Set it to the collector's time limit."
             )
         scale = read_observation_scale(self.data_dir, table.shape.observation_size)
-        self.sampler = Sampler(table, limit, scale, checked_bounds(self.action_bounds, folders, table), self.family)
-        check_logs(self.data_dir, folders, self.sampler, limit, self.family, self.tasks)
+        self._check_meaning(folders, table)
+        bounds = None if self.action_bounds is None else ActionBounds(self.action_bounds, table.shape.action_size)
+        self.sampler = Sampler(table, limit, scale, bounds, self.family)
+        if self.family is not None and self.tasks is not None:
+            simulator = self.family, self.tasks
+            check_against_family(self.data_dir, folders, self.sampler, *simulator, allow_mismatch=self.allow_mismatch)
+        self._hold_out(table)
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self.action_bounds or self.standardise:
             reading += f" {describe(self.action_bounds)} {sorted(self.standardise)}"
@@ -247,13 +268,24 @@ class OfflineDataModule(TaskDataModule):
             task_count=max(self.split["train"]) + 1,
         )
         if self.standardise:
-            units = standard_units(table, self.split["train"], self.standardise, 1.0 if scale is None else scale)
+            survey = combined(table.surveys[task] for task in self.split["train"])
+            units = standard_units(survey, table.shape, self.standardise, 1.0 if scale is None else scale)
             self.spec = replace(self.spec, **units)
+
+    def _check_meaning(self, folders: dict[int, Path], table: Table) -> None:
+        longest, surveys = table.longest_episode, {folder: table.surveys[task] for task, folder in folders.items()}
+        given = self.action_bounds, self.action_size, self.episode_limit
+        known = known_about(longest, self.family, self._manifest, *given)
+        if self._stage not in ("fit", None):  # What a trained run took its logs for is settled.
+            known = Known(self.action_bounds or [-1, 1], self.action_size or table.shape.action_size, endings=True)
+        for doubt in doubts(self.data_dir, surveys, table.shape, flat=table.flat, longest=longest, known=known):
+            raise InputError(doubt)
 
     def check_protocol(self, protocol: str, family: TaskFamily) -> None:
         if protocol == "shifted":
             assert self.tasks is not None
-            stages = [stage for stage in self._behaviour if stage.get("step") in self._steps]
+            behaviour = self._manifest.behaviour if self._manifest else []
+            stages = [stage for stage in behaviour if stage.get("step") in self._steps]
             check_shifting(self.data_dir, self.sampler, stages, family, self.tasks, self._train_tasks)
 
     def changed(self) -> str:
@@ -277,7 +309,8 @@ class OfflineDataModule(TaskDataModule):
         tasks, wanted = self._train_tasks[chosen[share]], getattr(self._method, "logged_trials", None)
         relabelled = wanted.relabelled_at(step) if wanted else 0
         rows = Stream(seed, "rows", step, share=(share, slots))
-        return self._batch(sampler or self.sampler, tasks, rows, extra_batches, relabelled)
+        short = bool(self._method and self._method.wants_short_contexts(step))
+        return self._batch(sampler or self.sampler, tasks, rows, extra_batches, relabelled, short)
 
     def held_out_batch(self, split: str) -> TensorDict:
         """The same batch at every call, with two slots per task so that there are pairs of each kind."""
@@ -296,7 +329,13 @@ class OfflineDataModule(TaskDataModule):
         return joined(self.sampler.episodes(tasks, math.ceil(rows / self.sampler.longest), stream))[:, :rows]
 
     def _batch(
-        self, sampler: Sampler, tasks: Tensor, stream: Stream, extra_batches: int = 0, relabelled: float = 0
+        self,
+        sampler: Sampler,
+        tasks: Tensor,
+        stream: Stream,
+        extra_batches: int = 0,
+        relabelled: float = 0,
+        short: bool = False,
     ) -> TensorDict:
         parts: dict[str, Any] = {"task": sent(tasks, sampler.device)}
         if wanted := getattr(self._method, "logged_trials", None):
@@ -306,6 +345,9 @@ class OfflineDataModule(TaskDataModule):
         else:
             draw = partial(sampler.sample, tasks)
             parts["context"] = draw(self.context_size, stream, ordered=self.consecutive_contexts)
+            if short:
+                cut = sent(stream.uniform(torch.empty(len(tasks))) < _SHORT_CONTEXTS, sampler.device)
+                parts["context"] = sampler.beginnings(tasks, self.context_size, stream).where(cut, parts["context"])
         parts["transitions"] = draw(self.rows_per_task, stream)
         if extra_batches:
             extra = draw(extra_batches * self.rows_per_task, stream)

@@ -6,6 +6,7 @@ import torch
 from tensordict import TensorDict
 
 from lit_metarl.agent import Experience, Replay
+from lit_metarl.core.limits import check_steps
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
 from lit_metarl.data.trials import TrialBuffer, cut_into_trials
@@ -67,6 +68,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         self.warm_up_steps, self.buffer_trials = warm_up_steps, buffer_trials
         super().__init__(family, tasks, episodes, environments)
         self.rollout_steps = rollout_steps or episodes * self.family.horizon
+        check_steps("environments, episodes and rollout_steps", environments * self.rollout_steps)
 
     def _start_afresh(self) -> None:
         super()._start_afresh()

@@ -10,6 +10,8 @@ from lit_metarl.data.episodes import Shape
 from lit_metarl.runtime.distributed import own_share
 from lit_metarl.runtime.random import Stream
 
+_ROWS_AT_ONCE = 65_536
+
 
 def pack(transitions: TensorDict) -> Tensor:
     """(...) -> (..., W): the columns of an episode file, then `terminated`."""
@@ -97,14 +99,20 @@ class ReplayBuffer:
         return TensorDict(columns | {"terminated": rows[..., -1] > 0, "mask": mask}, batch_size=mask.shape)
 
     def state_dict(self) -> dict[str, Any]:
-        """Only the filled rows, task after task."""
-        filled = torch.cat([rows[:size] for rows, size in zip(self._rows, self.sizes.tolist(), strict=True)])
+        """Only the filled rows, task after task. They are joined on the host, as a GPU may have no room for a copy."""
+        sizes = self.sizes.tolist()
+        filled = torch.empty(sum(sizes), self._rows.shape[2], dtype=self._rows.dtype)
+        for part, rows in zip(filled.split(sizes), self._rows, strict=True):
+            part.copy_(rows[: len(part)])
         return {"rows": filled, "sizes": self.sizes, "added": self._added}
 
     def load_state_dict(self, state: dict[str, Any], like: Tensor) -> None:
-        sizes, added = state["sizes"], state["added"]
+        sizes, added = state["sizes"].cpu(), state["added"].cpu()
         # Oldest first and into their old places, which also works if the capacity has changed.
         self._added = (added - sizes).where(sizes == self._capacity, 0)
         parts = state["rows"].split(sizes.tolist())
         rows = torch.cat([part.roll(-count, dims=0) for part, count in zip(parts, added.tolist(), strict=True)])
-        self.add(torch.repeat_interleave(sizes).to(like.device), rows.to(like))
+        self._rows = like.new_zeros(len(sizes), max(min(int(sizes.max()), self._capacity), 1), rows.shape[1])
+        owners = torch.repeat_interleave(sizes)
+        for tasks, piece in zip(owners.split(_ROWS_AT_ONCE), rows.split(_ROWS_AT_ONCE), strict=True):
+            self.add(tasks.to(like.device), piece.to(like))

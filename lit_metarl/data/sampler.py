@@ -8,7 +8,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.cache import TERMINAL, Table
+from lit_metarl.data.cache import Table
+from lit_metarl.data.datasets.survey import TERMINAL
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.replay import consecutive
 from lit_metarl.data.transfer import copy_table, sent
@@ -83,12 +84,26 @@ class Sampler:
         places = consecutive(counts, rows, stream) % counts[:, None] if ordered else stream.integers(counts, rows)
         return self._at(self._firsts[tasks, None] + places)
 
+    def beginnings(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """(N,) -> (N, rows) from the start of an episode on, as a new agent meets them, and masked from some row on.
+
+        Lengths are uniform in their logarithm, since the first few steps are where the belief changes most.
+        """
+        chosen = self._some_episodes(tasks, 1, stream)
+        firsts, steps = self._firsts[tasks, None], torch.arange(rows)
+        drawn = self._at(firsts + (self._starts[chosen] - firsts + steps) % self.counts[tasks, None])
+        lengths = ((rows + 1) ** stream.uniform(torch.empty(len(tasks), 1))).floor()
+        return drawn.set("mask", sent(steps < lengths, self.device))
+
     def episodes(self, tasks: Tensor, count: int, stream: Stream) -> TensorDict:
         """(N,) task indices -> (N, count, longest) whole episodes, masked, and with `truncated`."""
-        chosen = self._first_episodes[tasks, None] + stream.integers(self._episode_counts[tasks], count)
+        chosen = self._some_episodes(tasks, count, stream)
         steps, last = torch.arange(self.longest), self._lengths[chosen][..., None] - 1
         rows = self._at(self._starts[chosen][..., None] + steps.minimum(last))
         return rows.update({"mask": steps <= last, "truncated": (steps == last) & ~rows["terminated"]})
+
+    def _some_episodes(self, tasks: Tensor, count: int, stream: Stream) -> Tensor:
+        return self._first_episodes[tasks, None] + stream.integers(self._episode_counts[tasks], count)
 
     def _at(self, indices: Tensor) -> TensorDict:
         if self._copy is None:

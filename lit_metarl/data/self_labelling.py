@@ -13,13 +13,13 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.data.cache import Table
+from lit_metarl.data.datasets.survey import combined
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.data.replay import ReplayBuffer, draw_slots
 from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks
 from lit_metarl.data.simulated import warn_of_lost_buffer
-from lit_metarl.data.units import pieces
 from lit_metarl.envs.decoded import DecodedFamily
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER
@@ -79,6 +79,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         self.phases = Phases(prior_episodes, posterior_episodes, extra_episodes)
         self.updates_per_round, self.tasks_per_round, self.label_rows = updates_per_round, tasks_per_round, label_rows
         self.generated_tasks, self.explore, self.buffer_rows = generated_tasks, explore, buffer_rows
+        self._running: TaskFamily | None = None
         self._memory: Memory | None = None
         self._loaded: dict[str, Any] | None = None
 
@@ -94,11 +95,13 @@ class SelfLabellingDataModule(OfflineDataModule):
         self.fingerprint += f" with {self.generated_tasks} generated tasks"
 
     def _adopt(self, folders: dict[int, Path], table: Table) -> None:
-        train, column = self.split["train"], table.shape.columns["reward"]
-        first = next(pieces(table, train[0]))[0, column]
-        if all((rows[:, column] == first).all() for task in train for rows in pieces(table, task)):
+        low, high = combined(table.surveys[task] for task in self.split["train"]).extremes
+        if (low == high)[table.shape.columns["reward"]]:
             raise InputError(f"{self.data_dir}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
         super()._adopt(folders, table)
+
+    def simulators(self) -> list[TaskFamily]:
+        return super().simulators() + ([] if self._running is None else [self._running])
 
     def changed(self) -> str:
         return f"{super().changed()}, and keep generated_tasks"
@@ -122,9 +125,7 @@ class SelfLabellingDataModule(OfflineDataModule):
     def _logs(self, method: Any, tasks: Tensor, rows: int, stream: Stream, ordered: bool = False) -> TensorDict:
         """For a generated task, rows that mean nothing."""
         folders = self._train_tasks[tasks.cpu() % len(self._train_tasks)]
-        return method.to_own_device(
-            self.sampler.sample(folders, rows, stream, ordered=ordered).exclude("sparse_reward")
-        )
+        return method.as_labelled(method.to_own_device(self.sampler.sample(folders, rows, stream, ordered=ordered)))
 
     # Collecting
 
@@ -139,6 +140,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         return parameters
 
     def _collect(self, method: Any, memory: Memory, tasks: Tensor, phases: Phases, *name: str | int) -> None:
+        assert self._running is not None
         if len(tasks):
             family = DecodedFamily(self._running, method.label)
             collector = Round(method, family, self._labelled_tasks(method), self.context_size, name, self.pause)

@@ -17,22 +17,35 @@ class CommonShape:
         self._observation_size = observation_size
         self._first: tuple[Path, int] | None = None
         self._known: tuple[Path, Shape] | None = None
+        #: Whether no file has said where its columns part.
+        self.flat = True
 
     def add(self, path: Path, episode: Episode) -> None:
-        width = episode.rows.shape[1]
+        width, self.flat = episode.rows.shape[1], self.flat and episode.shape is None
         first_path, first_width = self._first = self._first or (path, width)
         if self._known and episode.shape and episode.shape != self._known[1]:
             raise _differs(path, episode.shape, *self._known)
         if width != first_width:
             raise _differs(path, f"{width} numbers per row", first_path, first_width)
-        if not self._known and (shape := episode.shape or self._flat_shape(episode)):
+        if not self._known and (shape := episode.shape or self._flat_shape(path, episode)):
             self._known = (path, shape)
 
-    def _flat_shape(self, episode: Episode) -> Shape | None:
-        size, width = self._observation_size, episode.rows.shape[1]
+    def _flat_shape(self, path: Path, episode: Episode) -> Shape | None:
+        rows, size, width = episode.rows, self._observation_size, episode.rows.shape[1]
+        readings = shapes_that_chain(rows)
+        if len(rows) > 2 and not readings and any(shapes_that_chain(rows[:, :-extra]) for extra in (1, 2)):
+            raise InputError(
+                f"{path}: its next observation is followed by another column, such as a done flag or the reward. "
+                "Store each row as observation, action, reward and next observation."
+            )
         if size and width > 2 * size + 1:
-            return Shape(size, width - 2 * size - 1)
-        readings = shapes_that_chain(episode.rows)
+            shape = Shape(size, width - 2 * size - 1)
+            if len(rows) > 2 and readings and shape not in readings:
+                raise InputError(
+                    f"{path}: its rows follow one another as {readings[-1]}, and not with the observation_size "
+                    f"{size}. Correct that or the family."
+                )
+            return shape
         return readings[0] if len(readings) == 1 else None
 
     @property

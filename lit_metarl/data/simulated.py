@@ -12,7 +12,7 @@ from torch import Tensor
 from lit_metarl.agent import Belief, Relabeller, Spec
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
-from lit_metarl.data.tasks import warn_of_leaks
+from lit_metarl.data.held_out import note_own_split, task_identities, without_twins
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid
@@ -47,7 +47,7 @@ class TaskChoice:
         if self.val is not None or (self.train is not None and test == "train"):
             val = self.val or 0  # Other tasks than its own must not choose an expert's checkpoint.
         split = split_or_share(len(tasks), train=self.train, val=val, test=test, shuffle=self.shuffle, seed=self.seed)
-        warn_of_leaks(family, task_list, tasks, split)
+        note_own_split(family, task_list, len(tasks), split)
         return tasks, split
 
 
@@ -66,8 +66,10 @@ class SimulatedDataModule(TaskDataModule):
         """Without a number of environments, there is one per training task."""
         super().__init__()
         self.family = family = make_family(family)
-        self.tasks, self.split = tasks.resolve(family)
-        check_family(family, self.tasks[self.split["train"]])
+        self.tasks, split = tasks.resolve(family)
+        check_family(family, self.tasks[split["train"]])
+        self.identities = task_identities(self.tasks)
+        self.split = without_twins(family.name, self.identities, split)
         self.episodes, self.task_seed = episodes, tasks.seed
         self.environments = environments or len(self.split["train"])
         prior = family.goal_prior()
@@ -95,6 +97,9 @@ class SimulatedDataModule(TaskDataModule):
         self.env_steps, self._rollouts, self.diverged = 0, 0, None
         self._state: TensorDict | None = None
         self._loaded: dict[str, Any] | None = None
+
+    def simulators(self) -> list[TaskFamily]:
+        return [self.family, self._running]
 
     def require_continuous(self) -> None:
         if self.family.discrete:

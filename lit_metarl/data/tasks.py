@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -15,7 +14,7 @@ from lit_metarl.data.manifest import MANIFEST, Manifest
 from lit_metarl.data.units import Bounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.runtime.errors import InputError, listing
+from lit_metarl.runtime.errors import InputError
 
 # Far above float32 rounding, and far below the gap between neighbouring tasks.
 _TOLERANCE = 1e-3
@@ -73,33 +72,17 @@ def folder_tasks(
 def _named_tasks(root: Path, family: TaskFamily, tasks: Tensor, task_list: str | None) -> Tensor:
     if tasks.shape[1] != family.task_size:
         raise InputError(
-            f"{root}: its folders name {tasks.shape[1]} number(s) each, and a task of {family.name} has "
+            f"{root}: it states {tasks.shape[1]} number(s) for each task, and a task of {family.name} has "
             f"{family.task_size}. Set family to the one that made the data, or give task_parameters."
         )
     listed = tasks if task_list is None else family.task_list(task_list, len(tasks))
-    # The names are rounded to three decimals.
+    # In folders' names they are rounded to three decimals.
     if listed.shape != tasks.shape or not torch.allclose(tasks, listed, atol=_TOLERANCE):
         raise InputError(
-            f"{root}: the goals in its folders' names are not {family.name}'s task_list {task_list!r}. "
-            "Set task_list to null to take the names' goals."
+            f"{root}: the goals that it states are not {family.name}'s task_list {task_list!r}. "
+            "Set task_list to null to take its own."
         )
     return listed
-
-
-def warn_of_leaks(family: TaskFamily, task_list: str | None, tasks: Tensor, split: Mapping[str, list[int]]) -> None:
-    """Say so if tasks that look held out are trained on. `tasks` is (all, P)."""
-    if split["test"] == split["train"]:
-        return
-    standard = family.standard_split(task_list, len(tasks))["test"]
-    if isinstance(standard, list) and set(standard) & set(split["train"]):
-        rank_zero_warn(
-            f"{family.name}: tasks that its list holds out will be trained on. For the list's own split, leave "
-            "test_tasks out, or for a dataset set it to standard. To score fewer tasks, set evaluation.tasks."
-        )
-    kinds = tasks.unique(dim=0, return_inverse=True)[1].tolist()
-    trained = {kinds[task] for task in split["train"]}
-    if copies := [task for task in split["val"] + split["test"] if kinds[task] in trained]:
-        rank_zero_warn(f"{family.name}: the held-out tasks {listing(copies)} equal training tasks. Make them differ.")
 
 
 def check_action_units(root: Path, family: TaskFamily | None, manifest: Manifest | None, bounds: Bounds | None) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lit_metarl.runtime.random import Stream
 
+_TRIALS_AT_ONCE = 256
 _KEPT = (
     *("observation", "action", "reward", "next_observation", "terminated", "truncated", "mask"),
     *("cell", "likelihood", "imagined", "diverged", "task"),
@@ -71,13 +72,16 @@ class TrialBuffer:
         return self._trials[stream.uniform(torch.empty(batches, len(self))).topk(size).indices]
 
     def state_dict(self) -> dict[str, Any]:
-        # A slice would be saved with the whole storage behind it.
-        filled = None if self._trials is None else self._trials[: len(self)].clone().to_dict()
+        # A slice would be saved with the whole storage behind it, and a GPU may have no room for a copy.
+        parts = {} if self._trials is None else self._trials[: len(self)].to_dict()
+        filled = {key: part.to("cpu", copy=True) for key, part in parts.items()} or None
         return {"trials": filled, "added": self._added}
 
     def load_state_dict(self, state: dict[str, Any], convert: Callable[[TensorDict], TensorDict]) -> None:
         if state["trials"] is not None:
-            stored = convert(TensorDict(state["trials"], batch_size=state["trials"]["mask"].shape))
+            stored = TensorDict(state["trials"], batch_size=state["trials"]["mask"].shape)
             # Oldest first and into their old places, which also works if the capacity has changed.
             self._added = state["added"] - len(stored) if len(stored) == self._capacity else 0
-            self.add(stored[(torch.arange(len(stored)) + state["added"]) % len(stored)])
+            self._trials = _blank(convert(stored[:0]), min(len(stored), self._capacity), stored.shape[1])
+            for places in ((torch.arange(len(stored)) + state["added"]) % len(stored)).split(_TRIALS_AT_ONCE):
+                self.add(convert(stored[places]))

@@ -1,17 +1,18 @@
 """The units of someone's logs: the bounds of their actions, and the mean and spread of their columns."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lit_metarl.data.cache import Table
+from lit_metarl.data.datasets.survey import Survey
+from lit_metarl.data.episodes import Shape
 from lit_metarl.runtime.errors import InputError
 
 #: The lowest and the highest action, each one number or one per entry.
 Bounds = Sequence[float | Sequence[float]]
-_ROWS_AT_ONCE = 65_536
+#: As a share of the numbers that were rounded, after a few operations.
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 2e-7, 1e-13
 
 
 class ActionBounds:
@@ -39,43 +40,22 @@ class ActionBounds:
         return bool((abs(self.rescale(actions)) <= 1 + 1e-5).all())
 
 
-def checked_bounds(given: Bounds | None, folders: Mapping[int, Path], table: Table) -> ActionBounds | None:
-    if given is None:
-        return None
-    bounds = ActionBounds(given, table.shape.action_size)
-    for task, folder in folders.items():
-        if not all(bounds.hold(rows[:, table.shape.columns["action"]]) for rows in pieces(table, task)):
-            raise InputError(
-                f"{folder}: actions lie outside action_bounds {given}. Correct those, or clip the "
-                "actions as the environment did. `lit-metarl inspect` names the files."
-            )
-    return bounds
-
-
-def pieces(table: Table, task: int) -> Iterator[np.ndarray]:
-    """All of a task's rows, a bounded number at a time."""
-    first, count = table.spans[task]
-    for start in range(first, first + count, _ROWS_AT_ONCE):
-        yield table.rows[start : min(start + _ROWS_AT_ONCE, first + count)]
-
-
-def column_moments(table: Table, tasks: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and standard deviation of each column over the tasks' rows. A constant column's is given as 1."""
-    count, sums, origin = 0, np.zeros((2, table.rows.shape[1])), None
-    for rows in (rows for task in tasks for rows in pieces(table, task)):
-        # Measured from the first row, so that a large offset costs no precision.
-        origin = rows[0].astype(np.float64) if origin is None else origin
-        count, sums = count + len(rows), sums + np.stack([((rows - origin) ** power).sum(axis=0) for power in (1, 2)])
-    mean, square = sums / count
-    spread = np.sqrt((square - mean**2).clip(min=0))
-    return origin + mean, np.where(spread > 0, spread, 1)
+def divisors(survey: Survey, shape: Shape) -> np.ndarray:
+    """(W,): each column's spread. One that varies only by rounding is constant, and is not blown up to a signal."""
+    spread, size, observed = survey.spread, abs(survey.extremes).max(axis=0), shape.columns["observation"]
+    constant = spread <= _SINGLE_ROUNDING * size
+    # Around 0, rounding has the size of other numbers. A true reading in small units differs by being smooth in time.
+    share = spread[observed] / max(spread[observed].max(), np.finfo(float).tiny)
+    jitters = survey.motion >= survey.squares[observed]
+    constant[observed] |= (share < _DOUBLE_ROUNDING) | (share < 10 * _SINGLE_ROUNDING) & jitters
+    return np.where(constant, np.maximum(size, 1), spread)
 
 
 def standard_units(
-    table: Table, tasks: Iterable[int], wanted: Sequence[str], stored_scale: np.ndarray | float
+    survey: Survey, shape: Shape, wanted: Sequence[str], stored_scale: np.ndarray | float
 ) -> dict[str, Any]:
-    """The fields of a `Spec` that standardise the `observations` or `rewards` of those tasks."""
-    (mean, spread), columns = column_moments(table, tasks), table.shape.columns
+    """The fields of a `Spec` that standardise the `observations` or `rewards` of the surveyed rows."""
+    mean, spread, columns = survey.mean, divisors(survey, shape), shape.columns
     units: dict[str, Any] = {}
     if "observations" in wanted:
         shift, scale = (tuple((part[columns["observation"]] * stored_scale).tolist()) for part in (mean, spread))

@@ -1,18 +1,17 @@
 """Writing a dataset so that it appears whole or not at all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from lit_metarl.core.swapping import SCRATCH, finish_replacing, replacing_entries
 from lit_metarl.data.episodes import Shape, episode_bytes
-from lit_metarl.data.folders import TASK_FOLDER
+from lit_metarl.data.folders import TASK_FOLDER, TERMINALS
 from lit_metarl.data.manifest import MANIFEST, NORMALIZER
 from lit_metarl.runtime.errors import InputError, listing
-
-_SCRATCH = ".collect-"
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
@@ -20,6 +19,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
         return
     if not out.is_dir():
         raise InputError(f"{out}: is a file. Choose a folder for out.")
+    finish_replacing(out)
     names = sorted(path.name for path in _entries(out))
     others = [name for name in names if not TASK_FOLDER.fullmatch(name) and name not in (MANIFEST, NORMALIZER)]
     if names != others and not overwrite:
@@ -28,30 +28,19 @@ def check_destination(out: Path, overwrite: bool) -> None:
         raise InputError(f"{out}: holds other files ({listing(others)}). Move them, or choose another folder for out.")
 
 
-@contextmanager
-def new_dataset(out: Path, overwrite: bool) -> Iterator[Path]:
+def new_dataset(out: Path, overwrite: bool) -> AbstractContextManager[Path]:
     """Give a hidden folder to fill, whose content then becomes that of `out`."""
-    check_destination(out, overwrite)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    # An existing folder may be a mount point or someone's working directory, so it is never itself replaced.
-    with TemporaryDirectory(prefix=_SCRATCH, dir=out if out.exists() else out.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        yield new
-        if not out.exists():
-            new.rename(out)
-            return
+
+    def leaving() -> list[str]:
         check_destination(out, overwrite)  # Someone may have written there meanwhile.
-        old.mkdir()
-        # A manifest is there for as long as any of its folders, so a kill in between is seen as missing ones.
-        for path in sorted(_entries(out), key=lambda path: path.name == MANIFEST):
-            path.rename(old / path.name)
-        for path in sorted(_entries(new), key=lambda path: path.name != MANIFEST):
-            path.rename(out / path.name)
+        return [path.name for path in _entries(out)]
+
+    check_destination(out, overwrite)
+    return replacing_entries(out, leaving)
 
 
 def _entries(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if not path.name.startswith((".DS_Store", "._", _SCRATCH))]
+    return [path for path in folder.iterdir() if not path.name.startswith((".DS_Store", "._", SCRATCH))]
 
 
 def write_episode(root: Path, task: int, number: int, step: int, rows: np.ndarray, shape: Shape) -> Path:
@@ -59,3 +48,9 @@ def write_episode(root: Path, task: int, number: int, step: int, rows: np.ndarra
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(episode_bytes(rows, shape))
     return path
+
+
+def add_terminals(folder: Path, names: Sequence[str]) -> None:
+    """State that these episode files of a task end in a terminal state, and that no unlisted one does."""
+    listed = json.loads(path.read_bytes()) if (path := folder / TERMINALS).exists() else []
+    path.write_text(json.dumps([*listed, *names], indent=1) + "\n")

@@ -6,7 +6,14 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.from_gymnasium import GymnasiumFamily
 from lit_metarl.envs.grid import Grid, Grid5x5, Grid7x7
 from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
-from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
+from lit_metarl.envs.point import (
+    PointRobot,
+    PointRobotWind,
+    Semicircle,
+    SparsePointRobot,
+    SparseSemicircle,
+    T2DAPointRobot,
+)
 from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
 from lit_metarl.envs.to_gymnasium import GymnasiumEnv
 from lit_metarl.runtime.lazy import lazy_exports
@@ -31,6 +38,7 @@ __all__ = [
     "Semicircle",
     "SparsePointRobot",
     "SparseSemicircle",
+    "T2DAPointRobot",
     "TaskFamily",
     "TorchRLEnv",
     "WalkerParams",

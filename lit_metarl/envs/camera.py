@@ -1,5 +1,7 @@
 """Pictures of a MuJoCo model, with or without a display."""
 
+from __future__ import annotations
+
 import ctypes.util
 import importlib
 import os
@@ -7,9 +9,9 @@ import sys
 import warnings
 from typing import Any
 
-import mujoco
 import numpy as np
 
+from lit_metarl.envs.physics import mujoco
 from lit_metarl.runtime.errors import InputError
 
 _WIDTH, _HEIGHT = 480, 360

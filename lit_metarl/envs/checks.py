@@ -25,6 +25,7 @@ def check_family(family: TaskFamily, tasks: Tensor) -> None:
     if len(distinct) == 1 < len(tasks):
         raise InputError(f"{family.name}: its {len(tasks)} tasks are all the same. Make them differ, or keep one.")
     tasks = distinct[torch.linspace(0, len(distinct) - 1, _TASKS_TRIED).long().unique()].float()
+    family.vet(tasks)
     count, size = len(tasks), family.observation_size
     # Every task gets the same start and actions.
     alike = Stream(0, "check", share=(torch.zeros(count, dtype=torch.long), 1))

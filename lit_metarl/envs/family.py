@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -57,6 +58,8 @@ class TaskFamily(Configurable, ABC):
     info_names: tuple[str, ...] = ()
     #: The lowest and the highest action of a wrapped environment, if they are not -1 and 1.
     own_action_bounds: list[list[float]] | None = None
+    #: The outlines of a wrapped environment's `observation` and `action` spaces.
+    own_spaces: dict[str, Any] | None = None
     #: How many tasks an online method gets by default.
     task_count = 200
     #: How long a step lasts. Videos play at that pace.
@@ -79,7 +82,14 @@ class TaskFamily(Configurable, ABC):
 
     def twin(self) -> Self:
         """Another batch with the same settings, which shares no simulator with this one."""
-        return type(self)(**self.settings)
+        return self.builder()()
+
+    def builder(self) -> Callable[[], Self]:
+        """What makes a twin, also in another process."""
+        return partial(type(self), **self.settings)
+
+    def vet(self, tasks: Tensor) -> None:
+        """Refuse what only this kind of family can get wrong, by trying it in (any, P) different tasks."""
 
     def task_list(self, name: str | None = None, count: int | None = None, *, exactly: bool = False) -> Tensor:
         """(count, P): the tasks that a list gives the indices 0 to count - 1.
@@ -195,4 +205,4 @@ class TaskFamily(Configurable, ABC):
         return None
 
     def close(self) -> None:
-        """Free what rendering has taken."""
+        """Free what simulating and rendering have taken. Any later use takes it anew."""

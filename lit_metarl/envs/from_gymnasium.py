@@ -5,23 +5,26 @@ and resuming replays them. Shapes: N tasks, P task parameters, S observation siz
 """
 
 import inspect
-import random
-import re
+import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
 from numbers import Real
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
-import mujoco
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.closing import opened
 from lit_metarl.envs import spaces, standard
+from lit_metarl.envs.adapters import vetting
+from lit_metarl.envs.adapters.calling import build, calling, find_factory, name_of, seed_globally, start_episode
 from lit_metarl.envs.camera import Camera
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.gymnasium_tasks import Sampler, list_tasks
@@ -32,24 +35,30 @@ from lit_metarl.runtime.random import Stream
 _SUCCESS = ("success", "is_success")
 
 
-def _seed_globally(seed: int) -> None:
-    """Older environments draw from the global generators, so those are seeded before every call into one."""
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(int(seed))
-
-
-def _mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
+def _mujoco_data(env: gymnasium.Env) -> Any:
     data = getattr(env.unwrapped, "data", None)
-    return data if isinstance(data, mujoco.MjData) else None
+    return data if isinstance(data, getattr(sys.modules.get("mujoco"), "MjData", ())) else None
+
+
+def _succeeded(info: Mapping[str, Any]) -> bool:
+    """Python takes NaN for true."""
+    return any(np.all(np.asarray(info[key], dtype=float) > 0) for key in _SUCCESS if key in info)
+
+
+def _close_each(instances: list[gymnasium.Env | None]) -> None:
+    """All of them, even if one raises."""
+    with ExitStack() as stack:
+        for env in instances:
+            if env is not None:
+                stack.callback(env.close)
+        instances[:] = [None] * len(instances)
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real | np.bool_)
 
 
-def _termination_rule(env: str, path: str | None) -> standard.Rule | None:
-    if path is None:
-        return standard.RULES.get(env.partition("-v")[0])
+def _termination_rule(path: str) -> standard.Rule:
     try:
         return standard.never if path == "never" else resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
@@ -65,8 +74,8 @@ class GymnasiumFamily(TaskFamily):
     environment through `task_setter`. Without one, it is a dict of constructor arguments.
 
     Args:
-        env: A registered id, or the import path of a class.
-        arguments: For its constructor, in every task.
+        env: A registered id, or a class or a function that builds one, or the import path of that.
+        arguments: For its constructor, in every task. Each instance gets a copy.
         tasks: The tasks themselves.
         task_bounds: The lowest and the highest task. Each number is drawn uniformly between them.
         task_sampler: The name of a method that returns a task, or given a count, a list of them.
@@ -83,7 +92,7 @@ class GymnasiumFamily(TaskFamily):
 
     def __init__(
         self,
-        env: str,
+        env: str | Callable[..., Any],
         *,
         arguments: dict[str, Any] | None = None,
         tasks: list[Any] | None = None,
@@ -95,26 +104,34 @@ class GymnasiumFamily(TaskFamily):
         termination: str | None = None,
         check_tasks: bool = True,
     ) -> None:
-        keep_no_log_file()
-        self.name, self.check_tasks = env, check_tasks
+        if isinstance(env, partial) and not env.args:
+            arguments, env = env.keywords | (arguments or {}), env.func
+        self._given, self.name, self.check_tasks = env, name_of(env), check_tasks
+        if "env" in self.settings:  # A subclass may fix it.
+            self.settings |= {"env": self.name} | ({"arguments": arguments} if "arguments" in self.settings else {})
         self._arguments, self._setter, self._sampler = arguments or {}, task_setter, task_sampler
-        self._limit, self._rule = horizon, _termination_rule(env, termination)
+        self._instances: list[gymnasium.Env | None] = [None]
+        self._camera: Camera | None = None
+        opened.add(self)
+        weakref.finalize(self, _close_each, self._instances)
         if [tasks, task_bounds, task_sampler].count(None) < 2:
-            raise InputError(f"{env}: has several of tasks, task_bounds and task_sampler. Keep one.")
-        with self._calling():
+            raise InputError(f"{self.name}: has several of tasks, task_bounds and task_sampler. Keep one.")
+        with calling(name := self.name):
+            self._factory = find_factory(env, horizon)
             sampler = None if task_sampler is None else Sampler(task_sampler, self._sample)
-            self._layout, self.task_size, own = list_tasks(env, tasks, task_bounds, sampler, task_setter is not None)
+            self._layout, self.task_size, own = list_tasks(name, tasks, task_bounds, sampler, task_setter is not None)
             self.task_lists = {"own": own}
-            first = self._with_task(None, self.task_list(count=1)[0].numpy())
+            self._tasks = self.task_list(count=1).numpy()
+            first = self._instances[0] = self._with_task(None, self._tasks[0])
             horizon = horizon or getattr(first.spec, "max_episode_steps", None)
             if horizon is None:
-                raise InputError(f"{env}: has no time limit. Set horizon.")
+                raise InputError(f"{name}: has no time limit. Set horizon.")
             super().__init__(horizon)
-            self.observation_size = spaces.observation_size(env, first.observation_space)
-            self.action_size, self.discrete = spaces.action_size(env, first.action_space)
-            self._instances: list[gymnasium.Env | None] = [first]
-            self._tasks = self.task_list(count=1).numpy()
-            self.own_action_bounds = spaces.unusual_bounds(first.action_space)
+            vetting.check_wrappers(name, first)
+            self.observation_size = spaces.observation_size(name, first.observation_space)
+            self.action_size, self.discrete = spaces.action_size(name, first.action_space)
+            self.own_spaces, self.own_action_bounds = self._spaces_of(first)
+            self._rule = _termination_rule(termination) if termination else standard.rule_of(first, self._arguments)
             infos = self._random_infos(first)
             reported = any(key in info for info in infos for key in _SUCCESS)
             self.has_success = reported if has_success is None else has_success
@@ -125,60 +142,58 @@ class GymnasiumFamily(TaskFamily):
             )
             self._may_diverge = _mujoco_data(first) is not None
             self.step_seconds = 1 / (first.metadata.get("render_fps") or 1 / self.step_seconds)
-        self._camera: Camera | None = None
 
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
-        """Name the environment in whatever it raises, and leave the global generators as they were."""
-        numpys, pythons = np.random.get_state(), random.getstate()  # noqa: NPY002
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"{self.name}: raised {type(error).__name__}: {error}. Mend it or its settings."
-            ) from error
-        finally:
-            np.random.set_state(numpys)  # noqa: NPY002
-            random.setstate(pythons)
+    @staticmethod
+    def _spaces_of(env: gymnasium.Env) -> tuple[dict[str, Any], list[list[float]] | None]:
+        outlines = {"observation": spaces.outline(env.observation_space), "action": spaces.outline(env.action_space)}
+        return outlines, spaces.unusual_bounds(env.action_space)
+
+    def builder(self) -> Callable[[], Self]:
+        """A lambda has no path to be imported by, so it is passed on itself."""
+        given: dict[str, Any] = {"env": self._given} if "env" in self.settings else {}
+        return partial(type(self), **self.settings | given)
+
+    def vet(self, tasks: Tensor) -> None:
+        with calling(self.name):
+            vetting.check_instances(self.name, self._with_task, host(tasks), self.horizon)
 
     # Tasks
 
     def _sample(self, count: int) -> list[Any]:
-        with self._calling():
-            env = self._make({})
+        with calling(self.name), closing(self._make({})) as env:
             env.unwrapped.np_random = np.random.default_rng(0)  # A reset might need a task.
             sampler = env.get_wrapper_attr(str(self._sampler))
-            _seed_globally(0)  # After the constructor, which may have seeded it too.
+            seed_globally(0)  # After the constructor, which may have seeded it too.
             needs_count = any(part.default is part.empty for part in inspect.signature(sampler).parameters.values())
             return list(sampler(count)) if needs_count else [sampler() for _ in range(count)]
 
     def _make(self, task: Mapping[str, Any]) -> gymnasium.Env:
-        _seed_globally(0)  # So that instances differ in nothing but their task.
-        arguments = self._arguments | dict(task)
-        try:
-            if self.name in gymnasium.registry or re.fullmatch(r"[^.:]*|.*-v\d+", self.name):
-                return gymnasium.make(self.name, self._limit, disable_env_checker=True, **arguments)
-            kind = resolve_name(self.name)
-        except (ImportError, AttributeError, gymnasium.error.Error) as error:
-            raise InputError(f"{self.name} cannot be imported ({error}). Check its spelling and PYTHONPATH.") from None
-        if not (isinstance(kind, type) and issubclass(kind, gymnasium.Env)):
-            raise InputError(f"{self.name} is not a gymnasium.Env. Name a class that is one.")
-        return kind(**arguments)
+        env = build(self.name, self._factory, self._arguments | dict(task))
+        if _mujoco_data(env) is not None:
+            keep_no_log_file()
+        return env
 
     def _with_task(self, env: gymnasium.Env | None, vector: np.ndarray) -> gymnasium.Env:
         task = {} if self._layout is None else self._layout.task(vector)
-        if self._setter is None:
-            return env or self._make(task)
-        env = env or self._make({})
-        _seed_globally(0)
-        env.get_wrapper_attr(self._setter)(task)
+        if env is not None and self._setter is None:
+            return env
+        with ExitStack() as unless_it_works:
+            if env is None:
+                env = unless_it_works.enter_context(closing(self._make({} if self._setter else task)))
+            if self._setter is not None:
+                seed_globally(0)
+                env.get_wrapper_attr(self._setter)(task)
+            if self.own_spaces is not None and self._spaces_of(env) != (self.own_spaces, self.own_action_bounds):
+                raise InputError(
+                    f"{self.name}: has other spaces or action bounds in the task {task} than in the first. "
+                    "An agent is never told its task, so they must be the same in all."
+                )
+            unless_it_works.pop_all()
         return env
 
     def _random_infos(self, env: gymnasium.Env) -> list[dict[str, Any]]:
         """Of a whole episode, since some tell of success only at its end."""
-        env.reset(seed=0)
+        start_episode(env, 0)
         env.action_space.seed(0)
         infos, ended = [], False
         while not ended:
@@ -190,7 +205,7 @@ class GymnasiumFamily(TaskFamily):
     def ends(self, observation: Tensor) -> Tensor | None:
         if self._rule is None:
             return None
-        with self._calling():
+        with calling(self.name):
             flags = torch.as_tensor(self._rule(observation), device=observation.device)
         if flags.shape != observation.shape[:1]:
             raise InputError(f"{self.name}: its termination gave the shape {tuple(flags.shape)}. It must be (N,).")
@@ -223,27 +238,28 @@ class GymnasiumFamily(TaskFamily):
 
     def _begin(self, tasks: Tensor, mask: Tensor, seeds: Tensor) -> None:
         self._like, vectors = tasks, host(tasks)
-        with self._calling():
+        with calling(self.name):
             for index in mask.nonzero()[:, 0].tolist():
                 env, seed = self._instances[index], int(seeds[index])
                 if env is not None and self._setter is None and (vectors[index] != self._tasks[index]).any():
-                    env.close()
-                    env = None
+                    stale, env, self._instances[index] = env, None, None
+                    stale.close()
                 env = self._instances[index] = self._with_task(env, vectors[index])
                 self._tasks[index], self._seeds[index], self._steps[index] = vectors[index], seed, 0
                 self._actions[index], self._running[index] = 0, True
-                _seed_globally(seed)
-                observation, _ = env.reset(seed=seed)
-                self._see(index, env, observation)
+                self._see(index, start_episode(env, seed))
 
-    def _see(self, index: int, env: gymnasium.Env, observation: Any) -> None:
-        self._observation[index] = spaces.flatten(self.name, env.observation_space, observation)
+    def _see(self, index: int, observation: Any) -> None:
+        assert self.own_spaces is not None
+        self._observation[index] = spaces.flatten(self.name, self.own_spaces["observation"], observation)
 
     def step(self, action: Tensor) -> TensorDict:
         if not action.isfinite().all():
             raise TrainingDiverged("An action turned NaN. Lower the learning rate, and resume or start again.")
+        if self._instances[0] is None:  # It has been closed since the last step.
+            self.restore(self._like, self.state)
         actions, results = host(action), np.zeros((len(action), 5 + len(self.info_names)))
-        with self._calling():
+        with calling(self.name):
             for index in np.flatnonzero(self._running).tolist():
                 result = self._step(index, actions[index])
                 results[index, : len(result)] = result
@@ -258,7 +274,7 @@ class GymnasiumFamily(TaskFamily):
         """The reward, the four flags that `step` names, and the values of `info`."""
         env, step = self._instances[index], self._steps[index]
         assert env is not None
-        _seed_globally(self._seeds[index] + step + 1)
+        seed_globally(self._seeds[index] + step + 1)
         observation, paid, terminated, truncated, info = env.step(spaces.action(env.action_space, action))
         if (data := _mujoco_data(env)) is not None and data.warning.number.any():
             # MuJoCo has put the robot back at its start, which would look like a step.
@@ -266,11 +282,11 @@ class GymnasiumFamily(TaskFamily):
             return 0, False, True, False, True
         if (reward := np.asarray(paid)).size != 1 or not np.isfinite(reward):
             raise InputError(f"{self.name}: returned the reward {reward}. It must be one finite number.")
-        self._see(index, env, observation)
+        self._see(index, observation)
         self._actions[index, step], self._steps[index] = action, step + 1
         truncated = truncated or step + 1 >= self.horizon
         self._running[index] = not (terminated or truncated)
-        success = any(info.get(key) for key in _SUCCESS)
+        success = _succeeded(info)
         if success and not self.has_success and self.settings["has_success"] is None:
             warnings.warn(f"{self.name} has now reported a success. To log those, set has_success.", stacklevel=1)
         return reward.item(), terminated, truncated, success, False, *(info.get(key, 0) for key in self.info_names)
@@ -284,14 +300,16 @@ class GymnasiumFamily(TaskFamily):
             return self._camera.shoot(data.qpos)
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             return None
-        with self._calling():
+        with calling(self.name):
             env.unwrapped.render_mode = "rgb_array"
             return np.asarray(env.unwrapped.render())
 
     def close(self) -> None:
-        for part in filter(None, [self._camera, *self._instances]):
-            part.close()
-        self._camera, self._instances = None, [None] * len(self._instances)
+        camera, self._camera = self._camera, None
+        if camera is not None:
+            camera.close()
+        with calling(self.name):
+            _close_each(self._instances)
 
     # Saving
 
@@ -307,7 +325,7 @@ class GymnasiumFamily(TaskFamily):
         self._allocate(len(tasks))
         self._begin(tasks, torch.ones(len(tasks), dtype=torch.bool), state["seeds"])
         actions, observation = (state[name].numpy(force=True).view(np.float64) for name in ("actions", "observation"))
-        with self._calling():
+        with calling(self.name):
             for index, steps in enumerate(state["steps"].tolist()):
                 while self._running[index] and self._steps[index] < steps:
                     self._step(index, actions[index, self._steps[index]])

@@ -11,7 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.task_lists import AUTHORS_SEED, BEYOND, circle, uniform
+from lit_metarl.envs.task_lists import AUTHORS_SEED, BEYOND, circle, fixed, uniform
 from lit_metarl.runtime.errors import require_range
 from lit_metarl.runtime.random import Stream
 
@@ -124,6 +124,24 @@ class PointRobot(_Point):
 
     def _starts(self, tasks: Tensor, stream: Stream) -> Tensor:
         return 2 * stream.uniform(tasks) - 1
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(circle(1.5))
+
+
+class T2DAPointRobot(_Point):
+    """Reach a goal in the square [-1, 1]² from the origin, as in the datasets of Meta-DT and T2DA.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "t2da-point-robot"
+    task_lists = MappingProxyType({"t2da": fixed(uniform(123456, -1, 1, 2)(50))})
+    held_out = MappingProxyType({"t2da": 5})
+
+    def __init__(self, horizon: int = 20) -> None:
+        super().__init__(horizon)
 
     def tasks_beyond(self, trained: Tensor) -> Tensor:
         return self.as_tasks(circle(1.5))

@@ -9,7 +9,14 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.from_gymnasium import GymnasiumFamily
 from lit_metarl.envs.grid import Grid5x5, Grid7x7
 from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
-from lit_metarl.envs.point import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
+from lit_metarl.envs.point import (
+    PointRobot,
+    PointRobotWind,
+    Semicircle,
+    SparsePointRobot,
+    SparseSemicircle,
+    T2DAPointRobot,
+)
 from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
 from lit_metarl.envs.standard import NAMED
 from lit_metarl.runtime.errors import InputError, require_choice
@@ -18,7 +25,8 @@ from lit_metarl.runtime.settings import rebuild
 FAMILIES: dict[str, type[TaskFamily]] = {
     family.name: family
     for family in (
-        *(PointRobot, SparsePointRobot, PointRobotWind, Semicircle, SparseSemicircle, Grid5x5, Grid7x7),
+        *(PointRobot, SparsePointRobot, PointRobotWind, Semicircle, SparseSemicircle, T2DAPointRobot),
+        *(Grid5x5, Grid7x7),
         *(CheetahVel, CheetahDir, AntDir, AntGoal, HumanoidDir, WalkerParams, HopperParams),
     )
 }

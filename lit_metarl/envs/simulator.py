@@ -4,20 +4,21 @@ The physics is float64 NumPy on the CPU, wherever the agent is. Shapes: N tasks,
 S observation size, A action size, T steps.
 """
 
+from __future__ import annotations
+
 import functools
 from abc import abstractmethod
 from importlib.resources import files
 from typing import ClassVar
 
-import mujoco
 import numpy as np
 import torch
-from mujoco.batch import Batch
 from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.envs.camera import Camera
 from lit_metarl.envs.family import TaskFamily
+from lit_metarl.envs.physics import mujoco
 from lit_metarl.runtime.random import Stream
 
 # MuJoCo itself objects only at 1e10, which a simulation that blows up can take a whole step to reach.
@@ -125,7 +126,8 @@ class Simulator(TaskFamily):
     def _allocate(self, count: int) -> None:
         if count == len(self._tasks):
             return
-        self._batch = Batch(self.model, count, min(torch.get_num_threads(), count), persistent=self.feels_contacts)
+        threads = min(torch.get_num_threads(), count)
+        self._batch = mujoco.batch.Batch(self.model, count, threads, persistent=self.feels_contacts)
         for name in self.fields:
             self._batch.bind(name)
         self._qpos, self._qvel, self._control = map(self._batch.bind, ("qpos", "qvel", "ctrl"))

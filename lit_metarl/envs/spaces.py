@@ -1,5 +1,6 @@
 """Between our vectors and a Gymnasium environment's observations, actions and tasks. `name` is for messages."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,10 @@ from lit_metarl.runtime.errors import InputError
 MAX_OBSERVATION_SIZE = 10_000
 # Tasks travel as float32.
 _LARGEST_INTEGER = 2**24
+# Beyond this, a bound only stands for "unbounded".
+_LARGEST_BOUND = 1e9
+#: A space as plain data.
+Outline = dict[str, Any]
 
 
 def _is_vector(space: spaces.Space) -> bool:
@@ -28,26 +33,52 @@ def observation_size(name: str, space: spaces.Space) -> int:
     return spaces.flatdim(space)
 
 
-def flatten(name: str, space: spaces.Space, observation: Any) -> np.ndarray:
-    vector = np.asarray(spaces.flatten(space, observation))
-    if len(vector) != spaces.flatdim(space):
+def outline(space: spaces.Space) -> Outline:
+    """All but a Box's bounds, as plain data for a checkpoint."""
+    if isinstance(space, spaces.Dict):
+        return {"keys": list(space), "parts": [outline(part) for part in space.values()]}
+    if isinstance(space, spaces.Tuple):
+        return {"keys": list(range(len(space))), "parts": [outline(part) for part in space]}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return {"choices": np.ravel(counts).tolist(), "start": np.ravel(space.start).tolist()}
+    return {"shape": list(space.shape or ()), "type": str(space.dtype)}
+
+
+def flatten(name: str, space: Outline, observation: Any) -> np.ndarray:
+    """In the order of Gymnasium's own `flatten`, with choices one-hot. Unlike that, it cuts no fractions off."""
+    if "parts" in space:
+        pairs = zip(space["keys"], space["parts"], strict=True)
+        return np.concatenate([flatten(name, part, observation[key]) for key, part in pairs])
+    vector = np.asarray(observation, np.float32 if space.get("type") == "float32" else np.float64).ravel()
+    if len(vector) != (size := len(space["choices"]) if "choices" in space else math.prod(space["shape"])):
         raise InputError(
             f"{name}: returned an observation of the wrong shape, with {len(vector)} entries where its space "
-            f"has {spaces.flatdim(space)}. Make them agree."
+            f"has {size}. Make them agree."
         )
     if not np.isfinite(vector).all():
         raise InputError(f"{name}: returned an observation with NaN or infinity. Keep it finite.")
-    return vector
+    if "choices" not in space:
+        return vector
+    chosen = [np.arange(count) == index for count, index in zip(space["choices"], vector - space["start"], strict=True)]
+    if not all(map(np.any, chosen)):
+        raise InputError(f"{name}: returned the observation {observation}, which its space lacks. Make them agree.")
+    return np.concatenate(chosen)
 
 
 def action_size(name: str, space: spaces.Space) -> tuple[int, bool]:
     """The size of our action, and whether it is one-hot."""
-    bounded = isinstance(space, spaces.Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating)
-    if not (bounded or isinstance(space, spaces.Discrete)):
+    if isinstance(space, spaces.Discrete):
+        return spaces.flatdim(space), True
+    if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
+        raise InputError(f"{name}: its action space {space} is not supported. Use Discrete, or a Box of floats.")
+    largest = min(_LARGEST_BOUND, float(np.finfo(space.low.dtype).max))
+    if not ((-largest < space.low) & (space.low < space.high) & (space.high < largest)).all():
         raise InputError(
-            f"{name}: its action space {space} is not supported. Use Discrete, or a Box of floats with finite bounds."
+            f"{name}: its action space {space} is not supported, since a policy spreads over all between the bounds. "
+            f"Give the bounds that actions really have, apart from each other and within ±{largest:g}."
         )
-    return spaces.flatdim(space), not bounded
+    return spaces.flatdim(space), False
 
 
 def unusual_bounds(space: spaces.Space) -> list[list[float]] | None:

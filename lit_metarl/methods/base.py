@@ -1,5 +1,6 @@
 """What every method inherits: seeding, step counting, optimiser steps across devices, and checkpoints."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sized
@@ -8,20 +9,23 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.utilities import rank_zero_warn
+from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.callbacks import WeightAveraging
 from tensordict import TensorDict
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils import get_total_norm
 
 from lit_metarl.agent import Agent, LoggedTrials, Spec
+from lit_metarl.core.devices import check_trainer
+from lit_metarl.core.trust import trusted_config
+from lit_metarl.core.upgrades import upgrade_record
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.methods import record
+from lit_metarl.methods.surroundings import Surroundings, explain_other_namespace
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
-from lit_metarl.runtime.errors import InputError, TrainingDiverged, listing
-from lit_metarl.runtime.memory import keep_freed_memory
-from lit_metarl.runtime.precision import hidden_layers_alone_in_autocast, keep_recurrent_layers_in_fp32
+from lit_metarl.runtime.errors import InputError, TrainingDiverged
+from lit_metarl.runtime.precision import hidden_layers_alone_in_autocast
 from lit_metarl.runtime.random import Stream, seeded_globally
 from lit_metarl.runtime.runs import ResumePoint
 from lit_metarl.runtime.settings import Configurable, rebuild
@@ -29,7 +33,6 @@ from lit_metarl.runtime.tape import UpdateNumber
 
 _ADAPTING_EPISODES = 3
 _CHECK_EVERY = 50
-_PRECISIONS = ("32-true", "64-true", "bf16-mixed")
 
 
 class Method(Configurable, LightningModule, Agent, ABC):
@@ -41,7 +44,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
     extra_batches = 0
     #: The trials that it wants its offline batches to be made of, in place of contexts.
     logged_trials: LoggedTrials | None = None
-    #: So many updates at the start train no policy.
+    #: So many updates at the start train no policy, unless the run has no others: see `policy_start`.
     pretraining_updates = 0
     #: Whether, in a sparse family, it infers from the sparse reward.
     sparse_context = True
@@ -49,12 +52,16 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def __init__(self) -> None:
         super().__init__()
+        explain_other_namespace()
         self.automatic_optimization = False
         self.spec: Spec | None = None
         self.seed = 0
         #: Updates that these weights have had. Unlike `global_step`, it is also known outside `fit`.
         self.updates = 0
-        self._trained_on: dict[str, Any] | None = None
+        #: The updates among those that have trained its policy.
+        self.policy_updates = 0
+        self.lineage = record.Lineage()
+        self._too_short = False
         self.loss_check = torch.zeros(())
         #: Makes the updates in its place, from a recording.
         self.recorded: Callable[[Any], Metrics] | None = None
@@ -87,9 +94,40 @@ class Method(Configurable, LightningModule, Agent, ABC):
         """How many episodes a trial has by default: as many as it learns from, if it does."""
         return self.logged_trials.episodes if self.logged_trials else spec.episodes or _ADAPTING_EPISODES
 
+    def wants_short_contexts(self, update: int) -> bool:
+        """Whether some contexts of that update's offline batch are to be only the first few steps of an episode."""
+        return False
+
+    @property
+    def policy_start(self) -> int:
+        """The first update that trains the policy. In a run that ends within its pretraining, it learns alongside."""
+        return 0 if self._too_short else self.pretraining_updates
+
+    def policy_parts(self) -> list[nn.Module]:
+        """All that changes only from `policy_start` on."""
+        return [child for child in self.children() if isinstance(child, Learner)]
+
     # Setting up
 
+    def configure_callbacks(self) -> list[Callback]:
+        """The first hook that Lightning calls, before any process group exists."""
+        trainer: Any = self.trainer
+        check_trainer(trainer)
+        if not any(isinstance(callback, Surroundings) for callback in trainer.callbacks):
+            # One that is returned would come last. And weights must be averaged before they are scored.
+            later = sorted(trainer.callbacks, key=lambda callback: not isinstance(callback, WeightAveraging))
+            trainer.callbacks = [Surroundings(), *later]
+        return []
+
     def setup(self, stage: str) -> None:
+        self.build_for(stage)
+        trainer: Any = self.trainer
+        if stage == "fit":
+            self.lineage.begin_fit(trainer.datamodule, self.updates)
+            self.updates = self.policy_updates = 0
+
+    def build_for(self, stage: str) -> None:
+        """Create the networks for the trainer's data, unless they exist."""
         trainer: Any = self.trainer
         if getattr(trainer.datamodule, "kind", None) != self.data_kind:
             raise InputError(
@@ -98,13 +136,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
             )
         if stage == "fit" and trainer.max_steps < 1:
             raise InputError("trainer.max_steps is not set, so training would never end. Give it a count.")
-        if trainer.precision not in _PRECISIONS:
-            raise InputError(f"trainer.precision cannot be {trainer.precision}. Use {listing(_PRECISIONS)}.")
-        if getattr(trainer.strategy, "_start_method", "popen") != "popen":
-            raise InputError("trainer.strategy starts its processes in a way that is not supported. Use ddp.")
         if stage == "fit":
-            self.seed, self.updates = self._given_seed() or 0, 0
-            self._trained_on = {"split": trainer.datamodule.split, "tasks": trainer.datamodule.tasks}
+            self.seed, self._too_short = self._given_seed() or 0, self.pretraining_updates >= trainer.max_steps
         self.ensure_built(trainer.datamodule.spec)
 
     @staticmethod
@@ -139,13 +172,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
     # Training
 
     def on_fit_start(self) -> None:
-        keep_freed_memory()
-        keep_recurrent_layers_in_fp32(self.device)
-        if self.pretraining_updates >= self.trainer.max_steps:
-            rank_zero_warn(
-                f"The first {self.pretraining_updates} updates train no policy. That pretraining takes up all of "
-                "max_steps, so the policy will stay untrained."
-            )
+        trainer: Any = self.trainer
+        self.lineage.train_on(trainer.datamodule)
 
     def training_step(self, batch: Sized) -> Metrics:
         step = self.global_step
@@ -154,7 +182,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         with layers, hidden_layers_alone_in_autocast(self.device):
             self._counted = self.recorded is not None
             metrics = self.recorded(batch) if self.recorded else self.update_as(step, batch)
-        self.updates = step + 1
+        self.updates, self.policy_updates = step + 1, self.policy_updates + (step >= self.policy_start)
         return metrics
 
     def prepare(self, update: int) -> None:
@@ -204,7 +232,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
         if limit is not None:
             parameters = optimiser.param_groups[0]["params"]
             gradients = [parameter.grad for parameter in parameters]
-            factor = (limit / (get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)
+            factor = (limit / (get_total_norm(gradients) + 1e-6)).clamp(max=1)
             # Not in place, as autograd may give two parameters the same tensor.
             for parameter, gradient in zip(parameters, torch._foreach_mul(gradients, factor), strict=True):
                 parameter.grad = gradient
@@ -219,7 +247,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def check_finite(self) -> None:
         """Raise, on every rank, if a loss or weight has been NaN or infinite."""
         checks = [tensor.isfinite().all() for tensor in (self.loss_check.to(self.device), *self.parameters())]
-        if largest([int(not torch.stack(checks).all())], self.device)[0]:
+        # After a fit the module is back on the CPU, where NCCL cannot reduce.
+        if largest([int(not torch.stack(checks).all())], self.trainer.strategy.root_device)[0]:
             raise TrainingDiverged(
                 f"A loss or weight turned NaN or infinite by update {self.updates}. Checkpoints hold the last "
                 "good state. Lower the learning rate or the reward scale, and resume or start again."
@@ -240,8 +269,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def on_test_start(self) -> None:
         trainer: Any = self.trainer
-        if self._trained_on is not None:
-            record.check_same_split("The model", self._trained_on, trainer.datamodule)
+        self.lineage.check_scoring("The model", trainer.datamodule)
 
     on_validation_start = on_test_start
 
@@ -260,28 +288,51 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         trainer: Any = self.trainer
         record.check_same_model(trainer.ckpt_path, checkpoint, self)
-        record.check_same_split(trainer.ckpt_path, checkpoint[RECORD], trainer.datamodule)
+        upgrade_record(checkpoint[RECORD], checkpoint["global_step"])  # Lightning may have read the file itself.
+        self._adopt(checkpoint)
+        self.lineage.check_scoring(trainer.ckpt_path, trainer.datamodule)
         if trainer.state.fn == "fit":
             record.check_same_training(trainer, checkpoint[RECORD], self._given_seed())
             if isinstance(trainer.ckpt_path, ResumePoint):
-                record.check_same_settings(trainer, checkpoint[RECORD])
-        self._adopt(checkpoint)
+                record.check_same_settings(trainer, checkpoint[RECORD], self.updates)
+            self.lineage.changes += record.changes_since(trainer, checkpoint[RECORD], self.updates)
+            if self.policy_updates and self.updates <= self.policy_start:
+                self._forget_policy(checkpoint)
+
+    def _forget_policy(self, checkpoint: dict[str, Any]) -> None:
+        """A run that was too short for its pretraining has been extended. It goes on as one that never was."""
+        fresh = copy.deepcopy(self)
+        with seeded_globally(self.seed, "weights"):
+            fresh.build(cast(Spec, self.spec))
+        parts = nn.ModuleList(fresh.policy_parts())
+        late = {id(tensor) for tensor in parts.state_dict(keep_vars=True).values()}
+        weights = fresh.state_dict(keep_vars=True)
+        checkpoint["state_dict"] |= {name: tensor.detach() for name, tensor in weights.items() if id(tensor) in late}
+        for trainable, optimiser in zip(fresh.trainables().values(), checkpoint["optimizer_states"], strict=True):
+            if all(id(parameter) in late for parameter in trainable.network.parameters()):
+                optimiser["state"] = {}
+        self.policy_updates = 0
 
     def _adopt(self, checkpoint: dict[str, Any]) -> None:
         self.seed = checkpoint[RECORD]["config"]["seed_everything"]
-        self.updates = checkpoint["global_step"]
-        self._trained_on = checkpoint[RECORD]
+        self.updates, self.policy_updates = checkpoint["global_step"], checkpoint[RECORD]["policy_updates"]
+        self.lineage = record.Lineage.of(checkpoint[RECORD])
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: str | Path, map_location: torch.device | str = "cpu"
+        cls, checkpoint_path: str | Path, map_location: torch.device | str = "cpu", *, trust_checkpoint: bool = False
     ) -> Self:
-        """Rebuild a trained method from its checkpoint alone, with no dataset or simulator."""
-        return cls.from_checkpoint(read_checkpoint(Path(checkpoint_path))).to(map_location)
+        """Rebuild a trained method from its checkpoint alone, with no dataset or simulator.
+
+        Args:
+            trust_checkpoint: Import the classes that someone else's checkpoint names.
+        """
+        path = Path(checkpoint_path).expanduser()
+        return cls.from_checkpoint(path, read_checkpoint(path), trust_checkpoint).to(map_location)
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: dict[str, Any]) -> Self:
-        method = rebuild(checkpoint[RECORD]["config"]["model"], cls)
+    def from_checkpoint(cls, path: Path, checkpoint: dict[str, Any], trust: bool) -> Self:
+        method = rebuild(trusted_config(path, checkpoint[RECORD], ["model"], trust=trust)["model"], cls)
         method.ensure_built(record.stored_spec(checkpoint[RECORD]))
         method._adopt(checkpoint)
         weights = checkpoint["state_dict"]

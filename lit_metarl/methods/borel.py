@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor
+from torch import Tensor, nn
 
 from lit_metarl.agent import Belief, LoggedTrials, Spec, observe_all
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
@@ -69,7 +69,10 @@ class BOReL(Method):
         self.learner.build(Spec(spec.observation_size + size, spec.action_size), latent_size=0)
 
     def trainables(self) -> dict[str, Trainable]:
-        return self.vae.trainables() | starting_at(self.pretraining_updates, self.learner.trainables())
+        return self.vae.trainables() | starting_at(self.policy_start, self.learner.trainables())
+
+    def policy_parts(self) -> list[nn.Module]:
+        return [self.learner, self.standardised]
 
     @torch.no_grad()
     def posteriors(self, batch: TensorDict) -> Tensor:
@@ -101,14 +104,17 @@ class BOReL(Method):
     # The update
 
     def update(self, batch: TensorDict, stream: Stream) -> Metrics:
-        if self.updates >= self.pretraining_updates:
+        metrics: Metrics = {}
+        if self.updates < self.pretraining_updates:
+            losses = self.vae_losses(batch, stream)
+            self.descend(tuple(self.vae.trainables()), losses["vae"])
+            metrics |= {f"loss/{name}": loss for name, loss in losses.items()}
+        if self.updates >= self.policy_start:
             posteriors = self.posteriors(batch)
             self.standardised.update(posteriors[:, 1:], batch["trials", "mask"])
             relabelled = self.relabel_states(batch, posteriors)
-            return self.learner.update(relabelled, self._no_latent(len(batch)), stream, self.descend)
-        losses = self.vae_losses(batch, stream)
-        self.descend(tuple(self.vae.trainables()), losses["vae"])
-        return {f"loss/{name}": loss for name, loss in losses.items()}
+            metrics |= self.learner.update(relabelled, self._no_latent(len(batch)), stream, self.descend)
+        return metrics
 
     def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
         return self.vae.explain(self.scale.rows(trial), None, stream)

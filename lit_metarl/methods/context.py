@@ -3,25 +3,37 @@
 Shapes: M tasks, C context rows, F features per row, Z latent size.
 """
 
+from typing import Literal
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief, Spec
+from lit_metarl.agent import Belief, Spec, scored_reward
 from lit_metarl.learners.base import Learner
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.encoders import ContextEncoder
 from lit_metarl.nn.normalisers import DatasetScale
 from lit_metarl.nn.posteriors import Gaussian
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.errors import InputError, require_choice, require_range
 from lit_metarl.runtime.random import Stream
 
+#: When z is inferred anew: as each episode begins, or also after every step.
+Inference = Literal["episode", "step"]
 # An evaluation can hold millions of context rows. Encoding them in pieces bounds its memory.
 _ROWS_AT_ONCE = 16_384
 
 
+def probe(step: Tensor, size: int) -> Tensor:
+    """(M, 1) -> (M, size) actions that push each entry up in turn, and then each down.
+
+    A policy that knows nothing tends to move along one line, which leaves the task open in every other direction.
+    """
+    return (torch.arange(size, device=step.device) == step % size) * (1 - 2 * (step // size % 2))
+
+
 class ContextMethod(Method):
-    """A belief is the context so far, and the posterior and z that were inferred from it when the episode began."""
+    """A belief is the context so far, and the posterior and z that were last inferred from it."""
 
     #: Whether z is drawn anew for every action.
     redraws = False
@@ -30,19 +42,28 @@ class ContextMethod(Method):
         self,
         encoder: ContextEncoder,
         learner: Learner,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
         super().__init__()
+        require_choice("inference", inference, ("episode", "step"))
+        require_range(0, probing_steps=probing_steps)
+        self.infers_each_step, self.probing_steps = inference == "step", probing_steps
         self.encoder, self.learner = encoder, learner
         # The config names the parts that stand in for a default of None. A subclass need not take both.
         self.settings |= {name: getattr(self, name) for name in ("encoder", "learner") if name in self.settings}
-        self.sparse_context, self.next_observation_in_context = sparse_context, next_observation_in_context
+        self._sparse_context, self.next_observation_in_context = sparse_context, next_observation_in_context
         self.extra_batches, self.ordered_context = learner.extra_batches, encoder.ordered
+
+    def wants_short_contexts(self, update: int) -> bool:
+        return self.infers_each_step
 
     # Networks
 
     def build(self, spec: Spec) -> None:
+        self.sparse_context = spec.sparse if self._sparse_context is None else self._sparse_context
         if self.sparse_context and not spec.sparse:
             raise InputError(
                 "sparse_context is on, but the data has no sparse reward. "
@@ -56,7 +77,7 @@ class ContextMethod(Method):
 
     def features(self, transitions: TensorDict) -> Tensor:
         """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
-        reward = transitions["sparse_reward"] if self.sparse_context else self.scale.reward(transitions["reward"])
+        reward = scored_reward(transitions) if self.sparse_context else self.scale.reward(transitions["reward"])
         parts = [self.scale(transitions["observation"]), transitions["action"], reward[..., None]]
         if self.next_observation_in_context:
             parts.append(self.scale(transitions["next_observation"]))
@@ -92,23 +113,33 @@ class ContextMethod(Method):
         return TensorDict(belief, batch_size=[len(features)])
 
     def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
-        # The prior stays while a task's context is empty.
+        posterior = self._infer(belief, mask)
+        latent = self.draw(posterior, stream).where(mask[:, None], belief["latent"])
+        return belief.copy().update(posterior._asdict() | {"latent": latent})
+
+    def _infer(self, belief: Belief, mask: Tensor) -> Gaussian:
+        """Anew where the (M,) `mask` is true. The prior stays while a task's context is empty."""
         features, seen = belief["features"], belief["mask"]
         mean, variance = belief["mean"].clone(), belief["variance"].clone()
         informed = (mask & seen.any(dim=1)).nonzero().squeeze(1)
         if len(informed):
             for tasks in informed.split(max(1, _ROWS_AT_ONCE // seen.shape[1])):
                 mean[tasks], variance[tasks] = self._posterior(features[tasks], seen[tasks])
-        latent = self.draw(Gaussian(mean, variance), stream).where(mask[:, None], belief["latent"])
-        return belief.copy().update({"mean": mean, "variance": variance, "latent": latent})
+        return Gaussian(mean, variance)
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         latent = self.draw(Gaussian(belief["mean"], belief["variance"]), stream) if self.redraws else belief["latent"]
         action = self.learner.act(self.scale(observation), latent, greedy=greedy, stream=stream)
+        if self.probing_steps:
+            known = belief["mask"].sum(dim=1, keepdim=True)
+            action = probe(known, action.shape[1]).to(action).where(known < self.probing_steps, action)
         return TensorDict({"action": action, "latent": latent}, batch_size=[len(action)])
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         after = belief.copy()
         after["features"] = torch.cat([belief["features"], self._real_features(transition)[:, None]], dim=1)
         after["mask"] = torch.cat([belief["mask"], transition["mask"][:, None]], dim=1)
+        if self.infers_each_step:  # Only methods with a deterministic encoder offer this, so z is the mean.
+            after["mean"], after["variance"] = self._infer(after, transition["mask"])
+            after["latent"] = after["mean"]
         return after

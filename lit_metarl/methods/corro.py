@@ -12,12 +12,12 @@ Shapes: M slots, B rows per slot, K negatives per row, F features, Z latent size
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor
+from torch import Tensor, nn
 
 from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
 from lit_metarl.learners.sac import fixed_temperature
-from lit_metarl.methods.context import ContextMethod
+from lit_metarl.methods.context import ContextMethod, Inference
 from lit_metarl.methods.offline import HELD_OUT, Step
 from lit_metarl.nn.encoders import UnitEncoder
 from lit_metarl.nn.negatives import GeneratedOutcomes, Negatives
@@ -45,8 +45,12 @@ class CORRO(ContextMethod):
         temperature: Divides the dot products.
         encoder_learning_rate: For stage 2.
         pooling_learning_rate: For the pooling weights in stage 3.
-        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
     """
 
     encoder: UnitEncoder
@@ -63,10 +67,12 @@ class CORRO(ContextMethod):
         temperature: float = 0.1,
         encoder_learning_rate: float = 3e-4,
         pooling_learning_rate: float = 3e-4,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
-        context = sparse_context, next_observation_in_context
+        context = sparse_context, next_observation_in_context, inference, probing_steps
         super().__init__(encoder or UnitEncoder(), learner or fixed_temperature(), *context)
         require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
         require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
@@ -90,7 +96,10 @@ class CORRO(ContextMethod):
         first = {"negatives": Trainable(source, source.learning_rate, source.updates)} if source.updates else {}
         second = {"encoder": Trainable(self.encoder.network, self.encoder_learning_rate, self.encoder_updates)}
         third = {"pooling": Trainable(self.encoder.pooling, self.pooling_learning_rate)} | self.learner.trainables()
-        return first | starting_at(source.updates, second) | starting_at(self.pretraining_updates, third)
+        return first | starting_at(source.updates, second) | starting_at(self.policy_start, third)
+
+    def policy_parts(self) -> list[nn.Module]:
+        return [self.learner, self.encoder.pooling]
 
     # Losses
 
@@ -117,16 +126,19 @@ class CORRO(ContextMethod):
     # The update
 
     def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        metrics: Metrics = {}
         if self.updates < self.negatives.updates:
             self.descend("negatives", loss := self.negatives.loss(self.features(batch["transitions"]), stream))
-            return {"loss/negatives": loss}
-        if self.updates < self.pretraining_updates:
+            metrics["loss/negatives"] = loss
+        elif self.updates < self.pretraining_updates:
             self.descend("encoder", loss := self.contrastive_loss(batch, stream, Step(self.descend, gather)))
-            return {"loss/encoder": loss}
+            metrics["loss/encoder"] = loss
+        if self.updates < self.policy_start:
+            return metrics
 
         def descend(names: str | tuple[str, ...], loss: Tensor) -> None:
             self.descend(("critics", "pooling") if names == "critics" else names, loss)
 
         latent = self.posterior(batch["context"]).mean
-        metrics = self.learner.update(self.scale.batch(batch), latent, stream, descend)
+        metrics |= self.learner.update(self.scale.batch(batch), latent, stream, descend)
         return metrics | {"latent/magnitude": latent.abs()}

@@ -19,6 +19,7 @@ from torch.nn.functional import softplus
 from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.learners.brac import BRAC
+from lit_metarl.methods.context import Inference
 from lit_metarl.methods.offline import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import MeanEncoder
@@ -48,8 +49,12 @@ class CSRO(OfflineMethod):
         encoder_learning_rate: For the encoder and the estimator.
         encoder_updates: Let that rate decay over this many updates, then freeze both.
         pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
     """
 
     encoder: MeanEncoder
@@ -66,12 +71,14 @@ class CSRO(OfflineMethod):
         encoder_learning_rate: float = 3e-4,
         encoder_updates: int | None = None,
         pretraining_updates: int = 0,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context
-        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *schedule, *context)
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *(schedule + context))
         require_range(0, encoder_loss_weight=encoder_loss_weight, information_weight=information_weight)
         check_widths(estimator_sizes)
         if not isinstance(self.encoder, MeanEncoder):
@@ -109,6 +116,6 @@ class CSRO(OfflineMethod):
         step.descend("estimator", losses["estimator"])
         with torch.no_grad():
             guess = self.guess(features)
-        latent = embedded.pooled()
+        latent = embedded.latent
         losses["encoder"] = self.encoder_loss(step.gather(latent), step.gather(batch["task"]))
         return latent, losses | {"information": information_bound(embedded.rows, guess)}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lit_metarl.learners.base import Learner, Metrics
 from lit_metarl.learners.brac import BRAC
+from lit_metarl.methods.context import Inference
 from lit_metarl.methods.offline import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, MeanEncoder
@@ -29,8 +30,12 @@ class FOCAL(OfflineMethod):
         encoder_updates: Let that rate decay over this many updates, then freeze the encoder, so that z
             stops moving under the policy.
         pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
     """
 
     def __init__(
@@ -43,12 +48,14 @@ class FOCAL(OfflineMethod):
         encoder_learning_rate: float = 3e-4,
         encoder_updates: int | None = None,
         pretraining_updates: int = 0,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context
-        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *schedule, *context)
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *(schedule + context))
         require_range(0, encoder_loss_weight=encoder_loss_weight)
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
         self.loss_weights = {"encoder": encoder_loss_weight}

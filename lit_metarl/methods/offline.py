@@ -14,7 +14,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_metarl.learners.base import Descend, Learner, Metrics, Trainable, starting_at
-from lit_metarl.methods.context import ContextMethod
+from lit_metarl.methods.context import ContextMethod, Inference
 from lit_metarl.nn.encoders import ContextEncoder
 from lit_metarl.runtime.distributed import gather
 from lit_metarl.runtime.errors import InputError, require_range
@@ -45,10 +45,12 @@ class OfflineMethod(ContextMethod):
         encoder_learning_rate: float,
         encoder_updates: int | None,
         pretraining_updates: int,
-        sparse_context: bool,
+        sparse_context: bool | None,
         next_observation_in_context: bool,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
-        super().__init__(encoder, learner, sparse_context, next_observation_in_context)
+        super().__init__(encoder, learner, sparse_context, next_observation_in_context, inference, probing_steps)
         require_range(0, encoder_learning_rate=encoder_learning_rate, encoder_updates=encoder_updates)
         require_range(
             0, math.inf if encoder_updates is None else encoder_updates, pretraining_updates=pretraining_updates
@@ -67,10 +69,14 @@ class OfflineMethod(ContextMethod):
     def task_losses(self, batch: TensorDict, stream: Stream, step: Step) -> tuple[Tensor, Metrics]:
         """The (M, Z) latents of the batch's contexts, and scalar losses by name."""
 
+    def wants_short_contexts(self, update: int) -> bool:
+        # Given a vague z, a learner reads the task off the logged state. Its own states would then mislead it.
+        return self.infers_each_step and (self.encoder_updates is None or update < self.encoder_updates)
+
     def trainables(self) -> dict[str, Trainable]:
         networks = nn.ModuleList([self.encoder, *self.trained_with_encoder()])
         encoder = Trainable(networks, self.encoder_learning_rate, self.encoder_updates)
-        return {"encoder": encoder} | starting_at(self.pretraining_updates, self.learner.trainables())
+        return {"encoder": encoder} | starting_at(self.policy_start, self.learner.trainables())
 
     def update(self, batch: TensorDict, stream: Stream) -> Metrics:
         if self.encoder_updates is None or self.updates < self.encoder_updates:
@@ -83,7 +89,7 @@ class OfflineMethod(ContextMethod):
         latents = gather(latent.detach())
         metrics = {"latent/magnitude": latents.abs(), "latent/spread": latents.std(dim=0)}
         metrics |= {f"loss/{name}": loss for name, loss in losses.items()}
-        if self.updates < self.pretraining_updates:
+        if self.updates < self.policy_start:
             return metrics
         return metrics | self.learner.update(self.scale.batch(batch), latent.detach(), stream, self.descend)
 

@@ -31,7 +31,8 @@ class PEARL(ContextMethod):
         kl_weight: Multiplies the KL to N(0, I), which is averaged over the slots.
         encoder_learning_rate: For the encoder.
         decay_updates: Let that rate fall linearly to 2% over this many updates.
-        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
         standardise: Standardise observations by the running moments of the batches.
     """
@@ -46,7 +47,7 @@ class PEARL(ContextMethod):
         kl_weight: float = 1.6,
         encoder_learning_rate: float = 3e-4,
         decay_updates: int | None = None,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
         standardise: bool = False,
     ) -> None:

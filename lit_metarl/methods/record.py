@@ -1,15 +1,77 @@
 """The record of a run that every checkpoint carries, and the checks that a checkpoint belongs to a run."""
 
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 import torch
 
 from lit_metarl.agent import Spec
+from lit_metarl.core.trust import signature
 from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.errors import InputError, listing
 from lit_metarl.runtime.runs import run_of
 from lit_metarl.runtime.settings import InConfig, describe, flatten
+
+#: How the keys begin that decide what is learned.
+LEARNING = ("model.", "data.", "trainer.precision")
+
+
+@dataclass
+class Lineage:
+    """What a method's weights have been through."""
+
+    #: The `split`, `tasks` and `spaces` of their latest training, and in a checkpoint's record all else about it.
+    latest: dict[str, Any] | None = None
+    #: The identities of all tasks that they have ever been trained on.
+    seen: set[str] = field(default_factory=set)
+    #: In words, whatever makes them other than those of an unbroken run of their config.
+    changes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Self:
+        return cls(record, set(record["seen"]), list(record["changes"]))
+
+    def begin_fit(self, data: Any, earlier_updates: int) -> None:
+        """A checkpoint, if there is one, replaces all this later."""
+        self.changes = [f"began with weights that had had {earlier_updates} updates"] * bool(earlier_updates)
+        self.latest = {"split": data.split, "tasks": data.tasks} | _spaces_of(data)
+
+    def train_on(self, data: Any) -> None:
+        self._check_unseen("The model", data)
+        self.seen |= {data.identities[task] for task in data.split["train"]}
+
+    def check_scoring(self, owner: object, data: Any) -> None:
+        if self.latest is not None:
+            check_same_split(owner, self.latest, data)
+            _check_same_environment(owner, self.latest, data)
+        self._check_unseen(owner, data)
+
+    def _check_unseen(self, owner: object, data: Any) -> None:
+        held_out = [] if data.split["test"] == data.split["train"] else data.split["test"]
+        if known := [task for task in held_out if data.identities[task] in self.seen]:
+            raise InputError(
+                f"{owner}: has been trained on the same tasks as the test tasks {listing(known)}. "
+                "Hold out others, or start from new weights."
+            )
+
+
+def _spaces_of(data: Any) -> dict[str, Any]:
+    family = data.family
+    bounds = describe((family and family.own_action_bounds) or data.action_bounds)
+    return {"spaces": family and family.own_spaces, "action_bounds": bounds}
+
+
+def _check_same_environment(owner: object, trained_on: dict[str, Any], data: Any) -> None:
+    """The same weights mean other actions within other bounds."""
+    if data.family is None or data.family.own_spaces is None:
+        return
+    for name, present in _spaces_of(data).items():
+        stored = trained_on.get(name, present)
+        if stored != present and not (name == "spaces" and stored is None):
+            raise InputError(
+                f"{owner}: was trained with the {name.replace('_', ' ')} {stored}, and {data.family.name} now has "
+                f"{present}. Restore its observation and action spaces, or train anew."
+            )
 
 
 def run_config(trainer: Any) -> dict[str, Any]:
@@ -31,15 +93,19 @@ def run_config(trainer: Any) -> dict[str, Any]:
 
 
 def record_run(trainer: Any) -> dict[str, Any]:
-    data = trainer.datamodule
+    method, data, config = trainer.lightning_module, trainer.datamodule, run_config(trainer)
     return {
         "format_version": FORMAT_VERSION,
-        "config": run_config(trainer),
-        "spec": describe(asdict(trainer.lightning_module.spec)),
+        "config": config,
+        "signature": signature(config),
+        "spec": describe(asdict(method.spec)),
+        "policy_updates": method.policy_updates,
+        "seen": sorted(method.lineage.seen),
+        "changes": method.lineage.changes,
         "split": data.split,
         "tasks": data.tasks,
         "family": describe(data.family),
-        "action_bounds": describe((data.family and data.family.own_action_bounds) or data.action_bounds),
+        **_spaces_of(data),
         "fingerprint": data.fingerprint,
         "versions": library_versions(),
     }
@@ -108,17 +174,32 @@ def check_same_training(trainer: Any, record: dict[str, Any], seed: int | None) 
         raise InputError(f"{path}: does not fit the data, as {data.changed()}, or start a new run in another folder.")
 
 
-def check_same_settings(trainer: Any, record: dict[str, Any]) -> None:
+def differences(stored: dict[str, Any], present: dict[str, Any], *prefixes: str) -> dict[str, tuple[Any, Any]]:
+    """Of two configs, the keys that begin so and whose values differ. Data may move, since its content is checked."""
+    before, now = flatten(stored), flatten(present)
+    keys = [key for key in now if key.startswith(prefixes) and not key.endswith("_dir")]
+    # A setting that a later release added counts only if it replaces something, as a class does a family's name.
+    known = [key for key in keys if key in before or key.endswith("class_path")]
+    return {key: (before.get(key), now[key]) for key in known if before.get(key) != now[key]}
+
+
+def check_same_settings(trainer: Any, record: dict[str, Any], updates: int) -> None:
     """A command that differs from the one that started a folder's run most likely means a new run."""
-    stored = flatten(record["config"])
-    for key, value in flatten(run_config(trainer)).items():
-        # The data may move, since its content is checked instead.
-        shapes_the_run = key.startswith(("model.", "data.", "trainer.precision")) and not key.endswith("_dir")
-        if shapes_the_run and stored.get(key, value) != value:
-            raise InputError(
-                f"{run_of(trainer.ckpt_path)}: holds another run, whose {key} is {stored[key]} and not {value}. "
-                f"Use another folder, or give ckpt_path {trainer.ckpt_path} to continue that run with the change."
-            )
+    changed = differences(record["config"], run_config(trainer), *LEARNING)
+    if updates > trainer.max_steps:
+        changed["number of updates"] = updates, trainer.max_steps
+    for key, (stored, value) in changed.items():
+        raise InputError(
+            f"{run_of(trainer.ckpt_path)}: holds another run, whose {key} is {stored} and not {value}. "
+            f"Use another folder, or give ckpt_path {trainer.ckpt_path} to continue that run with the change."
+        )
+
+
+def changes_since(trainer: Any, record: dict[str, Any], updates: int) -> list[str]:
+    """What a run that resumes after so many updates does otherwise than before."""
+    changed = differences(record["config"], run_config(trainer), *LEARNING, "trainer.callbacks")
+    changed |= differences(record["versions"], library_versions(), "")
+    return [f"{key} was {stored} until update {updates}" for key, (stored, _) in changed.items() if updates]
 
 
 def _equal(first: torch.Tensor, second: torch.Tensor) -> bool:

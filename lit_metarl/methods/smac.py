@@ -9,15 +9,15 @@ Shapes: M slots, B rows per slot, Z latent size.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from lit_metarl.agent import Spec
+from lit_metarl.agent import Spec, scored_reward
 from lit_metarl.learners.awac import AWAC
 from lit_metarl.learners.base import Metrics, Trainable
 from lit_metarl.methods.context import ContextMethod
@@ -41,6 +41,8 @@ class SMAC(ContextMethod):
         encoder_learning_rate: For the encoder and the decoder.
         encoder_decay: Let that rate fall linearly to 2% over the first phase.
         redraw: Whether the policy gets a new sample of z at every `step`, or one per `episode`.
+        sparse_context: Read only the sparse reward, as by default in a sparse family. The dense one gives the task
+            away, so False is a privilege.
         next_observation_in_context: Show the encoder the next observation too.
     """
 
@@ -59,9 +61,10 @@ class SMAC(ContextMethod):
         encoder_learning_rate: float = 3e-4,
         encoder_decay: bool = False,
         redraw: Literal["step", "episode"] = "step",
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
     ) -> None:
-        super().__init__(encoder or ProductEncoder(), learner or AWAC(), False, next_observation_in_context)
+        super().__init__(encoder or ProductEncoder(), learner or AWAC(), sparse_context, next_observation_in_context)
         require_range(1, offline_updates=offline_updates)
         require_range(0, online_q_weight=online_q_weight, kl_weight=kl_weight)
         require_range(0, encoder_learning_rate=encoder_learning_rate)
@@ -76,15 +79,19 @@ class SMAC(ContextMethod):
     # Networks
 
     def build(self, spec: Spec) -> None:
-        super().build(spec)
-        if spec.sparse:
-            rank_zero_warn("SMAC infers from the dense reward, also when it is tested. That gives a sparse task away.")
+        # The logs' reward scale is the dense reward's.
+        super().build(replace(spec, reward_scale=None) if spec.sparse and self._sparse_context is not False else spec)
         self.decoder = MLP(sum(spec.sizes) + self.encoder.latent_size, self.decoder_sizes, 1, "fan_in")
 
     def trainables(self) -> dict[str, Trainable]:
         schedule = self.encoder_learning_rate, self.offline_updates if self.encoder_decay else None
         own = {name: Trainable(getattr(self, name), *schedule) for name in ("encoder", "decoder")}
         return own | self.learner.trainables()
+
+    def as_labelled(self, rows: TensorDict) -> TensorDict:
+        """Logged rows as it labels its own: with the one reward that it may read."""
+        reward = scored_reward(rows) if self.sparse_context else rows["reward"]
+        return rows.exclude("sparse_reward").set("reward", reward)
 
     def label(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
         """(..., any) each -> (...): the decoded reward, in the environment's units."""
@@ -102,6 +109,7 @@ class SMAC(ContextMethod):
 
     def update(self, batch: TensorDict, stream: Stream) -> Metrics:
         offline = self.updates < self.offline_updates
+        batch = batch.copy().set("transitions", self.as_labelled(batch["transitions"]))
         with torch.set_grad_enabled(offline):
             posterior = self.posterior(batch["context"])
             latent = self.draw(posterior, stream)
@@ -114,6 +122,7 @@ class SMAC(ContextMethod):
         return metrics | self.learner.update(self.scale.batch(batch), latent.detach(), stream, self.descend, q_weight)
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        batch = batch.copy().set("transitions", self.as_labelled(batch["transitions"]))
         posterior = self.posterior(batch["context"])
         latent = self.draw(posterior, stream)
         losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)

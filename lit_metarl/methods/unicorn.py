@@ -19,6 +19,7 @@ from torch.nn.functional import cross_entropy
 from lit_metarl.agent import Spec
 from lit_metarl.learners.base import Learner, Metrics
 from lit_metarl.learners.sac import fixed_temperature
+from lit_metarl.methods.context import Inference
 from lit_metarl.methods.offline import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, NoisyEncoder
@@ -44,8 +45,12 @@ class UNICORN(OfflineMethod):
         encoder_learning_rate: For the encoder and the decoders.
         encoder_updates: Let that rate decay over this many updates, then freeze them.
         pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Encode and decode the sparse reward. Critics still learn from the dense one.
+        sparse_context: Encode and decode the sparse reward, as by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
     """
 
     def __init__(
@@ -60,12 +65,14 @@ class UNICORN(OfflineMethod):
         encoder_learning_rate: float = 3e-4,
         encoder_updates: int | None = None,
         pretraining_updates: int = 0,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context
-        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *schedule, *context)
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *(schedule + context))
         require_range(0, encoder_loss_weight=encoder_loss_weight, state_weight=state_weight)
         check_widths(decoder_sizes)
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
@@ -118,8 +125,12 @@ class SupervisedUNICORN(OfflineMethod):
         encoder_learning_rate: For the encoder and the classifier.
         encoder_updates: Let that rate decay over this many updates, then freeze them.
         pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Show the encoder the sparse reward. Critics still learn from the dense one.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
     """
 
     def __init__(
@@ -131,12 +142,14 @@ class SupervisedUNICORN(OfflineMethod):
         encoder_learning_rate: float = 3e-4,
         encoder_updates: int | None = None,
         pretraining_updates: int = 0,
-        sparse_context: bool = False,
+        sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
     ) -> None:
         schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context
-        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *schedule, *context)
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *(schedule + context))
         check_widths(classifier_sizes)
         self.classifier_sizes, self.loss_weights = classifier_sizes, {"classifier": 1.0}
 

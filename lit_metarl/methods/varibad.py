@@ -74,7 +74,7 @@ class VariBAD(RecurrentMethod):
 
     def update(self, batch: Experience, stream: Stream) -> Metrics:
         assert batch.replayed is not None
-        metrics = super().update(batch, stream) if self.updates >= self.pretraining_updates else {}
+        metrics = super().update(batch, stream) if self.updates >= self.policy_start else {}
         metrics |= self.vae.update(batch.replayed, self.stream("vae", self.vae.replay.trials), self.descend)
         mean, log_variance = batch.rollout["latent"].chunk(2, dim=-1)
         return metrics | {"latent/magnitude": mean.abs(), "latent/log_variance": log_variance}

@@ -21,13 +21,15 @@ _NOISE_VARIANCES = (0.1, 10)
 
 
 class Embedded(NamedTuple):
-    """(M, C, Z) embeddings of the rows, and their (M, C) weights in z."""
+    """(M, C, Z) embeddings of the rows, and the (M, Z) latent that they give."""
 
     rows: Tensor
-    weights: Tensor
+    latent: Tensor
 
-    def pooled(self) -> Tensor:
-        return (self.weights[:, None] @ self.rows).squeeze(1)
+
+def _pooled(rows: Tensor, weights: Tensor) -> Embedded:
+    """With the mean under (M, C) weights as the latent."""
+    return Embedded(rows, (weights[:, None] @ rows).squeeze(1))
 
 
 def _even_weights(mask: Tensor, like: Tensor) -> Tensor:
@@ -92,10 +94,13 @@ class MeanEncoder(ContextEncoder):
         self.network = MLP(feature_size, self.hidden_sizes, self.latent_size, self.initialisation)
 
     def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
-        return Embedded(self.network(context).tanh(), _even_weights(mask, context))
+        return _pooled(self.network(context).tanh(), _even_weights(mask, context))
 
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
-        return self.embed(context, mask).pooled()
+        return self.embed(context, mask).latent
+
+    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        return self.embed(context, mask, stream).latent
 
 
 class AttentionEncoder(MeanEncoder):
@@ -116,7 +121,7 @@ class AttentionEncoder(MeanEncoder):
     def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
         output = self.network(context)
         # tanh is several times faster on the whole output than on a strided part of it.
-        return Embedded(output.tanh()[..., 1:], _attention(output[..., 0], mask))
+        return _pooled(output.tanh()[..., 1:], _attention(output[..., 0], mask))
 
 
 class NoisyEncoder(MeanEncoder):
@@ -142,10 +147,7 @@ class NoisyEncoder(MeanEncoder):
             output = output * (1 + math.pi / 2 * variance).rsqrt()
         else:
             output = output + variance.sqrt() * stream.normal(output)
-        return Embedded(output.tanh(), _even_weights(mask, context))
-
-    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
-        return self.embed(context, mask, stream).pooled()
+        return _pooled(output.tanh(), _even_weights(mask, context))
 
 
 class UnitEncoder(MeanEncoder):
@@ -173,4 +175,4 @@ class UnitEncoder(MeanEncoder):
     def embed(self, context: Tensor, mask: Tensor, stream: Stream | None = None) -> Embedded:
         with torch.no_grad():
             rows = self.rows(context)
-        return Embedded(rows, _attention(self.pooling(rows)[..., 0], mask))
+        return _pooled(rows, _attention(self.pooling(rows)[..., 0], mask))

@@ -52,9 +52,6 @@ def _flag_tests(section: Section) -> None:
             f"Not tested: {listing(run.folder for run in untested)}. Such a run's group is scored by its last "
             f"evaluation, and if it has none the run is left out. For each, run as here: {untested[0].test_command}"
         )
-    for group in section.groups:
-        if len(rules := sorted({run.tested["chosen_by"] for run in group.runs if run.tested and run.finished})) > 1:
-            section.flags.append(f"The runs of “{group.label}” were tested at unlike checkpoints: {listing(rules)}.")
 
 
 def _references(section: Section, metric: str, scored: Sequence[Finals], blind_return: BlindReturn) -> list[Reference]:

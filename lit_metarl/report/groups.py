@@ -99,6 +99,8 @@ def _traits(run: Run) -> dict[str, str]:
     }
     traits["code"] = ", then ".join(dict.fromkeys([run.versions, later.get("versions", run.versions)]))
     if run.record:
+        if run.record["changes"]:
+            traits["changed"] = "; ".join(map(str, run.record["changes"]))
         traits["task split"] = _text([run.record["split"], run.record["tasks"]])
         if isinstance(family := later.get("family", run.record["family"]), dict):
             # What a grid shows of its cell does not change what can be earned.
@@ -108,6 +110,22 @@ def _traits(run: Run) -> dict[str, str]:
             prints = [run.record["fingerprint"], later.get("fingerprint", run.record["fingerprint"])]
             traits["dataset"] = _text([str(each).partition(" ")[0] for each in prints])
     return traits
+
+
+def _add_choices(traits: dict[Run, dict[str, str]]) -> None:
+    """Runs whose weights were chosen by different rules are no samples of one thing. One without a rule joins any."""
+
+    def monitor(run: Run) -> Any:
+        return run.record.get("monitor")
+
+    def tested_at(run: Run) -> Any:
+        return run.tested and run.tested["chosen_by"]
+
+    for trait, choice in (("best by", monitor), ("tested at", tested_at)):
+        for fellows in _by(traits, lambda run: frozenset(traits[run].items())).values():
+            if len(known := Counter(filter(None, map(choice, fellows)))) > 1:
+                for run in fellows:
+                    traits[run][trait] = str(choice(run) or known.most_common(1)[0][0])
 
 
 def _add_trials(traits: dict[Run, dict[str, str]]) -> None:
@@ -138,6 +156,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     found = []
     for name, own in _by(runs, title).items():
         traits = {run: _traits(run) for run in own}
+        _add_choices(traits)
         _add_trials(traits)
         pools = _by(own, lambda run: frozenset(traits[run].items()))  # noqa: B023
         section = Section(name, [Group(pool, traits[pool[0]], code=traits[pool[0]]["code"]) for pool in pools.values()])

@@ -2,7 +2,9 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,56 @@ from lit_metarl.runtime.files import write_text
 
 #: The columns that every row has.
 CLOCKS = ("step", "env_steps", "seconds")
+_HEADER = re.compile(r'^ *"?step"? *([,;\t|]) *"?env_steps"? *\1 *"?seconds', re.IGNORECASE | re.MULTILINE)
 
 
-def _whole_lines(path: Path) -> io.StringIO:
-    """A last line that a kill cut short is left out."""
-    return io.StringIO(path.read_text(encoding="utf-8-sig").rpartition("\n")[0])
+def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The columns' names, and each row with its line's number, also after a spreadsheet has saved the file again."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if not (header := _HEADER.search(text)):
+            raise ValueError(f"it has no header that begins with {','.join(CLOCKS)}")
+        above, separator = text.count("\n", 0, header.start()), header[1]
+        lines = csv.reader(io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True)
+        (_, names), *rows = [(above + lines.line_num, [cell.strip() for cell in cells]) for cells in lines]
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: damaged, as {error}. Copy it again, or save it as UTF-8 CSV.") from None
+    while not names[-1]:
+        names.pop()
+    if rows and not text.endswith("\n") and len(rows[-1][1]) < len(names):
+        rows.pop()  # A kill cut it short.
+    # Where commas do not separate, they are decimal points.
+    point = {} if separator == "," else {ord(","): "."}
+    rows = [(line, cells if any(cells[len(names) :]) else cells[: len(names)]) for line, cells in rows if any(cells)]
+    return [*CLOCKS, *names[len(CLOCKS) :]], [(line, [cell.translate(point) for cell in row]) for line, row in rows]
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
     """The rows as written, without their empty cells."""
-    return [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(_whole_lines(path))]
+    names, lines = _table(path)
+    rows = []
+    for line, cells in lines:
+        with _blaming(path, line):
+            cells[0] = str(int(_numbers(names, cells)[0]))
+        rows.append({name: cell for name, cell in zip(names, cells, strict=True) if cell})
+    return rows
+
+
+def _numbers(names: list[str], cells: list[str]) -> list[float]:
+    if len(cells) != len(names):
+        raise ValueError(f"it has {len(cells)} cells for {len(names)} columns")
+    row = [float(cell) if cell else np.nan for cell in cells]
+    if not np.isfinite(row[: len(CLOCKS)]).all():
+        raise ValueError("its step or a time is missing")
+    return row
+
+
+@contextmanager
+def _blaming(path: Path, line: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{path}, line {line}: damaged, as {error}. Mend or delete it, or copy it again.") from None
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
@@ -40,20 +82,11 @@ def curve(rows: list[dict[str, str]], name: str) -> tuple[list[int], list[float]
 
 def read_columns(path: Path) -> dict[str, np.ndarray]:
     """Each column as numbers, with NaN for an empty cell. Anything else that a run would not write is refused."""
-    lines = None
-    try:
-        lines = csv.reader(_whole_lines(path))
-        names, rows, step = next(lines, []), [], -1.0
-        if tuple(names[: len(CLOCKS)]) != CLOCKS:
-            raise ValueError(f"it must begin with {','.join(CLOCKS)}")
-        for cells in filter(None, lines):
-            if len(cells) != len(names):
-                raise ValueError(f"it has {len(cells)} cells for {len(names)} columns")
-            rows.append(row := [float(cell) if cell else np.nan for cell in cells])
-            if not (row[0] > step and np.isfinite(row[: len(CLOCKS)]).all()):
-                raise ValueError("its step does not follow the last, or a time is missing")
-            step = row[0]
-    except (ValueError, csv.Error) as error:
-        line = f", line {lines.line_num}" if lines else ""
-        raise InputError(f"{path}{line}: damaged, as {error}. Mend or delete that line, or copy it again.") from None
+    names, lines = _table(path)
+    rows: list[list[float]] = []
+    for line, cells in lines:
+        with _blaming(path, line):
+            rows.append(_numbers(names, cells))
+            if len(rows) > 1 and rows[-1][0] <= rows[-2][0]:
+                raise ValueError("its step does not follow the last")
     return dict(zip(names, np.array(rows).reshape(-1, len(names)).T, strict=True))

@@ -13,7 +13,7 @@ import numpy as np
 
 from lit_metarl.report.metrics import CLOCKS, read_columns
 from lit_metarl.runtime import runs
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.settings import describe, flatten
@@ -31,7 +31,8 @@ class Run:
     versions: str
     #: `metrics.csv`, and the curves that were scored afterwards.
     logs: list[dict[str, np.ndarray]]
-    #: The `split`, `tasks`, `family` and `fingerprint` of a checkpoint. Empty if none is left.
+    #: A checkpoint's `split`, `tasks`, `family`, `fingerprint` and `changes`, and the `monitor` that chooses its best.
+    #: Empty if none is left.
     record: dict[str, Any] = field(default_factory=dict)
     #: `test.json`, unless training has gone on since.
     tested: dict[str, Any] | None = None
@@ -53,7 +54,10 @@ class Run:
 
     @property
     def test_command(self) -> str:
-        return f"lit-metarl test --ckpt_path {shlex.quote(str(runs.chosen_checkpoint(self.folder)))}"
+        path = self.folder / runs.LAST
+        with contextlib.suppress(InputError):
+            path = chosen_checkpoint(self.folder)
+        return f"lit-metarl test --ckpt_path {shlex.quote(str(path))}"
 
     def curve(self, metric: str, clock: str = "step") -> tuple[np.ndarray, np.ndarray]:
         """When a metric was measured, and its values."""
@@ -137,9 +141,10 @@ def _add_record(run: Run) -> int | None:
     for path in filter(Path.is_file, (run.folder / name for name in (runs.LAST, runs.BEST))):
         with run.doing_without(path, "Copy it again"):
             checkpoint = read_checkpoint(path, weights=False)
-            record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint")}
-            run.record = describe(record)
-            return (checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}).get("step")
+            record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint", "changes")}
+            best = checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}
+            run.record = describe(record) | {"monitor": best.get("rule", {}).get("monitor")}
+            return best.get("step")
         break
     return None
 
@@ -147,7 +152,8 @@ def _add_record(run: Run) -> int | None:
 def _circumstances(stored: dict[str, Any]) -> dict[str, Any]:
     kept = {key: stored[key] for key in ("family", "fingerprint") if key in stored}
     versions = ", ".join(f"{name} {version}" for name, version in stored["versions"].items())
-    return kept | {"evaluation": flatten(stored["evaluation"], "evaluation."), "versions": versions}
+    other = {key: value for key, value in stored.get("differs_from_run", {}).items() if key.startswith("model.")}
+    return kept | {"evaluation": flatten(stored["evaluation"], "evaluation.") | other, "versions": versions}
 
 
 def _add_curve(run: Run, path: Path) -> None:
@@ -160,12 +166,20 @@ def _add_curve(run: Run, path: Path) -> None:
         run.logs.append(columns)
 
 
+def _is_disowned(run: Run) -> bool:
+    return chosen_checkpoint(run.folder) != run.folder / runs.BEST and (run.folder / runs.BEST).exists()
+
+
 def _add_test(run: Run, path: Path, best: int | None) -> None:
     tested = json.loads(path.read_bytes())
     tested["metrics"] = {name: float(value) for name, value in tested["metrics"].items()}
     tested["tasks"].sort(key=lambda entry: entry["task"])
     if {"last update": run.step, "its step": None}.get(tested["chosen_by"], best) not in (None, tested["step"]):
         raise InputError(f"{path}: is out of date, as training has gone on since. Run: {run.test_command}")
+    if run.record and Path(str(tested.get("checkpoint"))).name == runs.BEST.name and _is_disowned(run):
+        raise InputError(
+            f"{path}: scores a best.ckpt that is untrained, stale or chosen by a loss. Run: {run.test_command}"
+        )
     tested["chosen_by"] = (
         f"update {tested['step']}" if tested["chosen_by"] == "its step" else f"the {tested['chosen_by']}"
     )

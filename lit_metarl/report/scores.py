@@ -42,8 +42,8 @@ class Finals:
 
     @property
     def source(self) -> str:
-        rules = sorted({str(run.tested["chosen_by"]) for run in self.runs if run.tested})
-        source = f"test, at {' or '.join(rules)}" if self.tested else "last evaluation"
+        tested = self.runs[0].tested
+        source = f"test, at {tested['chosen_by']}" if self.tested and tested else "last evaluation"
         return source + ", unfinished" * (not self.runs[0].finished)
 
     def of(self, metric: str) -> np.ndarray:

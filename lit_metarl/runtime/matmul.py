@@ -12,14 +12,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.func import debug_unwrap
 
 from lit_metarl.runtime.precision import hidden_type, layer_types
 
 # Activations of this many rows still fit the last-level cache.
 _ROWS_AT_ONCE = 4096
 _LEAST_WORK = 2**26
-_AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_AVAILABLE = hasattr(torch.ops.mkldnn, "_linear_pointwise") and torch.backends.cpu.get_cpu_capability().startswith(
+    "AVX"
+)
 
 
 _fixed_shapes = ContextVar("fixed_shapes", default=False)
@@ -45,9 +47,15 @@ def is_large(inputs: Tensor, weights_per_row: int) -> bool:
 
 def relu_network(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     """(rows, features) through the layers (weight, bias, weight, bias, ...), with ReLU between them."""
-    weights, biases = parameters[::2], parameters[1::2]
-    if is_large(inputs, sum(weight.numel() for weight in weights)):
+    large = is_large(inputs, sum(weight.numel() for weight in parameters[::2]))
+    # torch.func wraps the tensors that it transforms, and has no rule for oneDNN's products.
+    if large and all(debug_unwrap(tensor) is tensor for tensor in (inputs, *parameters)):
         return torch.cat([_Fused.apply(rows, *parameters) for rows in inputs.split(_ROWS_AT_ONCE)])
+    return _plain(inputs, parameters)
+
+
+def _plain(inputs: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    weights, biases = parameters[::2], parameters[1::2]
     for index, (weight, bias, dtype) in enumerate(
         zip(weights, biases, layer_types(len(weights), inputs.dtype), strict=True)
     ):
@@ -67,14 +75,20 @@ class _Fused(torch.autograd.Function):
         activations = [inputs]
         for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
             activations.append(_linear(activations[-1], weight, bias, "relu"))
-        context.save_for_backward(*weights, *activations)
+        context.save_for_backward(*weights, *biases, *activations)
         return _linear(activations[-1], weights[-1], biases[-1])
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         saved = context.saved_tensors
-        weights, activations = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        weights, biases, activations = (saved[part * len(saved) // 3 :][: len(saved) // 3] for part in range(3))
+        if torch.is_grad_enabled():  # These gradients will be differentiated in turn, so autograd must make them.
+            given = [activations[0], *(tensor for layer in zip(weights, biases, strict=True) for tensor in layer)]
+            # Views, so that nothing is followed further back, as from the inputs to these same weights.
+            given = [tensor.view_as(tensor) for tensor in given]
+            wanted = [tensor for tensor, needed in zip(given, context.needs_input_grad, strict=True) if needed]
+            found = iter(torch.autograd.grad(_plain(given[0], given[1:]), wanted, gradient, create_graph=True))
+            return tuple(next(found) if needed else None for needed in context.needs_input_grad)
         learning = any(context.needs_input_grad[1:])
         # Of twin critics, each row follows only the lower one. Rows without a gradient need no products.
         rows = None if learning or _fixed_shapes.get() else gradient.any(dim=1).nonzero().squeeze(1)

@@ -30,9 +30,3 @@ def hidden_layers_alone_in_autocast(device: torch.device) -> Iterator[None]:
 def layer_types(layers: int, usual: torch.dtype) -> list[torch.dtype]:
     """What each layer of a network multiplies in."""
     return [usual if index in (0, layers - 1) else hidden_type.get() or usual for index in range(layers)]
-
-
-def keep_recurrent_layers_in_fp32(device: torch.device) -> None:
-    """By default cuDNN runs whole sequences in TF32. A policy would then learn from other latents than it acted on."""
-    if device.type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False

@@ -1,5 +1,6 @@
 """Where things lie in a run's folder, and which folder a run gets."""
 
+from codecs import BOM_UTF8
 from itertools import count
 from pathlib import Path
 
@@ -33,12 +34,6 @@ def resume_point(folder: str | Path) -> ResumePoint | None:
     return ResumePoint(last) if last.exists() else None
 
 
-def chosen_checkpoint(path: str | Path) -> Path:
-    """That file, or of a run's folder `best.ckpt`, or `last.ckpt` if evaluation was off."""
-    path = Path(path).expanduser()
-    return next((path / name for name in (BEST, LAST) if (path / name).is_file()), path)
-
-
 def stored_checkpoints(folder: Path) -> list[Path]:
     """All that a run has written, with `last.ckpt` at the end."""
     found = [*sorted((folder / CHECKPOINTS).glob("step-*.ckpt")), folder / BEST, folder / LAST]
@@ -50,7 +45,7 @@ def stored_checkpoints(folder: Path) -> list[Path]:
 def foreign_files(folder: Path) -> list[Path]:
     """Files that a run would overwrite, unless one of them shows that a run wrote them."""
     present = [folder / name for name in HEADERS if (folder / name).is_file()]
-    ours = any(path.read_bytes().startswith(HEADERS[path.name].encode()) for path in present)
+    ours = any(path.read_bytes().removeprefix(BOM_UTF8).startswith(HEADERS[path.name].encode()) for path in present)
     return [] if ours else present
 
 

@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
+from lit_metarl.core.limits import check_sizes
 from lit_metarl.runtime.errors import InputError, suggest
 
 
@@ -54,6 +55,10 @@ def _recording(initialise: Any) -> Any:
                 elif kind is not inspect.Parameter.VAR_POSITIONAL:
                     settings[name] = value
             vars(self)["settings"] = settings
+            if type(self).__module__.startswith("lit_metarl."):
+                check_sizes(settings)
+        elif initialise.__module__.startswith("lit_metarl."):  # A user's class may mean something else by a name.
+            check_sizes(signature.bind(self, *args, **kwargs).arguments)
         initialise(self, *args, **kwargs)
 
     return record

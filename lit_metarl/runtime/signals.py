@@ -1,9 +1,13 @@
 """Holding a stop signal until the run has reached a point where it can save."""
 
+import os
 import signal
 import threading
 from types import FrameType
 
+from lit_metarl.core.closing import close_all, opened
+
+IN_SWEEP = "LIT_METARL_IN_SWEEP"
 _NAMES = ("SIGTERM", "SIGINT", "SIGUSR1")
 
 
@@ -23,7 +27,26 @@ def stop_signals() -> list[int]:
 def end_on_sigterm() -> None:
     """Where there is nothing to save. Lightning would ignore the signal."""
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, _close_and_end if opened else signal.SIG_DFL)
+
+
+def _close_and_end(number: int, _frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    try:
+        close_all()
+    finally:
+        signal.raise_signal(number)
+
+
+def end_with_sweep() -> None:
+    """A sweep holds its runs' standard input open, so that they notice even when it is killed outright."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if os.environ.pop(IN_SWEEP, None):
+        threading.Thread(target=watch, name="sweep watch", daemon=True).start()
 
 
 class SignalTrap:

@@ -1,10 +1,14 @@
 """What SLURM tells a process, and asking it for more time."""
 
 import os
+import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.errors import InputError
+from lit_metarl.runtime.signals import Stopped, stop_signals
 
 
 def array_share() -> slice:
@@ -27,3 +31,22 @@ def requeue() -> None:
             subprocess.run(["scontrol", "requeue", job], check=True, timeout=60)
         except (OSError, subprocess.SubprocessError) as error:
             console(stderr=True).print(f"The job was not requeued ({error}). Submit it again.")
+
+
+@contextmanager
+def requeueing_before_training() -> Iterator[None]:
+    """Answers SIGUSR1 until training takes it over. Building a cache may take long, and leaves nothing to save."""
+
+    def answer(number: int, _frame: object) -> None:
+        if os.environ.get("SLURM_PROCID", "0") == "0":  # The others stay, or SLURM might end this one first.
+            requeue()
+            raise Stopped(number)
+
+    if "SLURM_JOB_ID" not in os.environ or not stop_signals():
+        yield
+        return
+    before = signal.signal(signal.SIGUSR1, answer)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGUSR1, before)

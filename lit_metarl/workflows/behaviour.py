@@ -7,6 +7,7 @@ from typing import Any
 from pytorch_lightning import Trainer, seed_everything
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, resume_point, standard_callbacks
+from lit_metarl.core.devices import usable_accelerator
 from lit_metarl.data.off_policy import OffPolicyDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.learners.sac import SoftActorCritic
@@ -29,6 +30,7 @@ def train_behaviour(
     learner: Mapping[str, Any],
     replay: Mapping[str, Any],
     seed: int,
+    accelerator: str,
 ) -> list[Path]:
     """Start, continue or find the run, and return the checkpoint of each stage. Every task is trained on."""
     require_range(1, updates=updates, stages=stages)
@@ -58,6 +60,7 @@ def train_behaviour(
         max_steps=updates,
         default_root_dir=run,
         callbacks=callbacks,
+        accelerator=usable_accelerator(accelerator),
         devices=1,
         logger=False,
         log_every_n_steps=max(1, updates // 500),

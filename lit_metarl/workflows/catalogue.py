@@ -34,6 +34,7 @@ FAMILIES = {
     "point-robot-wind": "A wind on the way to a fixed goal",
     "semicircle": "A goal on a semicircle",
     "sparse-semicircle": "The same, paid only nearby, in longer episodes",
+    "t2da-point-robot": "A goal in a square, from the origin, as in T2DA's dataset",
     "grid-5x5": "A hidden goal cell",
     "grid-7x7": "The same, with whole rings of cells held out",
     "cheetah-vel": "A speed to run at",

@@ -1,11 +1,14 @@
 """`collect`: writes a goal_idx dataset from a scripted controller, from SAC as it learns, or from checkpoints."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lit_metarl.core.limits import LARGEST, check_steps
+from lit_metarl.core.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
 from lit_metarl.data.manifest import MANIFEST, Manifest
@@ -15,7 +18,6 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods import SAC
 from lit_metarl.methods.base import Method
-from lit_metarl.methods.record import check_same_split
 from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
@@ -50,6 +52,7 @@ def collect(
     learner: Mapping[str, Any] | None = None,
     replay: Mapping[str, Any] | None = None,
     seed: int = 0,
+    accelerator: str = "auto",
     overwrite: bool = False,
 ) -> Path:
     """Write a dataset with its manifest, and return its folder. It appears whole or not at all.
@@ -71,11 +74,13 @@ def collect(
         learner: Arguments of its `SoftActorCritic`. By default its rate decays over the `updates`.
         replay: Arguments of its `OffPolicyDataModule`, but for the tasks.
         seed: Seeds the training, the noise and the starts.
+        accelerator: Where SAC trains: cpu or cuda. By default a CUDA device if there is one.
         overwrite: Replace a dataset that is already there.
     """
     family = _continuous(make_family(family))
     require_range(1, MAX_TASKS, task_count=task_count)
-    require_range(1, episodes=episodes)
+    require_range(1, LARGEST["episodes"], episodes=episodes)
+    require_choice("accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
     scripted = family.has_controller
     policy = policy or ("scripted" if scripted else "conditioned")
     require_choice(f"policy for {family.name}", policy, [*["scripted"] * scripted, "per-task", "conditioned"])
@@ -97,6 +102,7 @@ def collect(
             learner=learner or {},
             replay=replay or {},
             seed=seed,
+            accelerator=accelerator,
         )
         return collect_from(checkpoints, out, episodes=episodes, seed=seed, overwrite=overwrite)
 
@@ -105,6 +111,7 @@ def collect(
         raise InputError(f"qualities is empty. Name some of {', '.join(_QUALITIES)}.")
     for quality in qualities:
         require_choice("qualities", quality, _QUALITIES)
+    check_steps("task_count and episodes", len(tasks) * episodes * family.horizon)
     check_family(family, tasks)
     with new_dataset(out, overwrite) as root:
         behaviour = [
@@ -122,6 +129,7 @@ def collect_from(
     from_buffer: bool = False,
     seed: int = 0,
     overwrite: bool = False,
+    trust_checkpoint: bool = False,
 ) -> Path:
     """Like `collect`, from trained checkpoints of any method, in all tasks of their run.
 
@@ -135,21 +143,23 @@ def collect_from(
         from_buffer: For a PEARL run's training tasks, write the latest episodes of its replay instead.
         seed: Seeds the actions and the starts.
         overwrite: Replace a dataset that is already there.
+        trust_checkpoint: Import the classes that someone else's checkpoint names.
     """
-    require_range(1, episodes=episodes)
+    require_range(1, LARGEST["episodes"], episodes=episodes)
     paths = [
         Path(path).expanduser() for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)
     ]
-    methods = [Method.load_from_checkpoint(path).eval() for path in paths]
+    methods = [Method.load_from_checkpoint(path, trust_checkpoint=trust_checkpoint).eval() for path in paths]
     if len(paths) != len({method.updates for method in methods}) or not paths:
         raise InputError(f"Checkpoints [{listing(paths)}]: give at least one, and no two of the same update.")
-    data = rebuild(read_checkpoint(paths[0])[RECORD]["config"]["data"], TaskDataModule)  # type: ignore[type-abstract]
+    config = trusted_config(paths[0], read_checkpoint(paths[0])[RECORD], ["data"], trust=trust_checkpoint)
+    data = rebuild(config["data"], TaskDataModule)  # type: ignore[type-abstract]
     data.setup("collect")
     if data.family is None or data.tasks is None:
         raise InputError(f"{paths[0]}: its run has no simulator to act in. Give one that was trained with a family.")
     family, tasks = _continuous(data.family), data.tasks
     for path, method in zip(paths, methods, strict=True):
-        check_same_split(path, read_checkpoint(path)[RECORD], data)
+        method.lineage.check_scoring(path, data)
         method.ensure_built(data.spec)
 
     out = _destination(out, family, overwrite)
@@ -161,7 +171,7 @@ def collect_from(
             stored = buffered_episodes(path, data, episodes) if from_buffer else {}
             logs = (stored.get(task, own) for task, own in enumerate(sampled_episodes(method, data, episodes, seed)))
             policy = f"{_policy_name(method)}, buffer" if from_buffer else _policy_name(method)
-            summary = write_stage(root, method.updates, len(tasks), logs)
+            summary = write_stage(root, family, method.updates, len(tasks), logs)
             behaviour.append({"step": method.updates, "policy": policy, **summary})
         _write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
     return out
@@ -174,7 +184,8 @@ def _continuous(family: TaskFamily) -> TaskFamily:
 
 
 def _destination(out: str | Path | None, family: TaskFamily, overwrite: bool) -> Path:
-    out = Path(out or Path("data", family.name)).expanduser()
+    # A family's name may come from someone else's checkpoint, and must not choose the place.
+    out = Path(out or Path("data", re.sub(r"[/\\]|^\.", "-", family.name))).expanduser()
     check_destination(out, overwrite)
     return out
 
@@ -195,7 +206,7 @@ def _write_scripted(
     logs, _ = run_episode(
         agent, agent.prior(len(repeated)), family, repeated, greedy=False, stream=stream, starts=starts
     )
-    summary = write_stage(root, step, len(tasks), logs.unflatten(0, (len(tasks), episodes)).unbind(0))
+    summary = write_stage(root, family, step, len(tasks), logs.unflatten(0, (len(tasks), episodes)).unbind(0))
     policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
     return {"step": step, **policy, **summary}
 

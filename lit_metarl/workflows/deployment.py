@@ -1,8 +1,9 @@
 """A trained agent outside the trainer: one environment, NumPy in and out. Shapes: S observation size, R rows."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -10,13 +11,17 @@ from numpy.typing import ArrayLike
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.devices import check_device, exact_arithmetic
+from lit_metarl.core.trust import trusted_config
 from lit_metarl.data.units import ActionBounds, Bounds
+from lit_metarl.envs import spaces
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.runs import chosen_checkpoint
+
+Call = TypeVar("Call", bound=Callable[..., Any])
 
 
 def load_agent(
@@ -26,6 +31,7 @@ def load_agent(
     seed: int = 0,
     action_bounds: Bounds | None = None,
     device: torch.device | str = "cpu",
+    trust_checkpoint: bool = False,
 ) -> "TrainedAgent":
     """A checkpoint's agent, with its normalisers. It needs no dataset or simulator.
 
@@ -36,20 +42,36 @@ def load_agent(
         action_bounds: The lowest and the highest action. By default those of the Gymnasium environment or the
             logs that it learned from.
         device: Where its networks run.
+        trust_checkpoint: Import the classes that someone else's checkpoint names.
     """
-    checkpoint = read_checkpoint(chosen_checkpoint(path))
-    method, record = Method.from_checkpoint(checkpoint), checkpoint[RECORD]
-    bounds = _trained_bounds(record) if action_bounds is None else action_bounds
+    check_device(torch.device(device))
+    checkpoint = read_checkpoint(path := chosen_checkpoint(path))
+    method, record = Method.from_checkpoint(path, checkpoint, trust_checkpoint), checkpoint[RECORD]
+    bounds = _trained_bounds(path, record, trust_checkpoint) if action_bounds is None else action_bounds
     return TrainedAgent(method.to(device).eval().requires_grad_(False), record, greedy, seed, bounds)
 
 
-def _trained_bounds(record: dict[str, Any]) -> Bounds | None:
+def _trained_bounds(path: Path, record: dict[str, Any], trust: bool) -> Bounds | None:
     if "action_bounds" in record:
         return record["action_bounds"]
     # Before format 3, only a wrapped environment itself knew its bounds.
-    wrapped = isinstance(record["family"], Mapping) and "env" in record["family"].get("init_args", {})
-    own = make_family(record["family"]).own_action_bounds if wrapped or isinstance(record["family"], str) else None
-    return own or record["config"]["data"]["init_args"].get("action_bounds")
+    settings, own = record["config"]["data"]["init_args"], None
+    family = settings.get("family")
+    if isinstance(family, str) or (isinstance(family, Mapping) and "env" in family.get("init_args", {})):
+        trusted_config(path, record, ["data"], trust=trust)
+        own = make_family(family).own_action_bounds
+    return own or settings.get("action_bounds")
+
+
+def _exactly(call: Call) -> Call:
+    """With the arithmetic that the agent was trained and scored with."""
+
+    @functools.wraps(call)
+    def wrapped(agent: "TrainedAgent", *arguments: Any, **options: Any) -> Any:
+        with exact_arithmetic(agent._method.device):
+            return call(agent, *arguments, **options)
+
+    return cast(Call, wrapped)
 
 
 class TrainedAgent:
@@ -63,11 +85,14 @@ class TrainedAgent:
         self._evaluation = {"greedy": True, "prior_episodes": 0, "repeats": 1} | record["config"].get("evaluation", {})
         self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
+        self._spaces = record["spaces"] or {"observation": {}, "action": {}}
+        self._first_choice = self._spaces["action"].get("start", [0])[0]
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
 
     @property
+    @_exactly
     def latent(self) -> np.ndarray:
         """The z that it acts on. Between episodes, one that infers from a context gives its posterior's mean."""
         belief = self._belief
@@ -105,6 +130,7 @@ class TrainedAgent:
         self._episodes, self._steps, self._explored = 0, 0, list[TensorDict]()
         self._in_episode, self._step = False, dict[str, Tensor]()
 
+    @_exactly
     def condition(
         self,
         observation: ArrayLike,
@@ -121,16 +147,16 @@ class TrainedAgent:
         A recurrent agent reads them in order, and needs the two flags to see where episodes end. In a sparse
         family, `reward` is the dense one, and `sparse_reward` must be given too.
         """
-        rows, size = np.size(reward), self._spec.observation_size
+        rows = np.size(reward)
         if self._spec.sparse and sparse_reward is None:
             raise InputError("This agent learned in a sparse family. Give sparse_reward beside the dense reward.")
         if self._method.privilege == "posterior":
             raise InputError("This oracle needs each step's likelihood, which logs lack. Use `act` and `observe`.")
         columns = {
-            "observation": self._tensor("observation", observation, rows, size),
+            "observation": self._observations("observation", observation, rows),
             "action": self._own_actions(action, rows),
             "reward": self._tensor("reward", np.ravel(reward), rows),
-            "next_observation": self._tensor("next_observation", next_observation, rows, size),
+            "next_observation": self._observations("next_observation", next_observation, rows),
         }
         if sparse_reward is not None:
             columns["sparse_reward"] = self._tensor("sparse_reward", np.ravel(sparse_reward), rows)
@@ -140,6 +166,7 @@ class TrainedAgent:
 
     # Acting
 
+    @_exactly
     def begin_episode(self) -> None:
         """Only needed where an episode was given up: after one that ended, `act` does this itself."""
         method, belief = self._method, self._belief
@@ -154,19 +181,24 @@ class TrainedAgent:
         self._belief = method.begin_episode(belief, self._everywhere, self._stream)
         self._episodes, self._steps, self._in_episode = self._episodes + 1, 0, True
 
-    def act(self, observation: ArrayLike) -> Any:
-        """The action for an (S,) observation: an array within the action bounds, or a choice counted from 0."""
-        seen = self._tensor("observation", np.ravel(observation), self._spec.observation_size)
+    @_exactly
+    def act(self, observation: Any) -> Any:
+        """The action for an observation, each as the environment has it. The observation may also be flat."""
+        seen = self._observation("observation", observation)
         if not self._in_episode:
             self.begin_episode()
         action = self._method.act(self._belief, seen, greedy=self._greedy, stream=self._stream)["action"]
         self._step, self._steps = {"observation": seen, "action": action}, self._steps + 1
         vector = action[0].numpy(force=True)
-        return int(vector.argmax()) if self._spec.discrete else self._bounds.restore(vector)
+        if self._spec.discrete:
+            return self._first_choice + int(vector.argmax())
+        space = self._spaces["action"]
+        return self._bounds.restore(vector).reshape(space.get("shape", -1)).astype(space.get("type", vector.dtype))
 
+    @_exactly
     def observe(
         self,
-        next_observation: ArrayLike,
+        next_observation: Any,
         reward: float,
         terminated: bool = False,
         truncated: bool = False,
@@ -177,7 +209,7 @@ class TrainedAgent:
             raise InputError("There is no action whose outcome this could be. Call `act` before each `observe`.")
         method, spec = self._method, self._spec
         step = self._step | {
-            "next_observation": self._tensor("next_observation", np.ravel(next_observation), spec.observation_size),
+            "next_observation": self._observation("next_observation", next_observation),
             "reward": self._tensor("reward", np.squeeze(reward)),
         }
         for name, flag in {"terminated": terminated, "truncated": truncated, "mask": True}.items():
@@ -203,11 +235,11 @@ class TrainedAgent:
         for _ in range((horizon or self._spec.horizon) - self._steps):
             self._method.act(self._belief, observation, greedy=self._greedy, stream=self._stream)
 
-    def export_onnx(self, out: str | Path) -> Path:
+    def export_onnx(self, out: str | Path, *, overwrite: bool = False) -> Path:
         """Write its greedy policy and its inference into a folder, as graphs that need neither torch nor lit_metarl."""
         from lit_metarl.workflows.onnx_export import export_graphs
 
-        return export_graphs(self._method, self._bounds, Path(out).expanduser())
+        return export_graphs(self._method, self._bounds, self._spaces["action"], Path(out).expanduser(), overwrite)
 
     # From NumPy
 
@@ -216,16 +248,40 @@ class TrainedAgent:
             raise InputError(f"This {type(self._method).__name__} reads each step's {key}. Put it in `info`.")
         return info[key]
 
+    def _flat(self, name: str, observation: Any) -> Any:
+        """As the environment's were in training, unless it is a vector of the full size already."""
+        space = self._spaces["observation"]
+        if isinstance(observation, Mapping) or ("parts" in space and isinstance(observation, tuple)):
+            structured = "parts" in space
+        else:
+            structured = "choices" in space and np.size(observation) == len(space["choices"])
+        try:
+            return spaces.flatten(name, space, observation) if structured else np.ravel(observation)
+        except (KeyError, IndexError, TypeError) as error:
+            raise InputError(f"{name} does not fit the space {space} ({error!r}). Give it whole, or flat.") from None
+
+    def _observation(self, name: str, observation: Any) -> Tensor:
+        return self._tensor(name, self._flat(name, observation), self._spec.observation_size)
+
+    def _observations(self, name: str, observations: Any, rows: int) -> Tensor:
+        flat = [self._flat(name, each) for each in observations] if self._spaces["observation"] else observations
+        return self._tensor(name, flat, rows, self._spec.observation_size)
+
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
         size = self._spec.action_size
         if not self._spec.discrete:
-            given = self._tensor("action", actions, rows, size)[0].numpy(force=True)
+            shaped = np.shape(actions)[1:] == tuple(self._spaces["action"].get("shape", [size]))
+            flat = np.reshape(actions, (-1, size)) if shaped else actions
+            given = self._tensor("action", flat, rows, size)[0].numpy(force=True)
             if not self._bounds.hold(given):
                 raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
             return self._tensor("action", self._bounds.rescale(given), rows, size)
-        choices = self._tensor("action", actions, rows)[..., None] == torch.arange(size, device=self._method.device)
+        first = self._first_choice
+        choices = self._tensor("action", actions, rows)[..., None] - first == torch.arange(
+            size, device=self._method.device
+        )
         if not choices.any(dim=-1).all():
-            raise InputError(f"An action must be a whole number from 0 to {size - 1}. Count the choices from 0.")
+            raise InputError(f"An action must be a whole number from {first} to {first + size - 1}. Correct it.")
         return choices.to(self._method.dtype)
 
     def _tensor(self, name: str, values: ArrayLike, *shape: int) -> Tensor:

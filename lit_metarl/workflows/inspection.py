@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +14,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from lit_metarl.data.datasets.doubts import doubts, known_about
+from lit_metarl.data.datasets.survey import Survey, with_ends
 from lit_metarl.data.episodes import Episode, Shape
 from lit_metarl.data.folders import EpisodeFile
 from lit_metarl.data.formats import open_logs
@@ -31,14 +33,22 @@ _ROWS_CHECKED_PER_TASK = 64
 
 
 class _Read(NamedTuple):
-    """What is kept of an episode that could be read. Per column, it has the `sums` and the (2,) `extremes`."""
+    """What is kept of an episode that could be read. Per column, it has the `sums`."""
 
     task: int
     path: Path
     file: EpisodeFile
     length: int
     sums: np.ndarray
-    extremes: np.ndarray
+
+
+class _Findings(NamedTuple):
+    #: A few rows of each task, and the survey of each file.
+    samples: dict[int, np.ndarray]
+    surveys: dict[Path, Survey]
+    flat: bool
+    #: (episodes, 2, W): the first row of each, and one other.
+    visited: np.ndarray
 
 
 @dataclass
@@ -104,6 +114,8 @@ def inspect(
     task_parameters: list[float | list[float]] | None = None,
     action_bounds: list[float | list[float]] | None = None,
     observation_size: int | None = None,
+    action_size: int | None = None,
+    episode_limit: int | None = None,
 ) -> Inspection:
     """Read every episode file. The other arguments are those of `OfflineDataModule`."""
     root = Path(data_dir).expanduser()
@@ -119,17 +131,19 @@ def inspect(
         known = task_parameters or (manifest.tasks if manifest else logs.stated_tasks())
         logs.require(range(len(known) if known else task_count or max(logs.places) + 1))
 
-    samples = _read_all(report, logs, observation_size)
+    found = _read_all(report, logs, observation_size)
     if (shape := report._shape) is None:
         return report
     if np.median([read.length for read in report._files]) < 2:
         report._notes.append("Most episodes have one row. If the rows are out of order, BOReL cannot use them.")
     bounds = ActionBounds(action_bounds or [-1, 1], shape.action_size)
-    if outside := [read.path for read in report._files if not bounds.hold(read.extremes[:, shape.columns["action"]])]:
-        remedy = "Give their true action_bounds, or clip them."
-        report.problems.append(
-            f"{listing(dict.fromkeys(outside), 3)}: actions leave {action_bounds or [-1, 1]}. {remedy}"
-        )
+    simulator = None
+    with report._noting():
+        simulator = _simulator(root, family, manifest)
+    longest = max(read.length for read in report._files)
+    stated = known_about(longest, simulator, manifest, action_bounds, action_size, episode_limit)
+    if found.surveys and (simulator is None or shape == (simulator.observation_size, simulator.action_size)):
+        report.problems += doubts(root, found.surveys, shape, flat=found.flat, longest=longest, known=stated)
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
@@ -137,8 +151,18 @@ def inspect(
     if manifest or family:
         with report._noting():
             choice = task_parameters, manifest, task_list, task_count
-            _check_against_family(report, logs, samples, (shape, scale, bounds), family, choice, action_bounds)
+            _check_against_family(report, logs, found, (shape, scale, bounds), simulator, choice, action_bounds)
     return report
+
+
+def _simulator(root: Path, family: TaskFamily | str | None, manifest: Manifest | None) -> TaskFamily | None:
+    if not (family or manifest):
+        return None
+    # Only a family needs torch.
+    from lit_metarl.data.tasks import manifest_family
+    from lit_metarl.envs.registry import make_family
+
+    return make_family(family) if family else manifest_family(root, manifest)
 
 
 def _episodes(report: Inspection, logs: Logs) -> Iterator[tuple[int, EpisodeFile, Episode]]:
@@ -150,19 +174,26 @@ def _episodes(report: Inspection, logs: Logs) -> Iterator[tuple[int, EpisodeFile
                     yield from ((task, file, episode) for episode in logs.read(task, file))
 
 
-def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> dict[int, np.ndarray]:
-    """Fill in the report's files and shape, and return a few rows of each task."""
+def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> _Findings:
+    """Fill in the report's files and shape."""
     # Files by their own shape, so that the odd ones are blamed and not whichever come after them.
     kinds: dict[object, list[_Read]] = defaultdict(list)
     longest: dict[object, tuple[Path, Episode]] = {}
     samples: dict[tuple[int, int], np.ndarray] = {}
+    shapes: dict[object, CommonShape] = defaultdict(lambda: CommonShape(observation_size))
+    surveys: dict[tuple[Path, Shape], Survey] = {}
+    visited: dict[int, list[np.ndarray]] = defaultdict(list)
     for task, file, episode in _episodes(report, logs):
         path, rows, kind = logs.folder(task) / file.name, episode.rows, (episode.rows.shape[1], episode.shape)
-        extremes = np.stack([rows.min(axis=0), rows.max(axis=0)])
-        kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0), extremes))
+        kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0)))
         if kind not in longest or len(rows) > len(longest[kind][1].rows):
             longest[kind] = (path, episode)
         samples[task, rows.shape[1]] = rows[np.linspace(0, len(rows) - 1, _ROWS_CHECKED_PER_TASK, dtype=int)]
+        visited[rows.shape[1]].append(rows[[0, len(kinds[kind]) * 7919 % len(rows)]])  # A prime scatters them.
+        with suppress(InputError):  # A file of an odd shape is blamed below.
+            (own := shapes[kind]).add(path, episode)
+            survey, whose = Survey.of(with_ends(episode), own.shape), (path, own.shape)
+            surveys[whose] = surveys[whose] + survey if whose in surveys else survey
 
     common = CommonShape(observation_size)
     for key, reads in sorted(kinds.items(), key=lambda item: -len(item[1])):
@@ -173,30 +204,32 @@ def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> d
     if kinds:
         with report._noting():
             report._shape = common.shape
-    return {task: rows for (task, width), rows in samples.items() if report._shape and width == report._shape.width}
+    return _Findings(
+        {task: rows for (task, width), rows in samples.items() if report._shape and width == report._shape.width},
+        {place: survey for (place, shape), survey in surveys.items() if shape == report._shape},
+        common.flat,
+        np.array(visited[report._shape.width] if report._shape else []),
+    )
 
 
 def _check_against_family(
     report: Inspection,
     logs: Logs,
-    samples: dict[int, np.ndarray],
+    found: _Findings,
     reading: tuple[Shape, np.ndarray | None, ActionBounds],
-    family: TaskFamily | str | None,
+    simulator: TaskFamily | None,
     choice: tuple[Any, Manifest | None, str | None, int | None],
     action_bounds: Bounds | None,
 ) -> None:
-    # Only this part needs torch.
     import torch
     from tensordict import TensorDict
 
-    from lit_metarl.data.agreement import replay_logs
+    from lit_metarl.data.agreement import MISMATCH_REMEDY, check_starts, replay_logs
     from lit_metarl.data.sampler import as_transitions, middle_and_reach
-    from lit_metarl.data.tasks import check_action_units, check_shape, check_tasks, folder_tasks, manifest_family
-    from lit_metarl.envs.registry import make_family
+    from lit_metarl.data.tasks import check_action_units, check_shape, check_tasks, folder_tasks
 
     root, manifest, shape = report.root, report._manifest, reading[0]
-    folders = logs.places
-    simulator = make_family(family) if family else manifest_family(root, manifest)
+    folders, samples = logs.places, found.samples
     check_action_units(root, simulator, manifest, action_bounds)
     if simulator is None:
         return
@@ -211,8 +244,10 @@ def _check_against_family(
         logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
         agreement = replay_logs(simulator, tasks, list(listed), logged)
-        if agreement is not None and agreement.blames_tasks:
-            raise InputError(f"{root}: {agreement}")
-        if agreement is not None and agreement.holds:
+        if agreement is not None and not agreement.holds:
+            raise InputError(f"{root}: {agreement} {MISMATCH_REMEDY}")
+        visited = as_transitions(torch.from_numpy(found.visited), shape, scale, None, None)["observation"]
+        check_starts(root, simulator, tasks[list(listed)], [logged["observation"], *visited.unbind(dim=1)])
+        if agreement is not None:
             report._notes.append(f"The logs fit the tasks of {simulator.name}.")
         report._notes.append(str(agreement or f"Logged steps cannot be replayed in {simulator.name}."))

@@ -17,15 +17,16 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
+from lit_metarl.core.swapping import finish_replacing, replacing_entries
 from lit_metarl.data.units import ActionBounds
+from lit_metarl.envs.spaces import Outline
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.context import ContextMethod
 from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import replacing, write_text
 from lit_metarl.runtime.random import Stream
 
 Tensors = dict[str, Tensor]
-_GRAPHS = ("act", "observe", "infer")
+_FILES = ("act.onnx", "observe.onnx", "infer.onnx", "prior.json")
 
 
 class _Graph(NamedTuple):
@@ -46,10 +47,12 @@ class _GivenNoise(Stream):
 class _Interface:
     """The method's functions, on named tensors and with actions in the user's units."""
 
-    def __init__(self, method: Method, bounds: ActionBounds) -> None:
+    def __init__(self, method: Method, bounds: ActionBounds, action_space: Outline) -> None:
         assert method.spec is not None
         self._method, self._spec = method, method.spec
         self._middle, self._reach = torch.tensor(bounds.middle), torch.tensor(bounds.reach)
+        self._first_choice = action_space.get("start", [0])[0]
+        self._action_shape = action_space.get("shape", [self._spec.action_size])
         self._empty = method.prior(1)
         kept = ("latent", "mean", "variance") if isinstance(method, ContextMethod) else self._empty.keys()
         self.prior: Tensors = {str(name): self._empty[name] for name in kept if self._empty[name].numel()}
@@ -59,7 +62,8 @@ class _Interface:
         seen = {"observation": torch.zeros(1, self._spec.observation_size)}
         if isinstance(method, ContextMethod):
             inferring = _Graph(self._infer, self._steps(1, 3), any_rows=True)
-            return {"act": _Graph(self._act, seen | {"latent": self.prior["latent"]}), "infer": inferring}
+            rows = {"rows": torch.zeros(1, dtype=torch.long)} if method.probing_steps else {}
+            return {"act": _Graph(self._act, seen | {"latent": self.prior["latent"]} | rows), "infer": inferring}
         if method.begin_episode(self._empty, torch.ones(1, dtype=torch.bool), Stream(0)) is not self._empty:
             raise InputError(f"{type(method).__name__} changes its belief between episodes, which cannot be exported.")
         noise = {"noise": torch.zeros(1, size)} if (size := getattr(method, "noise_size", 0)) else {}
@@ -72,7 +76,9 @@ class _Interface:
         spec = self._spec
         steps = {
             "observation": torch.zeros(*shape, spec.observation_size),
-            "action": torch.zeros(shape, dtype=torch.long) if spec.discrete else torch.zeros(*shape, spec.action_size),
+            "action": torch.zeros(shape, dtype=torch.long)
+            if spec.discrete
+            else torch.zeros(*shape, *self._action_shape),
             "next_observation": torch.zeros(*shape, spec.observation_size),
             "reward": torch.zeros(shape),
         }
@@ -85,9 +91,11 @@ class _Interface:
     def _transitions(self, inputs: Tensors) -> TensorDict:
         steps, reward = {name: part for name, part in inputs.items() if name not in self.prior}, inputs["reward"]
         if self._spec.discrete:
-            steps["action"] = (inputs["action"][..., None] == torch.arange(self._spec.action_size)).float()
+            steps["action"] = (
+                inputs["action"][..., None] == self._first_choice + torch.arange(self._spec.action_size)
+            ).float()
         else:
-            steps["action"] = (inputs["action"] - self._middle) / self._reach
+            steps["action"] = (inputs["action"].reshape(*reward.shape, -1) - self._middle) / self._reach
         steps |= {"sparse_reward": reward} if self._spec.sparse else {}
         # A batch size would fix the number of rows.
         return TensorDict(steps | {"mask": torch.ones_like(reward, dtype=torch.bool)}, batch_size=[1])
@@ -99,9 +107,13 @@ class _Interface:
         belief = self._belief(inputs)
         if isinstance(self._method, ContextMethod):  # One that draws z for every action then gets the given one.
             belief["mean"] = inputs["latent"]
+            if "rows" in inputs:
+                belief["mask"] = torch.arange(self._method.probing_steps) < inputs["rows"][:, None]
         stream = _GivenNoise(inputs.get("noise"))
         action = self._method.act(belief, inputs["observation"], greedy=True, stream=stream)["action"]
-        return {"action": action.argmax(dim=-1) if self._spec.discrete else self._middle + self._reach * action}
+        if self._spec.discrete:
+            return {"action": self._first_choice + action.argmax(dim=-1)}
+        return {"action": (self._middle + self._reach * action).reshape(1, *self._action_shape)}
 
     def _observe(self, inputs: Tensors) -> Tensors:
         belief = self._method.observe(self._belief(inputs), self._transitions(inputs))
@@ -121,22 +133,22 @@ class _Positional(nn.Module):
         return tuple(self._graph.function(dict(zip(self._graph.example, inputs, strict=True))).values())
 
 
-def export_graphs(method: Method, bounds: ActionBounds, out: Path) -> Path:
+def export_graphs(method: Method, bounds: ActionBounds, action_space: Outline, out: Path, overwrite: bool) -> Path:
     if importlib.util.find_spec("onnxscript") is None:
         raise InputError("Exporting needs onnx and onnxscript. Install them: pip install onnx onnxscript")
     if out.is_file():
         raise InputError(f"{out}: is a file. An agent is exported as several graphs, so give a folder.")
+    finish_replacing(out)
+    if not overwrite and (taken := [name for name in _FILES if (out / name).exists()]):
+        raise InputError(f"{out / taken[0]}: is already there. Choose another folder, or set overwrite.")
     # ONNX Runtime lacks many operators in float64.
     method = copy.deepcopy(method).to("cpu", torch.float32)
-    interface = _Interface(method, bounds)
-    contents = {name: _serialised(method, graph) for name, graph in interface.graphs().items()}
-    for name in _GRAPHS:
-        if name in contents:
-            with replacing(out / f"{name}.onnx") as file:
-                file.write(contents[name])
-        else:  # It would be another agent's.
-            (out / f"{name}.onnx").unlink(missing_ok=True)
-    write_text(out / "prior.json", json.dumps({name: part.tolist() for name, part in interface.prior.items()}) + "\n")
+    interface = _Interface(method, bounds, action_space)
+    with replacing_entries(out, lambda: list(_FILES)) as new:  # A graph that this agent lacks would be another's.
+        for name, graph in interface.graphs().items():
+            (new / f"{name}.onnx").write_bytes(_serialised(method, graph))
+        prior = {name: part.tolist() for name, part in interface.prior.items()}
+        (new / "prior.json").write_text(json.dumps(prior) + "\n")
     return out
 
 

@@ -8,13 +8,12 @@ import torch
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.protocols import FOR_ANY_TASK, PROTOCOLS, ProtocolName
 from lit_metarl.callbacks.videos import Recording, choose_task
+from lit_metarl.core.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.methods.base import Method
-from lit_metarl.methods.record import check_same_split
 from lit_metarl.report.video import check_format, check_window, show_video, write_video
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
+from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
-from lit_metarl.runtime.runs import chosen_checkpoint
 from lit_metarl.runtime.settings import rebuild
 
 
@@ -27,6 +26,8 @@ def play(
     protocol: ProtocolName | None = None,
     episodes: int | None = None,
     data_dir: str | Path | None = None,
+    overwrite: bool = False,
+    trust_checkpoint: bool = False,
 ) -> None:
     """Film one trial, with the run's evaluation settings.
 
@@ -38,13 +39,17 @@ def play(
         protocol: Where the context comes from. By default the first that the run evaluates and the task has.
         episodes: How many. By default as many as the run evaluates.
         data_dir: Where an offline run's dataset lies, if it has moved.
+        overwrite: Replace a file that is already there.
+        trust_checkpoint: Import the classes that someone else's checkpoint names.
     """
     out = None if out is None else Path(out).expanduser()
     check_window() if out is None else check_format(out)
+    if out is not None and out.exists() and not overwrite:
+        raise InputError(f"{out}: is already there. Choose another name, or set overwrite.")
     require_range(1, episodes=episodes)
     if task is not None and parameters is not None:
         raise InputError("Both task and parameters are given. Keep one.")
-    method, data, evaluation = _restore(chosen_checkpoint(ckpt_path), data_dir, episodes)
+    method, data, evaluation = _restore(chosen_checkpoint(ckpt_path), data_dir, episodes, trust_checkpoint)
 
     possible = [name for name in data.protocols if name != "buffer" and (parameters is None or name in FOR_ANY_TASK)]
     protocol = protocol or next((name for name in evaluation.protocols if name in possible), "online")
@@ -65,15 +70,16 @@ def play(
 
 
 def _restore(
-    path: Path, data_dir: str | Path | None, episodes: int | None
+    path: Path, data_dir: str | Path | None, episodes: int | None, trust: bool
 ) -> tuple[Method, TaskDataModule, Evaluation]:
     checkpoint = read_checkpoint(path)
-    method, config = Method.from_checkpoint(checkpoint), checkpoint[RECORD]["config"]
+    config = trusted_config(path, checkpoint[RECORD], ["model", "data", "evaluation"], trust=trust)
+    method = Method.from_checkpoint(path, checkpoint, trust)
     if data_dir is not None:
         config["data"]["init_args"]["data_dir"] = str(data_dir)
     data = rebuild(config["data"], TaskDataModule)  # type: ignore[type-abstract]
     data.setup("play")
-    check_same_split(path, checkpoint[RECORD], data)
+    method.lineage.check_scoring(path, data)
     method.ensure_built(data.spec)
 
     settings = config.get("evaluation", {})

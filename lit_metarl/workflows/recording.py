@@ -16,7 +16,8 @@ from lit_metarl.data.context_replay import ContextReplayDataModule
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.replay import ReplayBuffer
 from lit_metarl.data.rounds import with_sparse_reward
-from lit_metarl.data.writer import write_episode
+from lit_metarl.data.writer import add_terminals, write_episode
+from lit_metarl.envs.family import TaskFamily
 from lit_metarl.methods.base import Method
 from lit_metarl.rollout import episode_return
 from lit_metarl.runtime.checkpoint import BUFFER, read_checkpoint
@@ -83,7 +84,7 @@ def _whole_episodes(path: Path, rows: TensorDict, horizon: int) -> TensorDict:
     return rows[places.clamp(max=len(rows) - 1)].set("mask", places < ends[:, None])
 
 
-def write_stage(root: Path, step: int, tasks: int, logs: Iterable[TensorDict]) -> dict[str, float]:
+def write_stage(root: Path, family: TaskFamily, step: int, tasks: int, logs: Iterable[TensorDict]) -> dict[str, float]:
     """Write each task's (E, T) episodes, and sum them up for the manifest. One that diverged leaves a gap."""
     returns, diverged = [], 0
     for task, episodes in zip(track(range(tasks), f"Writing step {step}"), logs, strict=True):
@@ -98,8 +99,12 @@ def write_stage(root: Path, step: int, tasks: int, logs: Iterable[TensorDict]) -
         sound = ~episodes.get("diverged", torch.zeros_like(episodes["mask"])).any(dim=1)
         if not sound.any():
             raise InputError(f"Every simulation of task {task} diverged. Use other tasks, or more episodes.")
+        terminal, names = (episodes["terminated"] & episodes["mask"]).any(dim=1), []
         for number in sound.nonzero()[:, 0].tolist():
-            write_episode(root, task, number, step, rows[number, : lengths[number]], shape)
+            path = write_episode(root, task, number, step, rows[number, : lengths[number]], shape)
+            names += [path.name] * bool(terminal[number])
+        if family.terminates:  # A length would not tell a terminal from a truncation.
+            add_terminals(path.parent, names)
         returns.append(episode_return(episodes)[sound])
         diverged += int((~sound).sum())
     summary = {"return": round(float(torch.cat(returns).mean()), 4)}

@@ -11,6 +11,7 @@ from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.logs import Logs
 from lit_metarl.callbacks.plots import Plots
 from lit_metarl.callbacks.run_folder import asked_for
+from lit_metarl.evaluation.score_files import claim
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows, write_rows
 from lit_metarl.runtime import runs
@@ -64,8 +65,10 @@ def score_checkpoints(
     if trainer.is_global_zero:
         from lit_metarl.report import figures
 
-        out = asked_for(trainer) or folder
-        write_rows(path := out / runs.CURVES[stage], list({name: 0 for row in rows for name in row}), rows)
+        out, circumstances = asked_for(trainer) or folder, evaluation.circumstances(trainer)
+        path = out / runs.CURVES[stage]
+        evaluation.written = path = path.with_stem(claim(out, path.stem, circumstances["variant"]))
+        write_rows(path, list({name: 0 for row in rows for name in row}), rows)
         figures.save(figures.learning_curves(read_rows(path)), out / "plots" / f"{path.stem}.png")
-        write_text(path.with_suffix(".json"), json.dumps(evaluation.circumstances(trainer), indent=1) + "\n")
+        write_text(path.with_suffix(".json"), json.dumps(circumstances, indent=1) + "\n")
     return rows

@@ -12,14 +12,16 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
+from lit_metarl.evaluation.score_files import set_aside
 from lit_metarl.report.metrics import read_rows
 from lit_metarl.runtime import runs, slurm
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import console
+from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.files import write_text
-from lit_metarl.runtime.signals import Stopped, stop_signals
+from lit_metarl.runtime.signals import IN_SWEEP, Stopped, stop_signals
 
-LOG = "log.txt"
+LOG, _LOCK = "log.txt", ".sweep.lock"
 #: Written last. It says what was asked for, so that a changed sweep does not take the run for finished.
 RECEIPT = "sweep.json"
 
@@ -86,10 +88,10 @@ class Pool:
         slot = self._slots.get()
         try:
             job.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(job.folder / ".sweep.lock", timeout=0):
+            with FileLock(job.folder / _LOCK, timeout=0):
                 failure = self._train_and_score(job, slot)
         except Timeout:
-            failure = "another sweep is running it."
+            failure = f"another sweep is running it. If that has died on another host, delete {job.folder / _LOCK}."
         finally:
             self._slots.put(slot)
         if failure is None:
@@ -104,9 +106,16 @@ class Pool:
         status = self._call(job, slot, "fit")
         if status == 0 and (shortfall := _shortfall(job.folder)):
             return shortfall
-        # A logger would take the scoring for another run.
-        scoring = f"--ckpt_path={runs.chosen_checkpoint(job.folder)}", "--trainer.logger=false"
-        status = status or self._call(job, slot, self._stage, *scoring)
+        if status == 0:
+            from lit_metarl.runtime.checkpoint import chosen_checkpoint
+
+            try:
+                chosen = chosen_checkpoint(job.folder)
+            except InputError as error:
+                return str(error)
+            set_aside(job.folder, self._stage)  # Any scores there are those of a sweep that asked for something else.
+            # A logger would take the scoring for another run.
+            status = self._call(job, slot, self._stage, f"--ckpt_path={chosen}", "--trainer.logger=false")
         if status == 0:
             write_text(job.folder / RECEIPT, job.receipt)
             return None
@@ -114,19 +123,21 @@ class Pool:
         return last.removeprefix("error: ") if status > 0 else f"it was killed by {signal.Signals(-status).name}."
 
     def _call(self, job: Job, slot: dict[str, str], command: str, *more: str) -> int:
+        variables = os.environ | slot | {IN_SWEEP: "1"}
         with (job.folder / LOG).open("ab") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "lit_metarl", command, *job.arguments, *more],
                 # It is no rank of the job, and requeueing is up to the sweep.
-                env={name: value for name, value in os.environ.items() if not name.startswith("SLURM_")} | slot,
-                stdin=subprocess.DEVNULL,
+                env={name: value for name, value in variables.items() if not name.startswith("SLURM_")},
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
             )
         self._processes.add(process)
         if self._received:  # It came before the process was listed.
             process.terminate()
-        status = process.wait()
+        with process:
+            status = process.wait()
         self._processes.discard(process)
         return status
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from lit_metarl.core.limits import LARGEST
 from lit_metarl.runtime import slurm
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import console
@@ -46,7 +47,7 @@ def sweep(
         share_array: In a SLURM array, take only this element's share of the runs, as the command does.
     """
     require_choice("stage", stage, ("test", "validate"))
-    require_range(1, jobs=jobs, threads=threads)
+    require_range(1, LARGEST["jobs"], jobs=jobs, threads=threads)
     names = [str(name) for name in ([configs] if isinstance(configs, str | Path) else configs)]
     planned = _plan(names, Path(out).expanduser(), seeds, vary or {}, list(map(str, flags)), stage)
     planned = planned[slurm.array_share()] if share_array else planned

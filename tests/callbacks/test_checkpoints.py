@@ -28,7 +28,8 @@ LAST = Path("run/checkpoints/last.ckpt")
 
 
 def best_step(name, choose):
-    return int(choose((row for row in metric_rows("run") if row[name]), key=lambda row: float(row[name]))["step"])
+    trained = [row for row in metric_rows("run")[1:] if row[name]]
+    return int(choose(reversed(trained), key=lambda row: float(row[name]))["step"])
 
 
 @pytest.mark.parametrize(
@@ -47,9 +48,10 @@ def test_best_follows_the_monitor(data, settings, name, choose):
     assert load("run", "best")["best_by"] == f"{choose.__name__} of {name}"
 
 
-def test_without_a_simulator_a_validation_loss_decides():
+def test_without_a_simulator_the_latest_weights_are_the_best():
     fit(write_logs("logs"))
-    assert load("run", "best")["global_step"] == best_step("loss/val/action_error", min)
+    assert best_step("loss/val/action_error", min) < 12
+    assert (load("run", "best")["global_step"], load("run", "best")["best_by"]) == (12, "last update")
 
 
 @pytest.mark.parametrize(
@@ -71,8 +73,9 @@ def test_what_a_checkpoint_carries(dataset):
     names = {path.name for path in LAST.parent.iterdir()}
     assert names == {"best.ckpt", "last.ckpt", "step-5.ckpt", "step-10.ckpt"}
     record = load("run")["lit_metarl"]
-    assert (record["format_version"], record["split"], record["fingerprint"]) == (3, data.split, data.fingerprint)
+    assert (record["format_version"], record["split"], record["fingerprint"]) == (4, data.split, data.fingerprint)
     assert record["versions"]["torch"] == torch.__version__
+    assert {"gymnasium", "mujoco"} <= record["versions"].keys()
 
 
 def test_logs_and_best_that_are_ahead_of_last_are_put_right(dataset):
@@ -100,7 +103,7 @@ def test_a_copy_that_a_kill_prevented_is_made_up_for(dataset, steps):
 def test_a_run_that_died_before_its_first_checkpoint_starts_again(dataset):
     fit(dataset, "whole")
     with pytest.raises(ZeroDivisionError):
-        fit(dataset, extra=[Crash(4)])
+        fit(dataset, extra=[Crash(1)])
     shutil.rmtree("run/checkpoints")
     fit(dataset, ckpt_path=resume_point("run"))
     assert_same_run("whole", "run")
@@ -167,10 +170,11 @@ def test_last_from_python(dataset):
 
 def test_scores_under_other_evaluation_settings_are_not_compared(dataset):
     fit(dataset, checkpoints=Checkpoints(monitor="loss/val/critics", mode="max"))
-    assert load("run", "best")["global_step"] == 0
+    assert load("run", "best")["global_step"] == 4
     checkpoints, evaluation = Checkpoints(monitor="loss/val/critics", mode="max"), Evaluation(repeats=1)
     fit(dataset, steps=13, ckpt_path=LAST, checkpoints=checkpoints, evaluation=evaluation)
     assert load("run", "best")["global_step"] == 13
+    assert load("run", "step-4")["best_by"] == "max of loss/val/critics"
 
 
 def test_a_model_is_never_scored_on_another_split(dataset):

@@ -20,9 +20,8 @@ def points(tmp_path_factory):
 def score(data_dir, model=None, **settings):
     """Test a briefly trained model, and return its report."""
     model = model or fit(data_dir, "trained", steps=1).model
-    small_trainer("scored", evaluation=Evaluation(**settings)).test(
-        model, datamodule=small_data(data_dir), verbose=False
-    )
+    data = small_data(data_dir, standardise=["observations", "rewards"] if model.spec.reward_scale else [])
+    small_trainer("scored", evaluation=Evaluation(**settings)).test(model, datamodule=data, verbose=False)
     return json.loads(Path("scored/test.json").read_text())
 
 
@@ -72,7 +71,7 @@ def test_a_sparse_family_is_scored_by_its_sparse_reward_in_the_chosen_environmen
     ],
 )
 def test_where_each_episodes_context_comes_from(points, protocol, settings, sizes):
-    model, contexts = fit(points, steps=1).model, []
+    model, contexts = fit(points, steps=1, data=small_data(points, standardise=[])).model, []
     begin = model.begin_episode
     model.begin_episode = lambda belief, *rest: contexts.append(belief["features"]) or begin(belief, *rest)
     report = score(points, model, protocols=[protocol], episodes=4, repeats=1, save_trajectories=True, **settings)

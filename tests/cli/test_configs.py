@@ -9,14 +9,16 @@ from pkgutil import resolve_name
 import pytest
 import yaml
 
-from lit_metarl import InputError
+from lit_metarl import InputError, methods
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
+from lit_metarl.nn import ActorCritic
 from lit_metarl.runtime.configs import read_config, shipped_names
 from lit_metarl.runtime.settings import describe, flatten, rebuild
+from tests.formats import write_t2da
 from tests.support import load, metric_rows, write_logs
 
 TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
@@ -41,8 +43,14 @@ def test_configs_as_people_save_them(encoding, newline):
         ("# é".encode("cp1252"), "Save it as UTF-8"),
         (b"- 1", "must be `key: value` lines"),
         (b"#" * 2**21, "limit of 1 MiB"),
+        (
+            b"a0: &a0 [1, 1]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(25)),
+            "alias",
+        ),
+        (b"a: &a [*a]", "32 levels"),
+        (b"a: " + b"[" * 5000, "32 levels"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_bad_configs(content, message):
     Path("bad.yaml").write_bytes(content)
@@ -93,7 +101,10 @@ def shrunk_logs(tmp_path_factory):
 
     @functools.cache
     def collected(family, task_list):
-        collection, out = read_config(f"collect/{family}"), tmp_path_factory.mktemp("logs") / family
+        out = tmp_path_factory.mktemp("logs") / family
+        if family == "t2da-point-robot":
+            return write_t2da(out, episodes=1, steps=3)
+        collection = read_config(f"collect/{family}")
         flags = f"--config collect/{family} --out {out} --episodes 1" + f" --task_list {task_list}" * bool(task_list)
         flags += " --updates 1 --stages 1 --replay.warm_up_steps 0" * ("replay" in collection)
         main(["collect", "--family", short(collection["family"]), *flags.split()])
@@ -150,7 +161,7 @@ def test_logs_without_a_simulator_train_and_test(name):
     main(["fit", "--config", name, "--data.data_dir", str(write_logs("logs")), "--trainer.max_steps", "2"])
     main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
     report = json.loads(Path("runs/0/test.json").read_text())
-    assert report["chosen_by"] == "min of loss/val/action_error"
+    assert report["chosen_by"] == "last update"
     assert all(name.startswith("loss/test/") for name in report["metrics"])
 
 
@@ -170,8 +181,40 @@ def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
         check(resolve_name(part["class_path"]), part.get("init_args", {}))
 
 
-@pytest.mark.parametrize("name", TRAINING)
-def test_shipped_configs_name_every_part_so_that_a_nested_flag_changes_nothing_else(name):
-    model = read_config(name)["model"]
-    parts = {key for key in flatten(describe(rebuild(model, Method))) if key.endswith("class_path")}
-    assert parts - flatten(model).keys() == set()
+def printed_model(capsys, *flags):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--data=lit_metarl.data.OfflineDataModule", "--data.data_dir=logs", *flags, "--print_config"])
+    return flatten(describe(rebuild(yaml.safe_load(capsys.readouterr().out)["model"], Method)))
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "value"),
+    [
+        ("RL2", "policy.clip", 5),
+        ("RL2", "encoder.sequence.hidden_size", 7),
+        ("UNICORN", "learner.discount", 0.9),
+        ("BOReL", "vae.encoder.latent_size", 3),
+        ("LDM", "vae.reward_decoder.weight", 2),
+    ],
+)
+def test_one_key_changes_one_setting_of_a_default_part(method, key, value, capsys):
+    write_logs("logs")
+    expected = flatten(describe(getattr(methods, method)())) | {key: value}
+    assert printed_model(capsys, f"--model={method}", f"--model.{key}={value}") == expected
+    nested = value
+    for name in reversed(key.split(".")):
+        nested = {"init_args": {name: nested}}
+    Path("mine.yaml").write_text(json.dumps({"model": {"class_path": f"lit_metarl.methods.{method}"} | nested}))
+    assert printed_model(capsys, "--config=mine.yaml") == expected
+
+
+def test_a_part_that_is_named_has_its_own_defaults(capsys):
+    write_logs("logs")
+    model = printed_model(capsys, "--model=RL2", "--model.policy=ActorCritic", "--model.policy.clip=5")
+    assert model["policy.hidden_sizes"] == list(ActorCritic().settings["hidden_sizes"]) != [128]
+
+
+def test_sections_whose_keys_are_commented_out_are_absent():
+    text = "trainer:\nmodel:\n  init_args:\n    learner:\n      # discount: 1\nplots:\n  interval:\n  # other: 1\n"
+    Path("mine.yaml").write_text(f"{text}ckpt_path: null")
+    assert read_config("mine.yaml") == {"plots": {"interval": None}, "ckpt_path": None}

@@ -15,7 +15,9 @@ from lit_metarl.data.episodes import read_episode
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.envs.standard import NAMED
 from lit_metarl.methods.base import Method
+from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
 from lit_metarl.runtime.configs import shipped_names
+from lit_metarl.runtime.runs import CONFIG, HEADERS
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent
@@ -93,9 +95,11 @@ def test_a_stored_checkpoint_scores_as_it_did(release):
 
 @every_release
 def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
-    flags = [*dataset_of(release), "--trainer.max_steps", "6"]
+    flags = [*dataset_of(release), "--trainer.max_steps", "8"]
+    version = read_checkpoint(release / "last.ckpt")[RECORD]["versions"]["lit-metarl"]
+    Path("config.yaml").write_text(f"{HEADERS[CONFIG]}lit-metarl {version}\n{(release / 'config.yaml').read_text()}")
     main(["fit", "--ckpt_path", str(release / "last.ckpt"), *flags])
-    main(["fit", "--config", str(release / "config.yaml"), *flags])
+    main(["fit", "--config", "config.yaml", *flags])
     resumed, afresh = (
         torch.cat([part.flatten() for part in load(run)["state_dict"].values()]) for run in ("runs/0", "runs/1")
     )

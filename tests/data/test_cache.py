@@ -1,11 +1,15 @@
+import gc
 import os
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
+from lit_metarl.data import cache
 from lit_metarl.data.formats import goal_idx
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
 
@@ -23,7 +27,9 @@ def reads(monkeypatch):
 def fingerprint(root="logs"):
     data = small_data(root)
     data.setup()
-    return data.fingerprint
+    found, data = data.fingerprint, None
+    gc.collect()  # Its table is in use until then.
+    return found
 
 
 def test_files_are_converted_once_and_the_dataset_is_not_written_to(reads):
@@ -60,7 +66,7 @@ def test_the_fingerprint_follows_the_transitions_alone():
     assert fingerprint(write_logs("here")) == fingerprint(write_logs("there", flat=True))
 
 
-@pytest.mark.parametrize("name", ["rows.f32", "index.json", "lengths.npy"])
+@pytest.mark.parametrize("name", ["rows.f32", "index.json", "lengths.npy", "surveys.npz"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 20)])
 def test_a_damaged_entry_is_rebuilt(reads, name, damage):
     before = fingerprint()
@@ -73,10 +79,43 @@ def test_what_a_kill_leaves_is_not_trusted(reads):
     before = fingerprint()
     rows = next(Path("cache").rglob("rows.f32"))
     rows.write_bytes(bytes(rows.stat().st_size))
-    rows.parents[1].rename(rows.parents[1].with_suffix(".partial"))
+    rows.parent.rename(rows.parent.with_name(f"building@{socket.gethostname()}@{2**22 + 1}@0"))
     assert fingerprint() == before
     assert np.fromfile(rows, "f4").any()
-    assert not list(Path("cache").glob("*.partial"))
+    assert not list(Path("cache").rglob("building*"))
+
+
+def test_the_table_of_a_live_run_stays_until_it_ends(reads):
+    (live := small_data("logs")).setup()
+    (mapped,) = Path("cache").rglob("rows.f32")
+    change_but_keep_size_and_date()
+    assert fingerprint() != live.fingerprint
+    assert mapped.exists()
+    del live
+    gc.collect()
+    FILE.unlink()
+    fingerprint()
+    assert not mapped.exists()
+
+
+def test_another_hosts_table_stays_and_its_dead_lock_is_passed(reads, monkeypatch):
+    fingerprint()
+    (mapped,) = Path("cache").rglob("rows.f32")
+    mapped.parent.with_name(f"{mapped.parent.name}@elsewhere@1@0").touch()
+    FILE.unlink()
+    monkeypatch.setattr(cache, "_PATIENCE_SECONDS", 0.01)
+    with FileLock(mapped.parents[1].with_suffix(".lock")):
+        fingerprint()
+    assert mapped.exists()
+    assert len(list(Path("cache").rglob("rows.f32"))) == 2
+
+
+def test_nothing_is_mapped_before_its_folder_has_its_name(reads, monkeypatch):
+    mapped, memmap = [], np.memmap
+    monkeypatch.setattr(np, "memmap", lambda path, **options: mapped.append(path) or memmap(path, **options))
+    fingerprint()
+    assert mapped
+    assert all(path.exists() for path in mapped)
 
 
 def test_runs_that_start_at_once_share_one_build(reads):

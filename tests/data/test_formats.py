@@ -30,11 +30,13 @@ from tests.formats import (
     write_macaw,
     write_minari,
     write_own,
+    write_pickled,
     write_seed_goal,
 )
 from tests.support import as_cells, episode, load, small_data, snapshot, write_config
 
 WRITERS = {"own": write_own, "seed_goal": write_seed_goal, "macaw": write_macaw, "minari": write_minari}
+WRITERS |= {"pickled": write_pickled}
 every_format = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 MANY = {"tasks_per_batch": 16, "rows_per_task": 64}
 
@@ -65,7 +67,7 @@ def test_the_same_transitions_give_the_same_batches(write):
         (root / stray).write_text("stray")
     for settings in ({}, {"files_per_task": 2, "steps": "last"}):
         torch.testing.assert_close(
-            batches(opened(root, **settings)), batches(opened("plain", **settings)), rtol=0, atol=0
+            batches(opened(root, **settings)), batches(opened("plain", episode_limit=5, **settings)), rtol=0, atol=0
         )
     assert inspect(root).problems == []
     assert not Path("ran").exists()
@@ -120,8 +122,9 @@ def test_terminals_that_the_family_cannot_have_are_not_dropped_in_silence():
     goals, tasks = semicircle()
     tasks[0].append({key: values[:2] for key, values in tasks[0][0].items()} | {"terminated": np.array([0, 1])})
     write_dataset("logs", map(end_to_end, tasks), task_parameters=goals, family="semicircle")
-    with pytest.warns(UserWarning, match="terminates = True"):
-        assert not opened("logs").sampler.episodes(torch.arange(7), 9, Stream(0))["terminated"].any()
+    with pytest.raises(InputError, match="terminates = True"):
+        opened("logs")
+    assert not opened("logs", allow_mismatch=True).sampler.episodes(torch.arange(7), 9, Stream(0))["terminated"].any()
 
 
 def test_folders_of_one_goal_are_one_task_and_must_fit_the_family():
@@ -131,7 +134,7 @@ def test_folders_of_one_goal_are_one_task_and_must_fit_the_family():
     torch.testing.assert_close(opened(root, family="semicircle", task_list="csro").tasks, torch.tensor(goals))
     for settings, message in (
         ({"task_list": "focal-shuffled"}, "task_list to null"),
-        ({"family": "cheetah-vel"}, "name 2"),
+        ({"family": "cheetah-vel"}, "states 2"),
     ):
         with pytest.raises(InputError, match=message):
             opened(root, **{"family": "semicircle"} | settings)
@@ -157,7 +160,9 @@ def test_minari_tasks_go_by_their_number_or_else_by_name():
 
 def data_files(root):
     return sorted(
-        path for path in root.rglob("*") if path.suffix in (".npy", ".hdf5", ".json") and "namespace" not in path.name
+        path
+        for path in root.rglob("*")
+        if path.suffix in (".npy", ".hdf5", ".json", ".pkl") and not path.name.startswith(("namespace", "env_"))
     )
 
 

@@ -52,7 +52,7 @@ def test_sampled_and_mean_action_files(actions, numbers):
 
 
 def test_every_row_of_a_task_is_drawn_whole_and_about_equally():
-    data = opened(write_logs("logs", lengths=(2, 8)))
+    data = opened(write_logs("logs", lengths=(2, 8)), episode_limit=8)
     drawn = rows_of(data, 2, 5000)
     packed = torch.cat([drawn["observation"], drawn["action"], drawn["next_observation"]], dim=1)
     rows, counts = np.unique(packed.numpy(), axis=0, return_counts=True)
@@ -61,7 +61,7 @@ def test_every_row_of_a_task_is_drawn_whole_and_about_equally():
     assert 400 < counts.min() <= counts.max() < 600
 
 
-@pytest.mark.parametrize(("limit", "terminal_files"), [(None, [0]), (8, [0]), (9, [0, 1])])
+@pytest.mark.parametrize(("limit", "terminal_files"), [(8, [0]), (9, [0, 1])])
 def test_only_an_episode_short_of_the_limit_ends_in_a_terminal(limit, terminal_files):
     drawn = rows_of(opened(write_logs("logs", lengths=(3, 8)), episode_limit=limit), 0)
     ends = [episode((3, 8)[number], seed=[0, 100, number])[-1, -3:] for number in terminal_files]
@@ -113,7 +113,7 @@ def test_a_normaliser_is_undone_for_the_check_and_handed_to_the_method(dataset):
     with pytest.raises(InputError, match="do not fit"):
         opened("scaled")
     np.savez("scaled/normalizer.npz", abs_max=[2.0, 4.0])
-    assert opened("scaled").spec.observation_scale == (2, 4)
+    assert opened("scaled", standardise=[]).spec.observation_scale == (2, 4)
     assert torch.equal(rows_of(opened("scaled"), 0)["observation"], rows_of(opened(dataset), 0)["observation"])
 
 
@@ -134,9 +134,9 @@ def test_held_out_losses_cover_the_whole_split():
     assert sorted(data.held_out_batch("test")["task"].tolist()) == sorted(2 * data.split["test"])
 
 
-def test_actions_out_of_bounds_are_reported():
+def test_actions_out_of_bounds_are_refused():
     np.save(write_logs("logs") / "goal_idx0/trj_evalsample0_step100.npy", episode() * 50)
-    with pytest.warns(UserWarning, match="actions reach"):
+    with pytest.raises(InputError, match="goal_idx0: actions lie outside action_bounds"):
         opened("logs")
 
 

@@ -17,7 +17,7 @@ from lit_metarl.methods import FOCAL
 from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import inspect
 from tests.envs.test_mujoco import KINDS, episode
-from tests.support import fit, load, small_data, small_focal
+from tests.support import fit, small_data, small_focal
 
 SPLIT = {"train_tasks": [0, 1, 2], "val_tasks": [3], "test_tasks": [4]}
 
@@ -55,7 +55,7 @@ def test_the_units_of_the_logs_change_nothing_that_is_learned():
     def in_other_units(rows, task):
         return rows * [1024, 0.5, 8, 2, 1000, 1024, 0.5] + [5000, 0, 8, -3, 0, 5000, 0]
 
-    settings = SPLIT | {"standardise": ["observations", "rewards"]}
+    settings = SPLIT
     for run, data in (
         ("plain", small_data(write_points("a"), **settings)),
         ("other", small_data(write_points("b", in_other_units), action_bounds=[[0, -5], [16, -1]], **settings)),
@@ -91,7 +91,7 @@ def test_one_action_outside_its_bounds_is_found():
     with pytest.raises(InputError, match=r"goal_idx3: actions lie outside action_bounds \[-1, 2\]"):
         opened(root, action_bounds=[-1, 2])
     (problem,) = inspect(root, action_bounds=[-1, 2]).problems
-    assert problem.startswith("logs/goal_idx3/trj_evalsample0_step1.npy: actions leave [-1, 2]")
+    assert problem.startswith("logs/goal_idx3/trj_evalsample0_step1.npy: actions lie outside action_bounds [-1, 2]")
     assert inspect(root, action_bounds=[-1, [2.5, 1]]).problems == []
 
 
@@ -132,7 +132,6 @@ def test_the_units_of_actions_are_never_guessed(dataset):
 
 def test_other_units_are_another_run():
     fit(None, data=small_data(write_points("logs")), steps=1)
-    assert "scale.shift" not in load("run")["state_dict"]
     with pytest.raises(InputError, match="does not fit the data"):
         fit(None, data=small_data("logs", action_bounds=[-2, 2]), ckpt_path="run/checkpoints/last.ckpt")
 
@@ -161,13 +160,13 @@ def test_a_familys_own_steps_replay(family):
     assert (swapped.holds, swapped.blames_tasks) == (False, not family.name.endswith("params"))
 
 
-def test_fit_warns_and_inspect_reports_when_logs_and_simulator_disagree():
+def test_fit_stops_and_inspect_reports_when_logs_and_simulator_disagree():
     family, speeds = CheetahVel(horizon=10), [0.5, 1, 1.5, 2, 2.5]
     root = write("logs", family, family.as_tasks(speeds))
     with warnings.catch_warnings(action="error"):
         assert opened(root, family="cheetah-vel", task_parameters=speeds).tasks[:, 0].tolist() == speeds
     assert "The logs fit" in printed(inspect(root, family="cheetah-vel", task_parameters=speeds))
-    with pytest.warns(UserWarning, match="logs: Logs and simulator disagree in their rewards, so check the tasks"):
+    with pytest.raises(InputError, match="logs: Logs and simulator disagree in their rewards, so check the tasks"):
         opened(root, family="cheetah-vel", task_list="csro", task_count=5)
     (problem,) = inspect(root, family="cheetah-vel", task_parameters=[0.5, 1, 3, 2, 2.5]).problems
     assert "Most steps are off in goal_idx2." in problem
@@ -175,7 +174,8 @@ def test_fit_warns_and_inspect_reports_when_logs_and_simulator_disagree():
     shutil.rmtree(root)
     tasks = (family := HopperParams(horizon=10)).task_list("csro", 5)
     settings = {"family": "hopper-params", "task_list": "gentle", "task_count": 5}
-    with pytest.warns(UserWarning, match="disagree in their physics"):
+    with pytest.raises(InputError, match="disagree in their physics"):
         opened(write(root, family, tasks), **settings)
+    assert opened(root, allow_mismatch=True, **settings).family.name == "hopper-params"
     assert "in the next observation" in (text := printed(inspect(root, **settings)))
     assert "The logs fit" not in text

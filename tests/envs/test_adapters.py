@@ -173,9 +173,10 @@ def test_a_sampler_of_few_tasks_gives_each_once():
     assert torch.equal(family.task_list(count=3), family.task_list())
 
 
-def test_held_out_tasks_that_are_copies_warn():
-    with pytest.warns(UserWarning, match="held-out tasks 2 equal training tasks"):
-        OnPolicyDataModule(walk("single", tasks=[*BOUNDS, BOUNDS[0]]), val_tasks=0, test_tasks=[2])
+def test_a_copy_of_a_held_out_task_is_not_trained_on():
+    with pytest.warns(UserWarning, match="tasks 0 equal held-out ones"):
+        data = OnPolicyDataModule(walk("single", tasks=[*BOUNDS, BOUNDS[0]]), val_tasks=0, test_tasks=[2])
+    assert data.split == {"train": [1], "val": [], "test": [2]}
 
 
 def test_a_class_may_be_named_with_a_colon_and_gets_its_task_as_typed():

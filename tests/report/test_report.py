@@ -192,7 +192,7 @@ def test_unfinished_resumed_and_extended_runs(runs, dataset):
         (lambda text: text.replace(b"\n4,", b"\n4,x,"), r"line 4: damaged, as it has \d+ cells"),
         (lambda text: text.replace(b"\n4,0,", b"\n4,many,"), "line 4: damaged.*many"),
         (lambda text: text.replace(b"\n4,", b"\n1,"), "line 4: .*step does not follow"),
-        (lambda text: text.replace(b",", b";"), "must begin with step,env_steps,seconds"),
+        (lambda text: text.replace(b"step,", b"update,", 1), "begins with step,env_steps,seconds"),
         (lambda text: b"\xff\x00" + text, "damaged"),
         (lambda text: b"", "damaged"),
         (lambda text: text.partition(b"\n")[0] + b"\n", "logged nothing yet"),
@@ -296,4 +296,6 @@ def test_runs_that_lost_a_file_or_were_tested_at_another_checkpoint_are_named(ru
     edit(runs / "focal/0/test.json", "max of offline/val/return", "its step")
     written = report(runs, "out", metrics=["loss/encoder"])
     assert [problem.partition(":")[0] for problem in written.problems] == ["runs/csro/0", "runs/csro/1"]
-    assert "unlike checkpoints: the max of offline/val/return, update " in written.flags[0]
+    groups = {row["folder"]: row["group"] for row in table("list")}
+    assert groups["runs/focal/1"] == groups["runs/focal/2"] == "FOCAL, tested at=the max of offline/val/return"
+    assert groups["runs/focal/0"].startswith("FOCAL, tested at=update ")

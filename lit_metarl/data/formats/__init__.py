@@ -4,6 +4,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from lit_metarl.core.swapping import finish_replacing
+from lit_metarl.data.datasets.pickled import Pickled
 from lit_metarl.data.formats.base import Logs
 from lit_metarl.data.formats.goal_idx import GoalIdx
 from lit_metarl.data.formats.macaw import Macaw
@@ -11,7 +13,7 @@ from lit_metarl.data.formats.minari import Minari
 from lit_metarl.data.formats.seed_goal import SeedGoal
 from lit_metarl.runtime.errors import InputError
 
-FORMATS = (GoalIdx, SeedGoal, Macaw, Minari)
+FORMATS = (GoalIdx, SeedGoal, Macaw, Minari, Pickled)
 _FOLDERS_TRIED = 20
 
 
@@ -22,6 +24,7 @@ def open_logs(root: Path) -> Logs:
             f"{root}: no such dataset folder. Name the folder that holds goal_idx0, goal_idx1, ..., "
             "or make one with `lit-metarl collect`."
         )
+    finish_replacing(root)
     found = [logs for logs in (kind(root) for kind in FORMATS) if logs]
     if not found:
         first, *others = (kind.pattern for kind in FORMATS)
@@ -32,6 +35,7 @@ def open_logs(root: Path) -> Logs:
     if len(found) > 1:
         examples = " and ".join(f"{logs.title} ({next(iter(logs.places.values())).name})" for logs in found)
         raise InputError(f"{root}: holds data in several formats: {examples}. Give each a folder of its own.")
+    found[0].refuse_near_misses()
     return found[0]
 
 

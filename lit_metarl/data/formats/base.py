@@ -1,5 +1,7 @@
 """What every format of logs looks like from outside."""
 
+import difflib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from lit_metarl.data.episodes import Episode
-from lit_metarl.data.folders import MAX_TASKS, EpisodeFile, Selection
+from lit_metarl.data.folders import MAX_TASKS, EpisodeFile, Selection, is_backup
 from lit_metarl.runtime.errors import InputError, listing
 
 #: For a file that holds many episodes, once it is unpacked.
@@ -45,6 +47,30 @@ class Logs(ABC):
 
     def folder(self, task: int) -> Path:
         return self.root
+
+    def leaves_alone(self, path: Path) -> bool:
+        """Whether something in the root is known to be no task, whatever it looks like."""
+        return False
+
+    def taken(self) -> set[Path]:
+        """All in the root that belongs to a task."""
+        return set(self.places.values())
+
+    def strays(self) -> list[Path]:
+        """All else in the root, but for what is hidden, known, or a backup of a task."""
+        names = [path.name for path in self.taken()]
+        others = (path for path in sorted(set(self.root.iterdir()) - self.taken()) if not path.name.startswith("."))
+        return [path for path in others if not (self.leaves_alone(path) or is_backup(path.name, names))]
+
+    def refuse_near_misses(self) -> None:
+        """What is named almost like a task most likely is one, and must not be passed over in silence."""
+        model = next(iter(self.places.values()))
+        for path in (path for path in self.strays() if path.is_dir() == model.is_dir()):
+            own, usual = (re.sub(r"-?\d[\d.]*", "0", each.name.lower()) for each in (path, model))
+            if own.startswith(usual.rpartition(".")[0] or usual) or difflib.get_close_matches(own, [usual], cutoff=0.8):
+                raise InputError(
+                    f"{path}: looks like a task, but is not named like {model.name}. Rename it, or move it out."
+                )
 
     def stated_tasks(self) -> list[list[float]] | None:
         """The parameters of task 0, 1, ..., if the format holds them."""

@@ -10,7 +10,7 @@ from lit_metarl.data.formats.base import Logs, numbered
 from lit_metarl.data.formats.hdf5 import open_hdf5
 from lit_metarl.runtime.errors import InputError, listing
 
-_BUFFER = re.compile(r"buffers_(.+)_(\d+)_sub_task_0\.hdf5", re.ASCII)
+_BUFFER = re.compile(r"buffers_(.+)_(\d+)_sub_task_0\.hdf5", re.ASCII | re.IGNORECASE)
 _ARRAYS = {
     "observation": "obs",
     "action": "actions",
@@ -27,7 +27,7 @@ class Macaw(Logs):
 
     def _find(self) -> dict[int, Path]:
         matches = [match for path in sorted(self.root.iterdir()) if (match := _BUFFER.fullmatch(path.name))]
-        if other := next((match for match in matches if match[1] != matches[0][1]), None):
+        if other := next((match for match in matches if match[1].lower() != matches[0][1].lower()), None):
             raise InputError(
                 f"{self.root}: {matches[0][0]} and {other[0]} belong to different sets of tasks. "
                 "Give each set a folder of its own."

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lit_metarl.data.columns import as_columns, split_episodes
+from lit_metarl.data.columns import Columns, as_columns, follows, split_episodes
 from lit_metarl.data.episodes import Episode
 from lit_metarl.data.folders import EpisodeFile
 from lit_metarl.data.formats.base import Logs, check_size, numbered, reading
 from lit_metarl.runtime.errors import InputError
 
-_FOLDER = re.compile(r"seed_(\d+)_goal_(.+)", re.ASCII)
+_FOLDER = re.compile(r"seed_(\d+)_goal_(.+)", re.ASCII | re.IGNORECASE)
 _GOAL = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d\d?)?(_-?\d+(\.\d*)?(e[-+]?\d\d?)?)*", re.ASCII)
 _FILES = {
     "observation": "obs.npy",
@@ -43,6 +43,9 @@ class SeedGoal(Logs):
         self._goals, self._runs = list(by_goal), list(by_goal.values())
         return numbered([(task, paths[0]) for task, paths in enumerate(self._runs)])
 
+    def taken(self) -> set[Path]:
+        return {path for paths in self._runs for path in paths}
+
     def stated_tasks(self) -> list[list[float]]:
         return [list(goal) for goal in self._goals]
 
@@ -54,7 +57,41 @@ class SeedGoal(Logs):
 
     def read(self, task: int, file: EpisodeFile) -> list[Episode]:
         folder = self.root / file.name
-        return split_episodes(as_columns(folder, {key: _load(folder / name) for key, name in _FILES.items()}, _FILES))
+        columns = as_columns(folder, {key: _load(folder / name) for key, name in _FILES.items()}, _FILES)
+        if _has_trial_flag(columns):
+            return split_episodes(_out_of_trials(columns))
+        moved = (columns["observation"] != columns["next_observation"]).any(axis=1)
+        if (columns["terminated"][:-1] & moved[:-1] & follows(columns)).any():
+            columns["terminated"][:] = False  # The episode went on, so they only mark being at the goal.
+        return split_episodes(columns)
+
+
+def _has_trial_flag(columns: Columns) -> bool:
+    """BOReL's collector appends a flag to each observation, which is 1 after an episode's last step."""
+    before, after = columns["observation"][:, -1], columns["next_observation"][:, -1]
+    ends = np.flatnonzero(after) + 1
+    if columns["observation"].shape[1] < 2 or not (
+        before.any() and len(ends) and np.isin([before, after], (0, 1)).all()
+    ):
+        return False
+    evenly_spaced = ends[0] > 1 and np.array_equal(ends, np.arange(ends[0], len(after) + 1, ends[0]))
+    return bool(evenly_spaced and np.isin(np.flatnonzero(before), ends).all())
+
+
+def _out_of_trials(columns: Columns) -> Columns:
+    """Plain episodes, without the flag. Its `terminals` only mark being at the goal, so none is kept.
+
+    Within a trial, an episode's first row still holds the previous one's last observation. Where all trials start at
+    one place, that is put in. Otherwise the true start is lost, and the row is left out.
+    """
+    observation, stale = columns["observation"][:, :-1].copy(), columns["observation"][:, -1] == 1
+    ends = columns["next_observation"][:, -1] == 1
+    starts = observation[np.roll(ends, 1) & ~stale]
+    if len(starts) > 1 and (starts == starts[0]).all():
+        observation[stale], stale = starts[0], np.zeros_like(stale)
+    plain = {"observation": observation, "next_observation": columns["next_observation"][:, :-1]}
+    flags = {"terminated": np.zeros_like(ends), "truncated": ends}
+    return {key: values[~stale] for key, values in (columns | plain | flags).items()}
 
 
 def _load(path: Path) -> np.ndarray:

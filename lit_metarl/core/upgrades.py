@@ -1,0 +1,31 @@
+"""Bringing what earlier releases stored up to date, so that it behaves as it did."""
+
+from typing import Any
+
+_OFFLINE = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
+
+
+def upgrade_config(config: dict[str, Any]) -> None:
+    """Of a run before 0.4: spell out what it did where the default has changed since."""
+    model, data = config.get("model"), config.get("data")
+    if isinstance(data, dict) and data.get("class_path") in _OFFLINE:
+        data["init_args"] = {"standardise": [], "allow_mismatch": True} | data.get("init_args", {})
+    if isinstance(model, dict) and model.get("class_path") == "lit_metarl.methods.SMAC":
+        model["init_args"] = {"sparse_context": False} | model.get("init_args", {})
+
+
+def upgrade_record(record: dict[str, Any], updates: int) -> None:
+    """Of a checkpoint with that many updates. Its `format_version` stays what it was written in."""
+    config = record["config"]
+    if record["format_version"] < 3:  # A family that only the dataset's manifest named stays unknown.
+        record["family"] = config["data"]["init_args"].get("family")
+    if record["format_version"] < 4:
+        upgrade_config(config)
+        trained = max(updates - _pretraining_updates(config["model"].get("init_args", {})), 0)
+        record |= {"policy_updates": trained, "seen": [], "changes": [], "spaces": None, "signature": None}
+
+
+def _pretraining_updates(settings: dict[str, Any]) -> int:
+    if "negatives" in settings:  # CORRO's first two stages.
+        return settings["encoder_updates"] + settings["negatives"]["init_args"].get("updates", 0)
+    return settings.get("pretraining_updates") or settings.get("vae_updates") or 0

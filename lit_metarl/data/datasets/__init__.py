@@ -1,0 +1,1 @@
+"""Reading logs, and checking them."""

@@ -1,0 +1,1 @@
+"""Between our families and other libraries' environments."""

@@ -1,0 +1,1 @@
+"""Judging an agent, with no Trainer."""

@@ -1,0 +1,202 @@
+"""Nothing about logs is guessed, and nothing stored is lost."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lit_metarl import InputError
+from lit_metarl.data import write_dataset
+from lit_metarl.data.datasets.survey import Survey, combined, with_ends
+from lit_metarl.data.episodes import Episode, Shape
+from lit_metarl.data.formats import open_logs
+from lit_metarl.data.units import divisors
+from lit_metarl.envs import Semicircle
+from lit_metarl.methods import FOCAL
+from lit_metarl.workflows import inspect
+from tests.data.test_offline import opened
+from tests.formats import end_to_end, point_episode, some_tasks, write_macaw, write_own, write_seed_goal
+from tests.support import as_cells, episode, fit, small_data, small_trainer, snapshot, write_logs
+
+SHAPE = Shape(3, 2)
+
+
+def changed(change, flat=False, **settings):
+    """`change` gets and gives the rows of an episode."""
+    for path in write_logs("logs", flat=True, **settings).glob("*/*.npy"):
+        rows = change(np.load(path))
+        np.save(path, rows if flat else as_cells(rows))
+    return "logs"
+
+
+def with_done(column):
+    return lambda rows: np.insert(rows * [1, 1, 1, 1, 1, 1e-6, 1, 1, 1], column, np.arange(len(rows)) == 4, axis=1)
+
+
+def with_actions(change):
+    return lambda rows: np.c_[rows[:, :3], change(rows[:, 3:5]), rows[:, 5:]]
+
+
+DOUBTS = {
+    "outside action_bounds": (lambda: changed(with_actions(lambda own: own + 5)), {"action_bounds": [4, 6]}),
+    "run only from 0": (lambda: changed(with_actions(abs)), {"action_bounds": [0, 1]}),
+    "run only from -0.0": (lambda: changed(with_actions(lambda own: own / 20)), {"action_bounds": [-1, 1]}),
+    "column 6 .* done flag": (lambda: changed(with_done(6), flat=True), {"action_size": 3}),
+    "column 5 .* done flag": (lambda: changed(with_done(5), flat=True), {"action_size": 3}),
+    "followed by another column": (lambda: changed(with_done(9), flat=True), None),
+    "every next observation equals": (lambda: changed(lambda rows: np.c_[rows[:, :6], rows[:, :3]]), None),
+    "5 to 6 steps.*episode_limit": (lambda: write_logs("logs", files=3, lengths=(5, 5, 6)), {"episode_limit": 6}),
+}
+
+
+@pytest.mark.parametrize("message", DOUBTS)
+def test_a_doubt_stops_fit_and_inspect_until_the_user_settles_it(message):
+    write, settled = DOUBTS[message]
+    with pytest.raises(InputError, match=message) as refusal:
+        opened(root := Path(write()).absolute())
+    assert any(str(refusal.value).rpartition(". ")[2] in problem for problem in inspect(root).problems)
+    if settled:
+        assert opened(root, **settled).spec.observation_size == 3
+        assert inspect(root, **settled).problems == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda rows: rows * [0, 0, 0, 1, 1, 1, 0, 0, 0], lambda rows: np.c_[rows[:, :5], rows[:, 0] > 0, rows[:, 6:]]],
+    ids=["a bandit", "rewards of 0 and 1"],
+)
+def test_what_only_looks_doubtful_is_read(change):
+    assert opened(changed(change, flat=True), observation_size=3).spec.sizes == (3, 2)
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.integers(0, 99))
+def test_surveys_add_up_to_that_of_the_whole(lengths, seed):
+    parts = [with_ends(Episode(episode(length, seed=[seed, n]) + 1000, SHAPE)) for n, length in enumerate(lengths)]
+    found, rows = combined(Survey.of(part, SHAPE) for part in parts), np.vstack(parts)[:, :-1].astype(float)
+    np.testing.assert_allclose([found.mean, found.spread], [rows.mean(axis=0), rows.std(axis=0)], atol=1e-9)
+    np.testing.assert_array_equal(found.extremes, [rows.min(axis=0), rows.max(axis=0)])
+    assert (found.jumps, found.shortest_unexplained) == (sum(lengths) - len(lengths), min(lengths))
+
+
+@pytest.mark.parametrize(
+    ("column", "constant"),
+    [
+        (lambda noise: 1e-17 * noise, True),
+        (lambda noise: 1e-16 * noise.cumsum(), True),
+        (lambda noise: 3e-8 * noise, True),
+        (lambda noise: 300 + 2e-5 * noise, True),
+        (lambda noise: 1e-9 * noise.cumsum(), False),
+        (lambda noise: 1e-3 * noise, False),
+    ],
+    ids=range(6),
+)
+def test_rounding_is_told_from_a_reading_in_small_units(column, constant):
+    rows, values = episode(500), column(np.random.default_rng(0).normal(size=501))
+    rows[:, 0], rows[:, 6] = values[:-1], values[1:]
+    expected = max(abs(rows[:, 0]).max(), 1) if constant else rows[:, 0].std()
+    assert divisors(Survey.of(with_ends(Episode(rows, SHAPE)), SHAPE), SHAPE)[0] == pytest.approx(expected, 1e-4)
+
+
+FILE = "goal_idx1/trj_evalsample1_step100.npy"
+
+
+@pytest.mark.parametrize(
+    ("right", "typed"),
+    [("goal_idx4", "Goal_IDX_4"), (FILE, FILE.replace(".npy", ".NPY")), (FILE, FILE.replace("step", "step-"))],
+)
+def test_names_as_people_type_them_are_read(right, typed):
+    clean = opened(write_logs("logs")).fingerprint
+    Path("logs", right).rename(Path("logs", typed))
+    assert opened("logs").fingerprint == clean
+
+
+@pytest.mark.parametrize(
+    ("write", "pattern", "name"),
+    [
+        (write_own, "goal_idx4", "gaol_idx4"),
+        (write_own, "goal_idx4", "fifth"),
+        (write_own, "goal_idx1/trj_evalsample1_*", "trj_evalsample1.npy"),
+        (write_own, "goal_idx1/trj_evalsample1_*", "episode_1.npy"),
+        (write_seed_goal, "seed_4_*", "seed4_goal_0.429"),
+        (write_macaw, "buffers_*_4_*", "buffers_point_2d_train_4_sub_task_0.h5"),
+    ],
+)
+def test_what_is_almost_a_task_or_an_episode_is_refused_by_name(write, pattern, name):
+    (path,) = write("logs", some_tasks(5)).glob(pattern)
+    path.rename(path.with_name(name))
+    with pytest.raises(InputError, match=f"{name}: .*Rename it"):
+        opened("logs")
+
+
+@pytest.mark.parametrize("lasting", [False, True], ids=["once", "as if killed"])
+@pytest.mark.parametrize("error", [OSError(5, "Input/output error"), KeyboardInterrupt()], ids=["disk", "Ctrl-C"])
+def test_an_overwrite_that_fails_at_any_move_leaves_a_whole_dataset(error, lasting, monkeypatch):
+    def content(root):
+        return {path.relative_to(root): data for path, data in snapshot(root).items()}
+
+    tasks = {"old": some_tasks(3), "new": some_tasks(2, [(4, False)])}
+    wanted, moves = [content(write_own(name, own)) for name, own in tasks.items()], []
+    for fault in count():
+        out = shutil.copytree("old", Path(f"out-{fault}"))
+
+        def failing(move, fault=fault):
+            def moved(*paths):
+                moves.append(paths)
+                if len(moves) == fault + 1 or (lasting and len(moves) > fault):
+                    raise error
+                move(*paths)
+
+            return moved
+
+        with monkeypatch.context() as patched:
+            for name in ("rename", "replace"):
+                patched.setattr(os, name, failing(getattr(os, name)))
+            moves.clear()
+            with suppress(type(error)):
+                write_dataset(out, map(end_to_end, tasks["new"]), overwrite=True)
+        if lasting:
+            open_logs(out)
+        assert content(out) in wanted
+        if len(moves) <= fault:
+            break
+    assert fault > 5
+
+
+def test_a_copy_of_a_test_tasks_logs_is_not_trained_on():
+    shutil.copytree(write_logs("logs") / "goal_idx1", "logs/goal_idx5")
+    with pytest.warns(UserWarning, match="tasks 1 equal held-out ones"):
+        assert opened("logs", val_tasks=0, test_tasks=[5]).split["train"] == [0, 2, 3, 4]
+
+
+def test_a_task_that_has_been_trained_on_is_never_a_test_task():
+    split = {"val_tasks": [3], "test_tasks": [4]}
+    fit(None, data=small_data(write_logs("logs"), **split), steps=1)
+    model = FOCAL.load_from_checkpoint("run/checkpoints/last.ckpt")
+    for old, new in (("goal_idx0", "x"), ("goal_idx4", "goal_idx0"), ("x", "goal_idx4")):
+        Path("logs", old).rename(Path("logs", new))
+    with pytest.raises(InputError, match="trained on the same tasks as the test tasks 4"):
+        small_trainer("scored").test(model, datamodule=small_data("logs", **split))
+    with pytest.raises(InputError, match="trained on the same tasks as the test tasks 1"):
+        fit(None, "tuned", model=model, data=small_data("logs", val_tasks=[3], test_tasks=[1]))
+
+
+@pytest.mark.parametrize(("radius", "centre", "near"), [(0, 0, True), (0.3, 0, True), (0.3, 3, False), (4, 0, False)])
+def test_logs_must_come_near_the_simulators_start(radius, centre, near):
+    goals = Semicircle().task_list(count=8).numpy()
+    starts = centre + radius * np.exp(1j * np.linspace(0, 2 * np.pi, 40))[:, None].view(float)
+    tasks = [
+        [point_episode(goal, 5, n, start) for n, start in enumerate(starts[task::2])] for task, goal in enumerate(goals)
+    ]
+    write_dataset("logs", map(end_to_end, tasks), task_parameters=goals, family="semicircle")
+    assert ("never come near" not in json.dumps(inspect("logs").problems)) == near
+    if not near:
+        with pytest.raises(InputError, match="never come near where semicircle starts"):
+            opened("logs")
+    assert opened("logs", allow_mismatch=not near).family.name == "semicircle"

@@ -37,7 +37,6 @@ data:
     tasks_per_batch: 32
     rows_per_task: 16
     context_size: 40
-    consecutive_contexts: true
 trainer:
   max_steps: 7500
 evaluation:

@@ -4,7 +4,7 @@ model:
   init_args:
     encoder: {class_path: lit_metarl.nn.LeastSquaresEncoder}
     encoder_loss: {class_path: lit_metarl.nn.MetricLoss, init_args: {softening: 1}}
-    encoder_loss_weight: 3
+    encoder_loss_weight: 2
     state_weight: 0
     decoder_sizes: [32, 32]
     encoder_learning_rate: 1e-2
@@ -33,7 +33,6 @@ data:
     tasks_per_batch: 32
     rows_per_task: 16
     context_size: 40
-    consecutive_contexts: true
 trainer:
   max_steps: 12000
 evaluation:

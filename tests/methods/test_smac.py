@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution, kl_divergence
 
-from lit_metarl import InputError
+from lit_metarl import InputError, load_agent
 from lit_metarl.agent import Spec
 from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
 from lit_metarl.callbacks.protocols import Trials
@@ -224,8 +224,20 @@ def test_settings_that_cannot_work(dataset):
     with pytest.raises(InputError, match="must give a posterior"):
         small_smac(encoder=MeanEncoder())
     assert not Path("run").exists()
-    with pytest.warns(UserWarning, match="gives a sparse task away"):
-        opened(dataset, small_smac())
+
+
+@pytest.mark.parametrize("sparse_context", [None, False])
+def test_in_a_sparse_family_only_a_privileged_agent_reads_the_dense_reward(dataset, sparse_context):
+    fit(dataset, model=small_smac(sparse_context=sparse_context), data=small_labelling(dataset))
+
+    def latent(sparse, dense):
+        agent = load_agent("run")  # A new one each time, so that all draw the same z.
+        agent.act([0, 0])
+        agent.observe([0, 0], sparse, truncated=True, info={"dense_reward": dense})
+        return agent.latent.tolist()
+
+    moved = [latent(0, -0.5) != latent(*rewards) for rewards in ((0.9, -0.5), (0, -1.5))]
+    assert moved == [sparse_context is None, sparse_context is False]
 
 
 def test_consecutive_contexts_chain_and_have_one_source(dataset):

@@ -99,9 +99,6 @@ class MeanEncoder(ContextEncoder):
     def forward(self, context: Tensor, mask: Tensor) -> Tensor:
         return self.embed(context, mask).latent
 
-    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
-        return self.embed(context, mask, stream).latent
-
 
 class AttentionEncoder(MeanEncoder):
     """A mean of tanh(MLP(row)), weighted by a softmax over one more output of the same network.
@@ -148,6 +145,9 @@ class NoisyEncoder(MeanEncoder):
         else:
             output = output + variance.sqrt() * stream.normal(output)
         return _pooled(output.tanh(), _even_weights(mask, context))
+
+    def sample(self, context: Tensor, mask: Tensor, stream: Stream) -> Tensor:
+        return self.embed(context, mask, stream).latent
 
 
 class UnitEncoder(MeanEncoder):

@@ -120,7 +120,7 @@ def fit_shrunk(name, flags):
     main(["fit", "--config", name, "--data.family", family, *flags.split()])
     last = metric_rows("runs/0")[-1]
     protocol = read_config(name).get("evaluation", {}).get("protocols", ["online"])[0]
-    split = "test" if f"{protocol}/test/return" in last else "train"
+    split = next(split for split in ("test", "train", "val") if f"{protocol}/{split}/return" in last)
     limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
     assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4
     assert "/test/" not in load("runs/0", "best")["best_by"]

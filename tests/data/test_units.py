@@ -175,7 +175,7 @@ def test_fit_stops_and_inspect_reports_when_logs_and_simulator_disagree():
     tasks = (family := HopperParams(horizon=10)).task_list("csro", 5)
     settings = {"family": "hopper-params", "task_list": "gentle", "task_count": 5}
     with pytest.raises(InputError, match="disagree in their physics"):
-        opened(write(root, family, tasks), **settings)
-    assert opened(root, allow_mismatch=True, **settings).family.name == "hopper-params"
+        opened(write(root, family, tasks), episode_limit=10, **settings)
+    assert opened(root, episode_limit=10, allow_mismatch=True, **settings).family.name == "hopper-params"
     assert "in the next observation" in (text := printed(inspect(root, **settings)))
     assert "The logs fit" not in text

@@ -149,7 +149,8 @@ def test_every_loss_and_weight_equals_the_reference(mode, cloning):
     learner = BRAC(mode=mode, hidden_sizes=[8, 8], alpha=2.0, cloning_weight=cloning)
     model = FOCAL(encoder=MeanEncoder(3, [8, 8]), learner=learner, next_observation_in_context=True)
     compare = Compare(mode, cloning)
-    assert fit(logs, model=model, steps=5, precision="64-true", extra=[compare]).global_step == 5
+    data = small_data(logs, episode_limit=6, standardise=[])
+    assert fit(logs, model=model, data=data, steps=5, precision="64-true", extra=[compare]).global_step == 5
     assert compare.terminals > 0
 
 
@@ -188,9 +189,9 @@ def latent_of(model, belief):
 @pytest.mark.parametrize(
     ("settings", "seen"),
     [
-        ({}, {"reward"}),
-        ({"sparse_context": True}, {"sparse_reward"}),
-        ({"next_observation_in_context": True}, {"reward", "next_observation"}),
+        ({}, {"sparse_reward"}),
+        ({"sparse_context": False}, {"reward"}),
+        ({"next_observation_in_context": True}, {"sparse_reward", "next_observation"}),
     ],
 )
 def test_what_the_encoder_sees(settings, seen):

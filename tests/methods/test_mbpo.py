@@ -173,7 +173,7 @@ def test_a_rule_of_ones_own_is_needed_and_checked():
 
     with pytest.raises(InputError, match="Walk can terminate, but has no rule"):
         train("none")
-    with pytest.warns(UserWarning, match="rule for termination disagrees"):
+    with pytest.raises(InputError, match="rule for termination disagrees"):
         train("wrong", termination="never")
     train("right", termination=f"{__name__}.arrived")
     assert load("right")["global_step"] == 1

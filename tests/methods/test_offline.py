@@ -1,5 +1,6 @@
 """CSRO, CORRO, UNICORN, BOReL and the offline baselines."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,12 +37,12 @@ EVERY = OFFLINE | {"focal": small_focal, "offline blind": OfflineBlind}
 
 
 def prepared(method, dataset, **settings):
-    """With random weights in float64, and a batch."""
-    data = small_data(dataset, **settings)
+    """With random weights in float64, and a batch. It reads the dense reward, by default in the logs' own units."""
+    data = small_data(dataset, **{"standardise": []} | settings)
     data.trainer = Trainer(accelerator="cpu", barebones=True)
     data.trainer.strategy.connect(method)
     data.setup("fit")
-    method.ensure_built(data.spec)
+    method.ensure_built(replace(data.spec, sparse=False))
     torch.manual_seed(0)
     for parameter in method.double().parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
@@ -236,7 +237,7 @@ def test_a_relabelled_trial_begins_with_another_training_tasks_episode_and_pays_
 
 
 def test_trials_of_uneven_episodes_have_their_padding_at_the_end():
-    data = small_data(write_logs("logs", files=3, lengths=(5, 2, 3)))
+    data = small_data(write_logs("logs", files=3, lengths=(5, 2, 3)), episode_limit=5)
     data.setup("fit")
     trials = sample_trials(data.sampler, torch.tensor([1] * 99), 2, 0, None, None, torch.tensor([1]), Stream(0))
     assert set(trials["mask"].sum(dim=1).tolist()) == {4, 5, 6, 7, 8, 10}
@@ -321,11 +322,6 @@ def test_an_encoders_own_forward_is_what_trains(dataset):
 
     method, batch = prepared(small_focal(encoder=Shifted(3, [8])), dataset)
     assert method.task_losses(batch, Stream(0), HELD_OUT)[0].min() > 99
-
-
-def test_a_run_that_ends_before_its_policy_learns_warns(dataset):
-    with pytest.warns(UserWarning, match="first 6 updates train no policy"):
-        fit(dataset, model=small_corro(), steps=1, evaluation=Evaluation(interval=None))
 
 
 @pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)

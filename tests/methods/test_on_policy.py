@@ -95,7 +95,8 @@ def moved(make, steps=1):
             lambda: small_varibad(vae=small_vae(learning_rate=0), rl_trains_encoder=True),
             {"policy", "encoder", "vae_encoder"},
         ),
-        (lambda: small_varibad(pretraining_updates=1), {"vae_encoder", "reward_decoder"}),
+        # A run that ends within its pretraining trains the policy alongside.
+        (lambda: small_varibad(pretraining_updates=1), {"vae_encoder", "reward_decoder", "policy"}),
         (lambda: small_rl2(learner=PPO(encoder_learning_rate=0)), {"policy"}),
         (lambda: small_rl2(learner=PPO(learning_rate=0, encoder_learning_rate=1e-3)), {"encoder"}),
         (lambda: small_ldm(vae=small_vae(learning_rate=0)), {"policy", "encoder"}),
@@ -202,9 +203,14 @@ def test_a_grid_is_not_scored_in_another_view():
             trainer.test(model, datamodule=other, ckpt_path=path)
 
 
-def test_pretraining_to_the_end_warns():
-    with pytest.warns(UserWarning, match="policy will stay untrained"):
-        fit(None, model=small_varibad(pretraining_updates=1), steps=1)
+def test_pretraining_leaves_the_policy_as_it_was():
+    fit(None, model=small_varibad(pretraining_updates=5), steps=6)
+    first, later = (
+        dict(built(small_varibad(), small_rollouts()).named_parameters()),
+        load("run", "step-5")["state_dict"],
+    )
+    changed = {name.partition(".")[0] for name in first if not torch.equal(first[name], later[name])}
+    assert changed == {"vae"}
 
 
 def test_masked_time_limits_reach_the_learner():

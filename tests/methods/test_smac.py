@@ -72,7 +72,7 @@ def test_the_advantage_weighted_losses_and_their_gradients(dataset, seed, q_weig
 
 def test_the_encoder_and_decoder_learn_from_rewards_and_the_kl_in_the_first_phase_only(dataset):
     method, losses, weights = small_smac(kl_weight=0.3, online_q_weight=7), {}, []
-    batch = opened(dataset, method).training_batch(0, 0)
+    batch = opened(dataset, method, standardise=[]).training_batch(0, 0)
     actor_losses = method.learner.actor_losses
     method.descend = losses.__setitem__
     method.learner.actor_losses = lambda *arguments: weights.append(arguments[-1]) or actor_losses(*arguments)
@@ -80,7 +80,7 @@ def test_the_encoder_and_decoder_learn_from_rewards_and_the_kl_in_the_first_phas
 
     rows, (mean, variance) = batch["transitions"], method.posterior(batch["context"])
     latent = (mean + variance.sqrt() * Stream(0).normal(mean))[:, None].expand(-1, 8, -1)
-    error = (method.decoder(rows["observation"], rows["action"], latent)[..., 0] - rows["reward"]) ** 2
+    error = (method.decoder(rows["observation"], rows["action"], latent)[..., 0] - rows["sparse_reward"]) ** 2
     divergence = kl_divergence(Normal(mean, variance.sqrt()), Normal(0, 1)).sum() / 4
     torch.testing.assert_close(losses.pop(("encoder", "decoder")), error.mean() + 0.3 * divergence)
     method.updates = 6

@@ -62,7 +62,7 @@ def test_an_interrupted_collection_leaves_things_as_they_were(monkeypatch):
     def interrupt(root, task, *rest):
         if task == 2:
             raise KeyboardInterrupt
-        write(root, task, *rest)
+        return write(root, task, *rest)
 
     before, write = snapshot(small().parent), recording.write_episode
     monkeypatch.setattr(recording, "write_episode", interrupt)

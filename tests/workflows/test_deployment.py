@@ -21,7 +21,7 @@ from tests.support import METHODS, ROOT, data_for, fit, load, small_focal, small
 
 EVERY_METHOD = METHODS | {
     "offline blind": lambda: OfflineBlind(learner=LEARNERS["iql"]()),
-    "sparse focal": lambda: small_focal(sparse_context=True),
+    "dense focal": lambda: small_focal(sparse_context=False),
 }
 
 
@@ -82,11 +82,12 @@ def test_it_keeps_to_the_prior_for_as_long_as_the_run_did():
     assert_acts_as_in_test(load_agent("run"), trainer.datamodule, expected)
 
 
-@pytest.mark.parametrize("name", ["focal", "sparse focal", "borel", "smac"])
+@pytest.mark.parametrize("name", ["focal", "dense focal", "borel", "smac"])
 def test_logged_transitions_lead_to_the_actions_of_the_offline_protocol(dataset, trained, name):
     run, data = trained(name, make := EVERY_METHOD[name]), data_for(make(), dataset)
     expected, trainer = scored(run, make, data, ["offline"], episodes=1)
-    trials = trainer.callbacks[2].trials(trainer, torch.tensor(expected["task"][:1]), repeats=2)
+    (evaluation,) = (callback for callback in trainer.callbacks if isinstance(callback, Evaluation))
+    trials = evaluation.trials(trainer, torch.tensor(expected["task"][:1]), repeats=2)
     logs = trials.context("offline", data.family.horizon)[1]
     agent = load_agent(run / "checkpoints/last.ckpt")
     agent.reset(like_test=(expected["task"][0], 1))
@@ -127,7 +128,7 @@ def test_released_checkpoints_load_on_their_own(checkpoint):
 
 
 def test_mistakes_are_named(trained):
-    agent, rows = load_agent(trained("focal")), np.zeros((3, 2))
+    agent, rows = load_agent(trained("dense focal", EVERY_METHOD["dense focal"])), np.zeros((3, 2))
     for call, message in [
         (lambda: load_agent("nowhere"), "no such checkpoint"),
         (lambda: agent.observe([0, 0], 0.0), "Call `act`"),
@@ -185,7 +186,7 @@ def batch_of_one(parts):
     return {name: [part] for name, part in parts.items()}
 
 
-@pytest.mark.parametrize("name", ["sparse focal", "pearl"])
+@pytest.mark.parametrize("name", ["dense focal", "pearl"])
 def test_onnx_runtime_agrees_with_an_agent_that_infers_from_a_context(dataset, trained, name):
     make = EVERY_METHOD[name]
     agent, graphs, _ = exported(trained(name, make), make, dataset, action_bounds=[[0, -5], [2, 5]])
@@ -205,7 +206,7 @@ def test_onnx_runtime_agrees_with_an_agent_that_infers_from_a_context(dataset, t
 def test_the_command_exports_a_feed_forward_agent_in_place_of_another(trained):
     Path("my é").mkdir()
     Path("my é/observe.onnx").touch()
-    main(["export", "--ckpt_path", str(run := trained("sac per task")), "--out", "my é"])
+    main(["export", "--ckpt_path", str(run := trained("sac per task")), "--out", "my é", "--overwrite"])
     agent, graphs = load_agent(run), Graphs("my é")
     assert graphs.sessions.keys() == {"act"}
     for task, observation in np.random.default_rng(0).uniform(-1, 1, (5, 2, 2)):

@@ -11,7 +11,8 @@ from tests.support import as_cells, episode, write_logs
 
 @pytest.mark.parametrize("flat", [False, True])
 def test_the_summary(capsys, flat):
-    main(["inspect", str(write_logs("[bold]logs:smile:", tasks=1, steps=(1, 3), lengths=(2, 4), flat=flat))])
+    logs = write_logs("[bold]logs:smile:", tasks=1, steps=(1, 3), lengths=(2, 4), flat=flat)
+    main(["inspect", str(logs), "--episode_limit", "4"])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[:2] == [
         "[bold]logs:smile:",
@@ -31,7 +32,7 @@ def test_every_problem_is_listed(capsys):
     (logs / "goal_idx7").mkdir()
     (logs / "manifest.json").write_text("[]")
     (logs / "normalizer.npz").write_text("")
-    expected = ["manifest", "folder goal_idx3", "truncated", "NaN", "empty", "idx0/trj", "actions leave", "normaliser"]
+    expected = ["manifest", "folder goal_idx3", "truncated", "NaN", "empty", "idx0/trj", "lie outside", "normaliser"]
     for problem, words in zip(inspect(logs).problems, expected, strict=True):
         assert words in problem
     with pytest.raises(SystemExit, match="1"):

@@ -75,7 +75,9 @@ def test_it_writes_from_any_checkpoint(dataset, make, name):
     assert len(list(Path("out").glob("*/*.npy"))) == 11 * 2 * 3
     assert inspect("out").problems == []
     collect_from(paths, "other", episodes=3, seed=1)
-    assert not set(snapshot(Path("other")).values()) & set(snapshot(Path("out")).values())
+    assert not set.intersection(
+        *({path.read_bytes() for path in Path(out).glob("*/*.npy")} for out in ("out", "other"))
+    )
     with pytest.raises(InputError, match="no two of the same update"):
         collect_from([paths[0]] * 2, "third")
     if name == "FOCAL":

@@ -23,7 +23,7 @@ def calls(monkeypatch):
     def call(self, job, slot, command, *more):
         noted.append((command, job.folder.as_posix(), job.arguments, slot))
         (job.folder / f"{command}.json").touch()
-        (job.folder / "metrics.csv").write_text("step\n3\n")
+        (job.folder / "metrics.csv").write_text("step,env_steps,seconds\n3,0,1\n")
         (job.folder / "config.yaml").write_text(f"trainer: {{max_steps: {3 + ('max_time' in str(job.arguments))}}}")
         time.sleep(0.01)
         return 0

@@ -4,24 +4,23 @@ model:
   init_args:
     encoder:
       class_path: lit_metarl.nn.UnitEncoder
-      init_args: {latent_size: 4}
+      init_args: {latent_size: 3}
     negatives:
       class_path: lit_metarl.nn.GeneratedOutcomes
       init_args: {hidden_sizes: [64, 64], latent_size: 1, kl_weight: 0.02, updates: 1000, learning_rate: 5e-3}
     encoder_updates: 2500
-    negatives_per_row: 4
+    negatives_per_row: 1
+    temperature: 3
     other_tasks: true
     encoder_learning_rate: 5e-3
-    pooling_learning_rate: 3e-3
+    pooling_learning_rate: 0
     next_observation_in_context: false
-    inference: step
-    probing_steps: 3
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
         hidden_sizes: [64, 64]
         learning_rate: 5e-3
-        decay_updates: 4000
+        decay_updates: 6000
         discount: 0.5
         target_rate: 0.1
         q_weight: 100
@@ -36,9 +35,9 @@ data:
     shuffle_tasks: false
     tasks_per_batch: 32
     rows_per_task: 16
-    context_size: 40
+    context_size: 200
 trainer:
-  max_steps: 7500
+  max_steps: 9500
 evaluation:
   splits: [val]
   episodes: 2

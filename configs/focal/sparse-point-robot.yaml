@@ -4,13 +4,13 @@ model:
   init_args:
     encoder:
       class_path: lit_metarl.nn.AttentionEncoder
-      init_args: {latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
+      init_args: {latent_size: 8, hidden_sizes: [64, 64], initialisation: fan_in}
     encoder_loss:
       class_path: lit_metarl.nn.MetricLoss
-      init_args: {decorrelation: 50}
+      init_args: {decorrelation: 200}
     encoder_learning_rate: 2e-3
     encoder_updates: 500
-    sparse_context: true
+    next_observation_in_context: true
     learner:
       class_path: lit_metarl.learners.BRAC
       init_args:
@@ -18,8 +18,8 @@ model:
         initialisation: fan_in
         learning_rate: 5e-3
         decay_updates: 6000
-        discount: 0.8
-        reward_scale: 1
+        discount: 0.5
+        reward_scale: 0.3
         temperature: 0.003
         target_rate: 0.05
         output_penalty: 1e-5
@@ -32,8 +32,8 @@ data:
     task_list: focal
     task_count: 100
     steps: last
-    tasks_per_batch: 32
-    rows_per_task: 16
+    tasks_per_batch: 64
+    rows_per_task: 8
 trainer:
   max_steps: 6000
 evaluation:

@@ -13,7 +13,7 @@ model:
         learning_rate: 3e-3
         decay_updates: 18000
         discount: 0.5
-        reward_scale: 1
+        reward_scale: 0.5
         target_rate: 0.05
         advantage_scale: 0.05
     offline_updates: 9000
@@ -25,7 +25,6 @@ data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   init_args:
     data_dir: data/point-robot
-    standardise: []  # The settings above are for this family's own units.
     family: point-robot
     consecutive_contexts: true
     tasks_per_batch: 48

@@ -24,9 +24,9 @@ from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
-from lit_metarl.evaluation.score_files import claim, variant_of
+from lit_metarl.evaluation.score_files import claim, keep_other_scores, variant_of
 from lit_metarl.methods.base import Method
-from lit_metarl.methods.record import LEARNING, differences, run_config
+from lit_metarl.methods.record import LEARNING, changed_settings, differences
 from lit_metarl.runtime.checkpoint import library_versions
 from lit_metarl.runtime.distributed import gather_objects, own_share
 from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
@@ -53,7 +53,7 @@ class Evaluation(Periodic):
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`. By default as many as the method
             trains on, and 3 for one that infers from a context.
-        prior_episodes: Episodes that act on the prior, before adapting.
+        prior_episodes: Episodes that each begin from the prior. Later ones begin from all that was seen.
         context_rows: Rows that any context but the online one gains per episode. By default the horizon.
         greedy: Take the mean action. Otherwise sample.
         family: Score the same tasks in another environment than the data's.
@@ -291,7 +291,7 @@ class Evaluation(Periodic):
         method, data = parts(trainer)
         own, changed = method.lineage.latest or {}, dict[str, Any]()
         if "config" in own:
-            changed |= differences(own["config"], run_config(trainer), *LEARNING, "evaluation.")
+            changed |= changed_settings(trainer, own, *LEARNING, "evaluation.")
             changed |= differences({"data": own["fingerprint"]}, {"data": data.fingerprint}, "data")
         changed = {key: present for key, (_, present) in changed.items() if key not in _ONLY_DURING_FIT}
         return {
@@ -324,6 +324,7 @@ class Evaluation(Periodic):
             }
             folder = run_folder(trainer)
             self.written = folder / f"{claim(folder, stem, str(report['variant']))}.json"
+            keep_other_scores(self.written, result.metrics)
             write_text(self.written, json.dumps(report, indent=1) + "\n")
 
 

@@ -64,6 +64,11 @@ class RunFolder(InConfig, Callback):
             folder = source
         else:
             folder = runs.new_run_folder()
+        if folder == source and trainer.checkpoint_callback is None:
+            raise InputError(
+                f"{folder}: its checkpoints would be left behind by further training. Turn checkpointing on, or use "
+                "another folder."
+            )
 
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder / ".lock", timeout=2)
@@ -78,7 +83,7 @@ class RunFolder(InConfig, Callback):
             read_rows(source / runs.METRICS)  # If it is damaged, nothing may have changed yet.
         versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
         config = yaml.safe_dump(run_config(trainer), sort_keys=False, allow_unicode=True)
-        changes = "".join(f"# Changed: {' '.join(each.split())}\n" for each in parts(trainer)[0].lineage.changes)
+        changes = "".join(f"{runs.CHANGED}{' '.join(each.split())}\n" for each in parts(trainer)[0].lineage.changes)
         write_text(folder / runs.CONFIG, f"{runs.HEADERS[runs.CONFIG]}{versions}\n{changes}{config}")
         if folder != source:
             self._origin = None if trainer.ckpt_path is None else str(Path(trainer.ckpt_path).resolve())

@@ -9,16 +9,17 @@ from lit_metarl.runtime.errors import InputError
 MOST_VALUES, DEEPEST = 2_000_000, 32
 #: Of one batch, rollout or evaluation.
 MOST_STEPS = 10**9
-MOST_WEIGHTS = 2**28
+MOST_WEIGHTS, _WIDEST = 2**28, 2**16
 _NAMES = {
     2**8: "layers heads members size unknowns",
     2**10: "devices jobs threads",
-    2**14: "hidden_size latent_size action_embedding observation_embedding reward_embedding latent_embedding",
+    2**12: "hidden_size",
+    2**14: "latent_size action_embedding observation_embedding reward_embedding latent_embedding",
     10**5: "observation_size action_size environments repeats episodes prior_episodes posterior_episodes contexts "
     "extra_episodes tasks_per_batch tasks_per_round task_count generated_tasks trials_per_batch batches prefixes "
     "decoded_steps negatives_per_row mixture_size epochs minibatches dual_steps stages probing_steps",
-    10
-    ** 6: "horizon rollout_steps rows_per_task context_size context_rows label_rows batch_size window warm_up_episodes",
+    10**6: "horizon rollout_steps rows_per_task context_size context_rows label_rows batch_size window "
+    "warm_up_episodes",
     10**8: "model_starts",
 }
 #: The largest value of a setting, by its name. Those that cost only time, or memory as it fills, have none.
@@ -31,7 +32,7 @@ def check_sizes(settings: Mapping[str, Any]) -> None:
         if name in LARGEST and isinstance(value, int | float) and value > LARGEST[name]:
             raise InputError(f"{name} is {value:,}, past the limit of {LARGEST[name]:,}. Lower it.")
         if name in _WIDTHS and isinstance(value, list | tuple) and all(isinstance(each, int | float) for each in value):
-            widest, layers = 4 * LARGEST["hidden_size"], LARGEST["layers"]
+            widest, layers = _WIDEST, LARGEST["layers"]
             weights = sum(first * second for first, second in pairwise(value))
             if len(value) > layers or max(value, default=0) > widest or weights > MOST_WEIGHTS:
                 raise InputError(

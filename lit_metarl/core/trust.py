@@ -28,6 +28,8 @@ _IMPORT_PATH = re.compile(r"[^\W\d]\w*[.:]|[.:]\s*[^\W\d]")
 #: The trainer's settings that take a class, and the words that they take besides.
 _TRAINER_CLASSES = ("callbacks", "logger", "plugins", "profiler", "strategy", "accelerator")
 _TRAINER_WORDS = ("auto", "cpu", "gpu", "cuda", "ddp", "simple")
+#: Settings that take no class, so that a file which is named like one of their words is never read.
+_ONLY_WORDS = ("splits", "protocols", "standardise", "test_tasks", "steps", "files_per_task", "actions", "task_list")
 _PLACES_TO_WRITE = ("default_root_dir", "cache_dir")
 
 
@@ -102,8 +104,11 @@ def _is_harmless(text: str, keys: tuple[str, ...]) -> bool:
         return text in _TRAINER_WORDS
     if keys == ("data", "init_args", "data_dir"):
         return "class_path" not in text
+    if keys[-1] == "termination":
+        return text == "never"
     # os.path takes text of any length.
-    return not (_IMPORT_PATH.search(text) or "class_path" in text or os.path.isfile(os.path.expanduser(text)))  # noqa: PTH111, PTH113
+    names_a_file = keys[-1] not in _ONLY_WORDS and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
+    return not (_IMPORT_PATH.search(text) or "class_path" in text or names_a_file)
 
 
 def _is_own_class(path: str) -> bool:

@@ -1,6 +1,6 @@
 """Converts the selected episode files once into one table on disk, which training maps into memory.
 
-    <cache>/<which dataset and selection>/<state of its files>/rows.f32, lengths.npy, surveys.npz, index.json
+    <cache>/<which dataset and selection>/<state of its files>/rows.f32, and a few small files about those rows
 
 An entry appears by one rename, so it is whole or absent. A lock spares others the work while one process builds it.
 Each process that maps an entry leaves a mark beside it, and no marked entry is deleted: on a network file system,
@@ -33,7 +33,7 @@ from lit_metarl.runtime.errors import InputError
 
 CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
-_LAYOUT = 3
+_LAYOUT = 4
 _ROWS_AT_ONCE = 16_384
 #: A builder that has written nothing for so long is taken for dead, whatever its lock says.
 _PATIENCE_SECONDS = 60
@@ -55,11 +55,16 @@ class Table:
     lengths: np.ndarray
     #: A hash of the transitions, whatever the files' place, dates or layout.
     fingerprint: str
-    #: Per task: a hash of its transitions alone, and their survey.
-    digests: dict[int, str]
+    #: Per task: a hash of each of its episodes' transitions, and their survey.
+    episodes: dict[int, np.ndarray]
     surveys: dict[int, Survey]
     #: Whether its files left it open where their columns part.
     flat: bool
+
+    @property
+    def digests(self) -> dict[int, str]:
+        """Per task: a hash of its episodes, in whatever order."""
+        return {task: _hash(np.sort(own)).hex() for task, own in self.episodes.items()}
 
     @property
     def longest_episode(self) -> int:
@@ -177,27 +182,31 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
 def _build(entry: Path, sources: Sources, observation_size: int | None) -> None:
     entry.mkdir(parents=True)
     common, content = CommonShape(observation_size), hashlib.blake2b(digest_size=16)
-    spans, digests, lengths, written = [], [], [], 0
+    spans, hashes, lengths, written = [], [], [], 0
     with (entry / "rows.f32").open("wb") as file:
         for task, source in track(sources.items(), "Caching tasks"):
-            first, own = written, list[bytes]()
+            first = written
             for path, episode in source.episodes():
                 common.add(path, episode)
                 file.write((rows := with_ends(episode)).data)
                 content.update(rows.data)
-                own.append(hashlib.blake2b(rows[:, :-1].tobytes(), digest_size=8).digest())
+                hashes.append(_hash(rows[:, :-1]))
                 lengths.append(len(rows))
                 written += len(rows)
             spans.append([task, first, written - first])
-            digests.append(hashlib.blake2b(b"".join(sorted(own)), digest_size=8).hexdigest())
         file.flush()
         os.fsync(file.fileno())
     content.update(json.dumps([common.shape, spans]).encode())
     surveys = _survey(entry / "rows.f32", common.shape, [count for *_, count in spans])
     np.savez(entry / "surveys.npz", **{key.name: [vars(own)[key.name] for own in surveys] for key in fields(Survey)})  # type: ignore[arg-type]
     np.save(entry / "lengths.npy", lengths)
-    index = {"shape": common.shape, "spans": spans, "digests": digests, "flat": common.flat}
+    np.save(entry / "hashes.npy", np.frombuffer(b"".join(hashes), ">u8"))
+    index = {"shape": common.shape, "spans": spans, "flat": common.flat}
     (entry / "index.json").write_text(json.dumps(index | {"fingerprint": content.hexdigest()}))
+
+
+def _hash(values: np.ndarray) -> bytes:
+    return hashlib.blake2b(values.tobytes(), digest_size=8).digest()
 
 
 def _survey(path: Path, shape: Shape, counts: list[int]) -> list[Survey]:
@@ -221,10 +230,11 @@ def _load(entry: Path) -> Table | None:
         spans = {task: (first, count) for task, first, count in index["spans"]}
         size = (sum(count for _, count in spans.values()), shape.width + 1)
         rows = np.memmap(entry / "rows.f32", dtype="<f4", mode="r", shape=size)
-        lengths = np.load(entry / "lengths.npy")
+        lengths, hashes = np.load(entry / "lengths.npy"), np.load(entry / "hashes.npy")
         with np.load(entry / "surveys.npz") as stored:
             surveys = dict(zip(spans, map(Survey, *(stored[key.name] for key in fields(Survey))), strict=True))
     except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
         return None
-    digests = dict(zip(spans, index["digests"], strict=True))
-    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"], digests, surveys, index["flat"])
+    firsts = np.searchsorted(lengths.cumsum(), [first for first, _ in spans.values()], side="right")
+    episodes = dict(zip(spans, np.split(hashes, firsts[1:]), strict=True))
+    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"], episodes, surveys, index["flat"])

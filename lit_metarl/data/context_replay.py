@@ -10,7 +10,7 @@ from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.replay import draw_slots
 from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks, with_sparse_reward
-from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
+from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER
 from lit_metarl.runtime.errors import InputError, require_range
@@ -143,4 +143,4 @@ class ContextReplayDataModule(SimulatedDataModule):
         if loaded and BUFFER in loaded:
             self._memory.load_state_dict(loaded[BUFFER], self.tasks.to(method.device, method.dtype))
         elif loaded and step:
-            warn_of_lost_buffer()
+            note_lost_buffer(method)

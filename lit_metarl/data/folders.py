@@ -1,5 +1,6 @@
 """Finding and selecting the files of a task: `goal_idx<task>/trj_eval[sample]<number>_step<step>.npy`."""
 
+import difflib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -37,7 +38,11 @@ class EpisodeFile(NamedTuple):
 
 def find_file(folder: Path, name: str) -> Path | None:
     """The file of that lower-case name, in whatever case it was saved."""
-    names = sorted(each for each in os.listdir(folder) if each.lower() == name)  # noqa: PTH208  A Path each is slow.
+    suffix = Path(name).suffix
+    others = sorted(each for each in os.listdir(folder) if each.lower().endswith(suffix))  # noqa: PTH208  It is faster.
+    names = [each for each in others if each.lower() == name]
+    if not names and (near := difflib.get_close_matches(name, [each.lower() for each in others], 1, 0.9)):
+        raise InputError(f"{folder / near[0]}: is named almost like {name}. Rename it, or move it out.")
     if len(names) > 1:
         raise InputError(f"{folder}: holds both {names[0]} and {names[1]}. Keep one.")
     return folder / names[0] if names else None
@@ -64,6 +69,8 @@ def episode_files(folder: Path) -> list[EpisodeFile]:
                     f"{folder / name}: looks like an episode, but is not named like trj_evalsample0_step0.npy. "
                     "Rename it, or move it out."
                 )
+            if not name.startswith(".") and any((folder / name).glob("trj_eval*.npy")):
+                raise InputError(f"{folder / name}: holds episodes, which belong in {folder.name}. Move them, or it.")
         elif (other := files.setdefault(file[:3], file)) is not file:
             raise InputError(f"{folder}: {other.name} and {name} are the same episode's name. Rename or remove one.")
     if not files:

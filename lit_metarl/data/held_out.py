@@ -1,8 +1,11 @@
 """Keeping held-out tasks out of training, also where they stand in a list twice. Shapes: P task parameters."""
 
 import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+import numpy as np
+import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from torch import Tensor
 
@@ -10,6 +13,9 @@ from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.errors import InputError, listing
 
 Split = dict[str, list[int]]
+Pairs = list[tuple[int, int]]
+#: As a share of each parameter's range.
+_NEAR = 1e-5
 
 
 def task_identities(tasks: Tensor) -> dict[int, str]:
@@ -18,14 +24,39 @@ def task_identities(tasks: Tensor) -> dict[int, str]:
     return {task: hashlib.blake2b(row.tobytes(), digest_size=8).hexdigest() for task, row in enumerate(rounded.numpy())}
 
 
-def without_twins(owner: object, identities: Mapping[int, str], split: Split) -> Split:
+def near_tasks(tasks: Tensor) -> Pairs:
+    """Those of (all, P) that differ only as if written with fewer decimals."""
+    scaled = tasks.double() / (tasks.amax(dim=0) - tasks.amin(dim=0)).clamp(min=1e-30)
+    order = (scaled @ torch.arange(1, tasks.shape[1] + 1).double().sin()).argsort()  # It makes those neighbours.
+    near = scaled[order].diff(dim=0).abs().amax(dim=1) < _NEAR
+    return list(zip(order[:-1][near].tolist(), order[1:][near].tolist(), strict=True))
+
+
+def copied_logs(episodes: Mapping[int, np.ndarray]) -> Pairs:
+    """From a hash of each of a task's episodes: two tasks that alone share more than half of those of one.
+
+    An episode that many tasks share, as one that never meets a sparse reward, says nothing about any.
+    """
+    distinct = {task: set(own.tolist()) for task, own in episodes.items()}
+    owners = defaultdict(list)
+    for task, own in distinct.items():
+        for episode in own:
+            owners[episode].append(task)
+    shared = Counter((tasks[0], tasks[1]) for tasks in owners.values() if len(tasks) == 2)
+    return [pair for pair, count in shared.items() if 2 * count > min(len(distinct[task]) for task in pair)]
+
+
+def without_twins(owner: object, identities: Mapping[int, str], alike: Pairs, split: Split) -> Split:
     """Training gives up the tasks that equal held-out ones, and validation those that equal test tasks."""
     if split["test"] == split["train"]:
         return split
+    for first, second in alike:
+        if (name := identities[first]) != (other := identities[second]):
+            identities = {task: name if own == other else own for task, own in identities.items()}
     kept, reserved = {}, set[str]()
-    for name in ("test", "val", "train"):
-        kept[name] = [task for task in split[name] if identities[task] not in reserved]
-        reserved.update(identities[task] for task in kept[name])
+    for part in ("test", "val", "train"):
+        kept[part] = [task for task in split[part] if identities[task] not in reserved]
+        reserved.update(identities[task] for task in kept[part])
     if not kept["train"]:
         raise InputError(
             f"{owner}: every training task equals a held-out one. Make them differ, or set test_tasks to train and "

@@ -12,7 +12,7 @@ from lit_metarl.data.episode_log import EpisodeLog
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.replay import ReplayBuffer, draw_slots, pack
-from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
+from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import Uniform, Workers
 from lit_metarl.runtime.checkpoint import BUFFER
@@ -165,4 +165,4 @@ class OffPolicyDataModule(SimulatedDataModule):
         if BUFFER in state:
             self._buffer.load_state_dict(state[BUFFER], workers.tasks)
         else:
-            warn_of_lost_buffer()
+            note_lost_buffer(method)

@@ -20,7 +20,7 @@ from lit_metarl.data.datasets.doubts import Known, doubts, known_about
 from lit_metarl.data.datasets.survey import combined
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.formats import open_logs
-from lit_metarl.data.held_out import note_own_split, task_identities, without_twins
+from lit_metarl.data.held_out import copied_logs, near_tasks, note_own_split, task_identities, without_twins
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.log_checks import check_against_family, check_shifting
 from lit_metarl.data.logged_trials import check_trials, joined, rows_of, sample_trials
@@ -185,7 +185,7 @@ class OfflineDataModule(TaskDataModule):
             check_family(self.family, self.tasks[self.split["train"]])
             note_own_split(self.family, task_list, len(self.tasks), self.split)
         known = torch.tensor(stated, dtype=torch.float64) if self.tasks is None and stated else self.tasks
-        self.identities = {} if known is None else task_identities(known)
+        self.identities, self._alike = ({}, []) if known is None else (task_identities(known), near_tasks(known))
         self.episode_limit = self.episode_limit or (manifest.episode_limit if manifest else None)
 
         used = sorted({task for tasks in self.split.values() for task in tasks})
@@ -227,7 +227,8 @@ class OfflineDataModule(TaskDataModule):
     def _hold_out(self, table: Table) -> None:
         # Without their parameters, tasks are told apart by their logs.
         self.identities = self.identities or table.digests
-        self.split = without_twins(self.data_dir, self.identities, self.split)
+        alike = self._alike + copied_logs(table.episodes)
+        self.split = without_twins(self.data_dir, self.identities, alike, self.split)
         self._train_tasks = torch.tensor(self.split["train"])
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):
             raise InputError(

@@ -8,7 +8,7 @@ from tensordict import TensorDict
 from lit_metarl.agent import Experience, Replay
 from lit_metarl.core.limits import check_steps
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, warn_of_lost_buffer
+from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 from lit_metarl.data.trials import TrialBuffer, cut_into_trials
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.rollout import Workers
@@ -136,4 +136,4 @@ class OnPolicyDataModule(SimulatedDataModule):
         if BUFFER in state:
             self._buffer.load_state_dict(state[BUFFER], method.to_own_device)
         elif method.replay is not None:
-            warn_of_lost_buffer()
+            note_lost_buffer(method)

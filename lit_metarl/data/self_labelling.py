@@ -19,7 +19,7 @@ from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.data.replay import ReplayBuffer, draw_slots
 from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks
-from lit_metarl.data.simulated import warn_of_lost_buffer
+from lit_metarl.data.simulated import note_lost_buffer
 from lit_metarl.envs.decoded import DecodedFamily
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.checkpoint import BUFFER
@@ -200,7 +200,7 @@ class SelfLabellingDataModule(OfflineDataModule):
                 memory.load_state_dict(self._loaded[BUFFER], self._table(method))
             else:
                 if self.env_steps:
-                    warn_of_lost_buffer()
+                    note_lost_buffer(method)
                 generated = torch.arange(count, count + self.generated_tasks, device=method.device)
                 self._collect(method, memory, generated, Phases(self.phases.prior), "generated", step)
             self._memory, self._loaded = memory, None

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from lit_metarl.data.episodes import Episode, Shape, shapes_that_chain
 from lit_metarl.runtime.errors import InputError
 
@@ -45,6 +47,11 @@ class CommonShape:
                     f"{path}: its rows follow one another as {readings[-1]}, and not with the observation_size "
                     f"{size}. Correct that or the family."
                 )
+            if not readings and len(rows) > 2 and (start := _where_it_chains(rows, size)):
+                raise InputError(
+                    f"{path}: its next observation begins in column {start}, and not at the end of the row. "
+                    "Store each row as observation, action, reward and next observation."
+                )
             return shape
         return readings[0] if len(readings) == 1 else None
 
@@ -57,6 +64,13 @@ class CommonShape:
             f"{self._first[0]}: cannot tell which of its {self._first[1]} flat columns are the observation. "
             "Set observation_size or family."
         )
+
+
+def _where_it_chains(rows: np.ndarray, size: int) -> int | None:
+    """The first of the columns that hold each following row's observation, if that moves at all."""
+    following = rows[1:, :size]
+    starts = range(size, rows.shape[1] - size) if (following != following[0]).any() else ()
+    return next((start for start in starts if np.array_equal(rows[:-1, start : start + size], following)), None)
 
 
 def _differs(path: Path, found: object, other: Path, expected: object) -> InputError:

@@ -12,7 +12,7 @@ from torch import Tensor
 from lit_metarl.agent import Belief, Relabeller, Spec
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
-from lit_metarl.data.held_out import note_own_split, task_identities, without_twins
+from lit_metarl.data.held_out import near_tasks, note_own_split, task_identities, without_twins
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid
@@ -51,7 +51,8 @@ class TaskChoice:
         return tasks, split
 
 
-def warn_of_lost_buffer() -> None:
+def note_lost_buffer(method: Any) -> None:
+    method.lineage.changes.append(f"its buffer was emptied at update {method.updates}")
     rank_zero_warn("Only last.ckpt holds the buffer. It fills anew, so this run will differ from the first.")
 
 
@@ -69,7 +70,7 @@ class SimulatedDataModule(TaskDataModule):
         self.tasks, split = tasks.resolve(family)
         check_family(family, self.tasks[split["train"]])
         self.identities = task_identities(self.tasks)
-        self.split = without_twins(family.name, self.identities, split)
+        self.split = without_twins(family.name, self.identities, near_tasks(self.tasks), split)
         self.episodes, self.task_seed = episodes, tasks.seed
         self.environments = environments or len(self.split["train"])
         prior = family.goal_prior()
@@ -180,6 +181,7 @@ class SimulatedDataModule(TaskDataModule):
             self._state = stored
         else:
             self._state = workers.start(self._streams(workers, method.seed))
+            method.lineage.changes.append(f"its trials began anew at update {method.updates}")
             warnings.warn(
                 f"{self.family.name} does not repeat an episode from its seed and actions, so its state cannot be "
                 "saved. The run resumes at an episode boundary, with new trials, and will differ from an unbroken one.",

@@ -11,7 +11,7 @@ from torch import Tensor
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.formats.base import Logs
 from lit_metarl.data.manifest import MANIFEST, Manifest
-from lit_metarl.data.units import Bounds
+from lit_metarl.data.units import ActionBounds, Bounds
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.runtime.errors import InputError
@@ -95,6 +95,13 @@ def check_action_units(root: Path, family: TaskFamily | None, manifest: Manifest
             f"{root}: the units of its actions are unknown. Set action_bounds to {family.own_action_bounds} if they "
             f"are {family.name}'s, or to [-1, 1] if they have been rescaled."
         )
+    elif bounds is not None and family is not None and family.own_spaces is not None:
+        known: Bounds = family.own_action_bounds or [-1.0, 1.0]
+        if not any(ActionBounds(bounds, family.action_size).equal(other) for other in (known, [-1, 1])):
+            raise InputError(
+                f"{root}: action_bounds is {bounds}, but {family.name} takes actions in {known}, so the same action "
+                "would mean one thing in training and another there. Give its bounds, even if the logs use less."
+            )
 
 
 def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:

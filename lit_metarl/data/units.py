@@ -36,6 +36,10 @@ class ActionBounds:
     def restore(self, actions: np.ndarray) -> np.ndarray:
         return (self.middle + self.reach * actions).clip(self._low, self._high)
 
+    def equal(self, bounds: Bounds) -> bool:
+        other = ActionBounds(bounds, len(self.middle))
+        return np.allclose([self._low, self._high], [other._low, other._high])
+
     def hold(self, actions: np.ndarray) -> bool:
         return bool((abs(self.rescale(actions)) <= 1 + 1e-5).all())
 

@@ -1,4 +1,4 @@
-"""Which file a score goes to. One that was taken with other settings than the run's never replaces another.
+"""Which file a score goes to. None ever replaces another, and `test.json` belongs to the run's own settings.
 
 Each file states, as its `variant`, a digest of what differed from the run. That is empty for the run's own settings.
 """
@@ -6,6 +6,7 @@ Each file states, as its `variant`, a digest of what differed from the run. That
 import hashlib
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ def claim(folder: Path, stem: str, variant: str) -> str:
     if stored and not variant:
         set_aside(folder, stem)
     return stem
+
+
+def keep_other_scores(path: Path, metrics: dict[str, float]) -> None:
+    """Before `metrics` are written there. A file with any others, or with none, gets a name of its own."""
+    if path.is_file():
+        with suppress(ValueError, KeyError, TypeError):
+            if json.dumps(json.loads(path.read_bytes())["metrics"]) == json.dumps(metrics):
+                return
+        path.replace(path.with_stem(f"{path.stem}-{hashlib.blake2b(path.read_bytes(), digest_size=4).hexdigest()}"))
 
 
 def set_aside(folder: Path, stem: str) -> None:

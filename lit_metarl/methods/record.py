@@ -7,6 +7,7 @@ import torch
 
 from lit_metarl.agent import Spec
 from lit_metarl.core.trust import signature
+from lit_metarl.data.held_out import task_identities
 from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
 from lit_metarl.runtime.errors import InputError, listing
 from lit_metarl.runtime.runs import run_of
@@ -14,6 +15,7 @@ from lit_metarl.runtime.settings import InConfig, describe, flatten
 
 #: How the keys begin that decide what is learned.
 LEARNING = ("model.", "data.", "trainer.precision")
+_CALLBACKS = "trainer.callbacks"
 
 
 @dataclass
@@ -29,7 +31,10 @@ class Lineage:
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
-        return cls(record, set(record["seen"]), list(record["changes"]))
+        seen = set(record["seen"])
+        if record["tasks"] is not None:  # Before format 4, a checkpoint holds only its latest tasks.
+            seen.update(task_identities(record["tasks"].cpu()[record["split"]["train"]]).values())
+        return cls(record, seen, list(record["changes"]))
 
     def begin_fit(self, data: Any, earlier_updates: int) -> None:
         """A checkpoint, if there is one, replaces all this later."""
@@ -176,16 +181,26 @@ def check_same_training(trainer: Any, record: dict[str, Any], seed: int | None) 
 
 def differences(stored: dict[str, Any], present: dict[str, Any], *prefixes: str) -> dict[str, tuple[Any, Any]]:
     """Of two configs, the keys that begin so and whose values differ. Data may move, since its content is checked."""
-    before, now = flatten(stored), flatten(present)
+    before, now = ({_CALLBACKS: None} | flatten(config) for config in (stored, present))
     keys = [key for key in now if key.startswith(prefixes) and not key.endswith("_dir")]
     # A setting that a later release added counts only if it replaces something, as a class does a family's name.
     known = [key for key in keys if key in before or key.endswith("class_path")]
     return {key: (before.get(key), now[key]) for key in known if before.get(key) != now[key]}
 
 
+def changed_settings(trainer: Any, record: dict[str, Any], *prefixes: str) -> dict[str, tuple[Any, Any]]:
+    """The `differences` from a checkpoint's config, less those without any effect."""
+    changed = differences(record["config"], run_config(trainer), *prefixes)
+    changed.pop("data.allow_mismatch", None)
+    if {*changed.get("model.sparse_context", ())} == {None, record["spec"].get("sparse", False)}:
+        del changed["model.sparse_context"]
+    return changed
+
+
 def check_same_settings(trainer: Any, record: dict[str, Any], updates: int) -> None:
     """A command that differs from the one that started a folder's run most likely means a new run."""
-    changed = differences(record["config"], run_config(trainer), *LEARNING)
+    too_late = (_CALLBACKS, "checkpoints.monitor", "checkpoints.mode") if updates >= trainer.max_steps else ()
+    changed = changed_settings(trainer, record, *LEARNING, *too_late)
     if updates > trainer.max_steps:
         changed["number of updates"] = updates, trainer.max_steps
     for key, (stored, value) in changed.items():
@@ -197,7 +212,7 @@ def check_same_settings(trainer: Any, record: dict[str, Any], updates: int) -> N
 
 def changes_since(trainer: Any, record: dict[str, Any], updates: int) -> list[str]:
     """What a run that resumes after so many updates does otherwise than before."""
-    changed = differences(record["config"], run_config(trainer), *LEARNING, "trainer.callbacks")
+    changed = changed_settings(trainer, record, *LEARNING, _CALLBACKS)
     changed |= differences(record["versions"], library_versions(), "")
     return [f"{key} was {stored} until update {updates}" for key, (stored, _) in changed.items() if updates]
 

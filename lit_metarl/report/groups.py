@@ -98,9 +98,9 @@ def _traits(run: Run) -> dict[str, str]:
         if (not key.startswith((*_BOOKKEEPING, "trainer.")) or key in _TRAINING) and value is not None
     }
     traits["code"] = ", then ".join(dict.fromkeys([run.versions, later.get("versions", run.versions)]))
+    if run.changes:
+        traits["changed"] = "; ".join(run.changes)
     if run.record:
-        if run.record["changes"]:
-            traits["changed"] = "; ".join(map(str, run.record["changes"]))
         traits["task split"] = _text([run.record["split"], run.record["tasks"]])
         if isinstance(family := later.get("family", run.record["family"]), dict):
             # What a grid shows of its cell does not change what can be earned.

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 import zipfile
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from lit_metarl.runtime.settings import describe, flatten
 
 #: What a file may raise that is not as a run wrote it.
 _DAMAGE = (AttributeError, EOFError, IndexError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile)
+_LEARNING = ("model.", "data.", "trainer.")
 
 
 @dataclass(eq=False)
@@ -31,13 +33,15 @@ class Run:
     versions: str
     #: `metrics.csv`, and the curves that were scored afterwards.
     logs: list[dict[str, np.ndarray]]
-    #: A checkpoint's `split`, `tasks`, `family`, `fingerprint` and `changes`, and the `monitor` that chooses its best.
-    #: Empty if none is left.
+    #: A checkpoint's `split`, `tasks`, `family` and `fingerprint`, and the `monitor` that chooses its best. Empty if
+    #: none is left.
     record: dict[str, Any] = field(default_factory=dict)
     #: `test.json`, unless training has gone on since.
     tested: dict[str, Any] | None = None
     #: The `evaluation`, `family`, `fingerprint` and `versions` of scores that were taken after training.
     scored_with: dict[str, Any] = field(default_factory=dict)
+    #: What makes it other than an unbroken run of its config.
+    changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -126,6 +130,8 @@ def read_run(folder: Path) -> Run:
         raise InputError(f"{folder}: has logged nothing yet. Report it once it has.")
     versions = _first_line(path).removeprefix(runs.HEADERS[runs.CONFIG])
     run = Run(folder, settings.pop("seed_everything"), settings, versions, [logs])
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    run.changes = [line.removeprefix(runs.CHANGED) for line in lines if line.startswith(runs.CHANGED)]
     best = _add_record(run)
     for path in filter(Path.is_file, (folder / name for name in runs.CURVES.values())):
         with run.doing_without(path, "Score the run's folder again"):
@@ -141,7 +147,8 @@ def _add_record(run: Run) -> int | None:
     for path in filter(Path.is_file, (run.folder / name for name in (runs.LAST, runs.BEST))):
         with run.doing_without(path, "Copy it again"):
             checkpoint = read_checkpoint(path, weights=False)
-            record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint", "changes")}
+            record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint")}
+            run.changes = list(map(str, checkpoint[RECORD]["changes"]))
             best = checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}
             run.record = describe(record) | {"monitor": best.get("rule", {}).get("monitor")}
             return best.get("step")
@@ -152,7 +159,7 @@ def _add_record(run: Run) -> int | None:
 def _circumstances(stored: dict[str, Any]) -> dict[str, Any]:
     kept = {key: stored[key] for key in ("family", "fingerprint") if key in stored}
     versions = ", ".join(f"{name} {version}" for name, version in stored["versions"].items())
-    other = {key: value for key, value in stored.get("differs_from_run", {}).items() if key.startswith("model.")}
+    other = {key: value for key, value in stored.get("differs_from_run", {}).items() if key.startswith(_LEARNING)}
     return kept | {"evaluation": flatten(stored["evaluation"], "evaluation.") | other, "versions": versions}
 
 
@@ -176,7 +183,10 @@ def _add_test(run: Run, path: Path, best: int | None) -> None:
     tested["tasks"].sort(key=lambda entry: entry["task"])
     if {"last update": run.step, "its step": None}.get(tested["chosen_by"], best) not in (None, tested["step"]):
         raise InputError(f"{path}: is out of date, as training has gone on since. Run: {run.test_command}")
-    if run.record and Path(str(tested.get("checkpoint"))).name == runs.BEST.name and _is_disowned(run):
+    scored = Path(tested.get("checkpoint") or runs.LAST).name
+    if not re.fullmatch(r"(best|last|step-\d+)\.ckpt", scored):
+        raise InputError(f"{path}: scores {scored}, which this run did not write. Run: {run.test_command}")
+    if run.record and scored == runs.BEST.name and _is_disowned(run):
         raise InputError(
             f"{path}: scores a best.ckpt that is untrained, stale or chosen by a loss. Run: {run.test_command}"
         )

@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,10 @@ def _parts(node: yaml.Node) -> Any:
     return [part for pair in node.value for part in pair] if isinstance(node, yaml.MappingNode) else node.value
 
 
+def _is_remark(line: bytes) -> bool:
+    return line.strip()[:1] in (b"", b"#")
+
+
 def _drop_empty_sections(node: yaml.Node, lines: list[bytes], top: bool = True) -> None:
     """A section whose keys are all commented out would read as null, and erase what earlier configs say."""
 
@@ -54,10 +59,12 @@ def _drop_empty_sections(node: yaml.Node, lines: list[bytes], top: bool = True) 
             had_keys = bool(value.value)
             _drop_empty_sections(value, lines, top=False)
             return had_keys and not value.value
-        following = b"".join(lines[key.start_mark.line + 1 : key.start_mark.line + 2])
-        indented = (comment := re.match(rb" *#[# ]*", following)) and comment.end() > key.start_mark.column + 2
-        blank = value.value == "" and value.tag.endswith(":null")
-        return blank and bool(top or key.value == "init_args" or indented)
+        if value.value != "" or not value.tag.endswith(":null"):
+            return False
+        below = (lines[number] for number in range(key.start_mark.line + 1, len(lines)))
+        comments = (re.match(rb"\s*#?[# ]*", line) for line in takewhile(_is_remark, below) if line.strip())
+        indented = any(comment and comment.end() > key.start_mark.column + 2 for comment in comments)
+        return top or key.value == "init_args" or indented
 
     if isinstance(node, yaml.MappingNode):
         node.value = [pair for pair in node.value if not is_empty(*pair)]

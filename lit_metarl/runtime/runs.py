@@ -16,6 +16,8 @@ BEST = Path(CHECKPOINTS, "best.ckpt")
 CURVES = {"validate": "validate_curve.csv", "test": "test_curve.csv"}
 #: How the files that a run wrote begin.
 HEADERS = {CONFIG: "# A lit_metarl run, made with ", METRICS: "step,env_steps,seconds"}
+#: Begins each comment in a run's config that says what changed on the way.
+CHANGED = "# Changed: "
 
 
 class ResumePoint(str):

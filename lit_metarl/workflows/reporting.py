@@ -78,6 +78,8 @@ def _blind_return(run: Run, split: str) -> float | None:
     own = [*FAMILIES, *map(class_path, FAMILIES.values())]
     if (family["class_path"] if isinstance(family, dict) else family) not in own or split not in run.record["split"]:
         return None
+    if json.dumps(family).count("class_path") > 1:
+        return None
     if any(run.settings.get(f"evaluation.{key}") for key in ("tasks", "family", "family.class_path")):
         return None
     return _scripted_return(json.dumps([family, [run.record["tasks"][task] for task in run.record["split"][split]]]))

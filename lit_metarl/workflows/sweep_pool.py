@@ -1,5 +1,7 @@
 """Trains and scores a sweep's runs, each in a process of its own and on one device."""
 
+import hashlib
+import json
 import os
 import queue
 import signal
@@ -8,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
@@ -30,7 +33,12 @@ RECEIPT = "sweep.json"
 class Job:
     folder: Path
     arguments: list[str]
-    receipt: str
+    asked: dict[str, Any]
+
+    def receipt(self) -> str:
+        """With the run's config as it is now, so that a run which was taken further by hand does not count."""
+        config = hashlib.blake2b((self.folder / runs.CONFIG).read_bytes(), digest_size=8).hexdigest()
+        return json.dumps(self.asked | {"config": config}, default=str)
 
 
 @dataclass
@@ -117,7 +125,7 @@ class Pool:
             # A logger would take the scoring for another run.
             status = self._call(job, slot, self._stage, f"--ckpt_path={chosen}", "--trainer.logger=false")
         if status == 0:
-            write_text(job.folder / RECEIPT, job.receipt)
+            write_text(job.folder / RECEIPT, job.receipt())
             return None
         *_, last = ["", *(job.folder / LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()]
         return last.removeprefix("error: ") if status > 0 else f"it was killed by {signal.Signals(-status).name}."

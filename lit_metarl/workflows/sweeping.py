@@ -14,6 +14,7 @@ from lit_metarl.runtime import slurm
 from lit_metarl.runtime.configs import read_config
 from lit_metarl.runtime.console import console
 from lit_metarl.runtime.errors import InputError, require_choice, require_range
+from lit_metarl.runtime.runs import CONFIG
 from lit_metarl.workflows.sweep_pool import RECEIPT, Job, Pool, Sweep, job_slots
 
 MAX_RUNS = 10_000
@@ -86,8 +87,8 @@ def _plan(
         name = Path(config).stem if Path(config).expanduser().is_file() else config.removesuffix(".yaml")
         folder = out.joinpath(*map(_folder_name, [name.replace("/", "-"), *overrides]), f"seed-{seed}")
         own = [*flags, *(f"--{override}" for override in overrides), f"--seed_everything={seed}"]
-        receipt = json.dumps({"configs": [contents[config], *stacked], "flags": own, "stage": stage}, default=str)
-        jobs.append(Job(folder, [f"--config={config}", *own, f"--trainer.default_root_dir={folder}"], receipt))
+        asked = {"configs": [contents[config], *stacked], "flags": own, "stage": stage}
+        jobs.append(Job(folder, [f"--config={config}", *own, f"--trainer.default_root_dir={folder}"], asked))
     for path, count in Counter(str(job.folder).casefold() for job in jobs).items():
         if count > 1:
             raise InputError(f"{path}: two runs would share it. Give each seed, value and config's name once.")
@@ -106,5 +107,5 @@ def _folder_name(text: str) -> str:
 
 
 def _is_finished(job: Job, stage: str) -> bool:
-    receipt, scores = job.folder / RECEIPT, job.folder / f"{stage}.json"
-    return scores.is_file() and receipt.is_file() and receipt.read_bytes() == job.receipt.encode()
+    present = all((job.folder / name).is_file() for name in (RECEIPT, CONFIG, f"{stage}.json"))
+    return present and (job.folder / RECEIPT).read_bytes() == job.receipt().encode()

@@ -17,7 +17,7 @@ from lit_metarl.report.groups import sections
 from lit_metarl.report.metrics import read_rows
 from lit_metarl.report.runs import read_run
 from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint
-from tests.support import METHODS, Crash, assert_same_run, fit, load, metric_rows, small_focal, snapshot
+from tests.support import METHODS, Crash, assert_same_run, fit, load, metric_rows, small_focal, snapshot, write_config
 
 BEST, LAST = Path("run/checkpoints/best.ckpt"), Path("run/checkpoints/last.ckpt")
 
@@ -100,6 +100,51 @@ def test_scores_under_other_settings_never_replace_the_runs_own(dataset, capsys)
     assert sorted(map(str, others)) == ["{'evaluation.episodes': 1}", "{'evaluation.greedy': False}"]
 
 
+def test_scores_of_other_weights_and_files_of_ones_own_are_kept(dataset):
+    fit(dataset, steps=6)
+    Path("run/test.json").write_text('{"mine": 1}')
+    shutil.copy("run/checkpoints/step-5.ckpt", "run/checkpoints/theirs.ckpt")
+    for name in ("last", "last", "theirs"):
+        main(["test", "--ckpt_path", f"run/checkpoints/{name}.ckpt"])
+    assert sorted(json.loads(path.read_text()).get("step", 0) for path in Path("run").glob("test*.json")) == [0, 5, 6]
+    run = read_run(Path("run"))
+    assert run.tested is None
+    assert "theirs.ckpt, which this run did not write" in run.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--trainer.max_steps=3", "--trainer.enable_checkpointing=false"], "would be left behind"),
+        (["--checkpoints.monitor=step"], "whose checkpoints.monitor is None"),
+        (["--trainer.callbacks+=WeightAveraging"], "whose trainer.callbacks is None"),
+    ],
+    ids=range(3),
+)
+def test_a_finished_run_is_not_passed_off_as_one_with_other_settings(dataset, flags, message, capsys):
+    command = ["fit", "--config", write_config("own.yaml", dataset, steps=2), "--trainer.default_root_dir=run"]
+    main(command)
+    with pytest.raises(SystemExit, match="2"):
+        main([*command, *flags])
+    assert message in capsys.readouterr().err
+
+
+def test_the_same_command_goes_on_with_an_earlier_releases_run():
+    stored = Path(__file__).parents[1] / "compatibility"
+    LAST.parent.mkdir(parents=True)
+    shutil.copy(stored / "0.3/unicorn/last.ckpt", LAST)
+    flags = [f"--data.data_dir={stored}/0.1/dataset", "--trainer.max_steps=5", "--trainer.default_root_dir=run"]
+    main(["fit", "--config", str(stored / "0.3/unicorn/config.yaml"), *flags])
+    assert [change for change in load("run")[RECORD]["changes"] if change.startswith(("data.", "model."))] == []
+
+
+def test_a_branch_without_its_buffer_says_so():
+    fit(None, model=METHODS["sac per task"](), steps=6)
+    with pytest.warns(UserWarning, match="holds the buffer"):
+        fit(None, "branch", model=METHODS["sac per task"](), steps=6, ckpt_path="run/checkpoints/step-5.ckpt")
+    assert read_run(Path("branch")).changes == ["its buffer was emptied at update 5"]
+
+
 def test_only_runs_that_differ_by_their_seed_are_pooled(dataset):
     for seed in (0, 1):
         fit(dataset, str(seed), seed=seed, steps=2)
@@ -109,6 +154,8 @@ def test_only_runs_that_differ_by_their_seed_are_pooled(dataset):
     assert "# Changed: model.encoder_learning_rate was 0.5 until update 1\n" in Path("3/config.yaml").read_text()
     (section,) = sections([read_run(Path(str(seed))) for seed in range(4)])
     assert sorted([run.seed for run in group.runs] for group in section.groups) == [[0, 1], [2], [3]]
+    shutil.rmtree("3/checkpoints")
+    assert read_run(Path("3")).changes == ["model.encoder_learning_rate was 0.5 until update 1"]
 
 
 class OwnValue(Callback):

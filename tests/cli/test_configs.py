@@ -218,3 +218,8 @@ def test_sections_whose_keys_are_commented_out_are_absent():
     text = "trainer:\nmodel:\n  init_args:\n    learner:\n      # discount: 1\nplots:\n  interval:\n  # other: 1\n"
     Path("mine.yaml").write_text(f"{text}ckpt_path: null")
     assert read_config("mine.yaml") == {"plots": {"interval": None}, "ckpt_path": None}
+
+
+def test_blank_lines_and_remarks_may_stand_before_the_keys_that_are_commented_out():
+    Path("mine.yaml").write_text("model:\n  learner:\n\n  # Off for now.\n    # rate: 1\n  own:\n\n  size: 2")
+    assert read_config("mine.yaml") == {"model": {"own": None, "size": 2}}

@@ -1,6 +1,7 @@
 """Someone else's checkpoint is data."""
 
 import os
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -49,13 +50,14 @@ def gymnasium_family(**settings):
         ("model/init_args/encoder", {"class_path": "lit_metarl.data.cache.FileLock"}),
         ("data/init_args/family", gymnasium_family(env="marker:Rail-v0")),
         ("data/init_args/family", gymnasium_family(env="Hopper-v5", termination="marker.rule")),
+        ("data/init_args/family", gymnasium_family(env="Hopper-v5", termination="marker")),
         ("evaluation/family", {"class_path": "marker.Part"}),
         ("trainer/callbacks", [{"class_path": "marker.Part"}]),
         ("trainer/callbacks+", "ModelCheckpoint"),
         ("trainer/logger", {"class_path": "pytorch_lightning.loggers.CSVLogger", "init_args": {"save_dir": "ran"}}),
         ("trainer/logger", {"init_args": {"save_dir": "ran"}}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_whatever_names_code_outside_is_refused_with_the_flag(forged, path, value, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -74,6 +76,20 @@ def test_every_command_that_reads_a_checkpoint_refuses(forged, words, capsys):
 def test_it_chooses_no_place_to_write(forged, path):
     main(["fit", "--ckpt_path", forged(f"config/{path}", "ran"), "--trainer.max_steps=13"])
     assert load("runs/0")["global_step"] == 13
+
+
+def test_a_file_that_is_named_like_a_split_is_no_code(forged):
+    Path("test").write_text("pytest")
+    main(["test", "--ckpt_path", forged("signature", None)])
+    assert Path("runs/0/test.json").exists()
+
+
+def test_a_report_builds_nothing_within_a_family(forged, trained):
+    family = {"class_path": "lit_metarl.envs.Semicircle", "init_args": {"horizon": {"class_path": "marker.Part"}}}
+    shutil.copytree(trained("focal"), "run")
+    shutil.copy(forged("family", family), "run/checkpoints/last.ckpt")
+    main(["report", "run", "--out", "report"])
+    assert Path("report/index.html").exists()
 
 
 def vast():

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 
 from lit_metarl import InputError
 from lit_metarl.data import write_dataset
-from lit_metarl.data.datasets.survey import Survey, combined, with_ends
+from lit_metarl.data.datasets.survey import Chain, Survey, combined, with_ends
 from lit_metarl.data.episodes import Episode, Shape
 from lit_metarl.data.formats import open_logs
+from lit_metarl.data.held_out import copied_logs, near_tasks
 from lit_metarl.data.units import divisors
 from lit_metarl.envs import Semicircle
 from lit_metarl.methods import FOCAL
@@ -44,14 +45,32 @@ def with_actions(change):
     return lambda rows: np.c_[rows[:, :3], change(rows[:, 3:5]), rows[:, 5:]]
 
 
+def throttle(actions):
+    return np.c_[actions[:, 0], abs(actions[:, 1])]
+
+
+def far_away(rows):
+    path = 5e6 + np.arange(6) / 2
+    return np.c_[path[:-1], rows[:, 1:6], path[1:], rows[:, 7:]]
+
+
 DOUBTS = {
     "outside action_bounds": (lambda: changed(with_actions(lambda own: own + 5)), {"action_bounds": [4, 6]}),
     "run only from 0": (lambda: changed(with_actions(abs)), {"action_bounds": [0, 1]}),
     "run only from -0.0": (lambda: changed(with_actions(lambda own: own / 20)), {"action_bounds": [-1, 1]}),
-    "column 6 .* done flag": (lambda: changed(with_done(6), flat=True), {"action_size": 3}),
-    "column 5 .* done flag": (lambda: changed(with_done(5), flat=True), {"action_size": 3}),
+    "column 6 .* done flag": (lambda: changed(with_done(6), flat=True), {"action_size": 3, "action_bounds": [-1, 1]}),
+    "column 5 .* done flag": (lambda: changed(with_done(5), flat=True), {"action_size": 3, "action_bounds": [-1, 1]}),
     "followed by another column": (lambda: changed(with_done(9), flat=True), None),
     "every next observation equals": (lambda: changed(lambda rows: np.c_[rows[:, :6], rows[:, :3]]), None),
+    "or the episode's last": (lambda: changed(lambda rows: np.c_[rows[:, :6], rows[[-1] * 5, 6:]]), None),
+    "are swapped": (lambda: changed(lambda rows: rows[:, [6, 7, 8, 3, 4, 5, 0, 1, 2]]), None),
+    "several episodes": (lambda: changed(lambda rows: np.r_[rows, rows]), {"episode_limit": 10}),
+    "from 0.* in entry 1": (lambda: changed(with_actions(throttle)), {"action_bounds": [[-1, 0], [1, 1]]}),
+    "from -0.4 to 0.4": (
+        lambda: changed(with_actions(lambda own: own.clip(-0.4, 0.4))),
+        {"action_bounds": [-0.4, 0.4]},
+    ),
+    "Subtract an origin": (lambda: changed(far_away), None),
     "5 to 6 steps.*episode_limit": (lambda: write_logs("logs", files=3, lengths=(5, 5, 6)), {"episode_limit": 6}),
 }
 
@@ -69,8 +88,14 @@ def test_a_doubt_stops_fit_and_inspect_until_the_user_settles_it(message):
 
 @pytest.mark.parametrize(
     "change",
-    [lambda rows: rows * [0, 0, 0, 1, 1, 1, 0, 0, 0], lambda rows: np.c_[rows[:, :5], rows[:, 0] > 0, rows[:, 6:]]],
-    ids=["a bandit", "rewards of 0 and 1"],
+    [
+        lambda rows: rows * [0, 0, 0, 1, 1, 1, 0, 0, 0],
+        lambda rows: np.c_[rows[:, :5], rows[:, 0] > 0, rows[:, 6:]],
+        lambda rows: rows[[2, 0, 4, 1, 3]],
+        lambda rows: np.c_[rows[:, :6], rows[:, 6:].round(4)],
+        lambda rows: rows * [0, 1, 1, 1, 1, 1, 0, 1, 1] + [1e6 / 3, 0, 0, 0, 0, 0, 1e6 / 3, 0, 0],
+    ],
+    ids=["a bandit", "rewards of 0 and 1", "shuffled rows", "fewer decimals", "constants"],
 )
 def test_what_only_looks_doubtful_is_read(change):
     assert opened(changed(change, flat=True), observation_size=3).spec.sizes == (3, 2)
@@ -82,7 +107,8 @@ def test_surveys_add_up_to_that_of_the_whole(lengths, seed):
     found, rows = combined(Survey.of(part, SHAPE) for part in parts), np.vstack(parts)[:, :-1].astype(float)
     np.testing.assert_allclose([found.mean, found.spread], [rows.mean(axis=0), rows.std(axis=0)], atol=1e-9)
     np.testing.assert_array_equal(found.extremes, [rows.min(axis=0), rows.max(axis=0)])
-    assert (found.jumps, found.shortest_unexplained) == (sum(lengths) - len(lengths), min(lengths))
+    assert Chain(*found.chain) == (sum(lengths) - len(lengths), 0, 0, 0, lengths.count(1))
+    assert found.shortest_unexplained == min(lengths)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +150,7 @@ def test_names_as_people_type_them_are_read(right, typed):
         (write_own, "goal_idx4", "fifth"),
         (write_own, "goal_idx1/trj_evalsample1_*", "trj_evalsample1.npy"),
         (write_own, "goal_idx1/trj_evalsample1_*", "episode_1.npy"),
+        (write_own, "goal_idx1/terminals.json", "terminal.json"),
         (write_seed_goal, "seed_4_*", "seed4_goal_0.429"),
         (write_macaw, "buffers_*_4_*", "buffers_point_2d_train_4_sub_task_0.h5"),
     ],
@@ -169,10 +196,43 @@ def test_an_overwrite_that_fails_at_any_move_leaves_a_whole_dataset(error, lasti
     assert fault > 5
 
 
-def test_a_copy_of_a_test_tasks_logs_is_not_trained_on():
+@pytest.mark.parametrize("files", [1, "all"])
+def test_a_copy_of_a_test_tasks_logs_is_not_trained_on(files):
     shutil.copytree(write_logs("logs") / "goal_idx1", "logs/goal_idx5")
     with pytest.warns(UserWarning, match="tasks 1 equal held-out ones"):
-        assert opened("logs", val_tasks=0, test_tasks=[5]).split["train"] == [0, 2, 3, 4]
+        assert opened("logs", val_tasks=0, test_tasks=[5], test_files_per_task=files).split["train"] == [0, 2, 3, 4]
+
+
+def test_tasks_are_alike_by_rounding_but_not_by_an_episode_that_many_share():
+    tasks = Semicircle().task_list(count=1000).double()
+    tasks[7] = tasks[400].round(decimals=6)
+    assert [sorted(pair) for pair in near_tasks(tasks)] == [[7, 400]]
+    hashes = {0: [9, 9, 9, 1], 1: [9, 9, 9, 2], 2: [9, 3, 4, 5], 3: [3, 4, 6]}
+    assert copied_logs({task: np.array(own) for task, own in hashes.items()}) == [(2, 3)]
+
+
+def test_a_task_or_episodes_out_of_reach_are_not_passed_over():
+    shutil.rmtree(write_logs("logs") / "goal_idx4")
+    Path("logs/goal_idx4").symlink_to("unmounted")
+    with pytest.raises(InputError, match="goal_idx4: looks like a task"):
+        opened("logs")
+    Path("logs/goal_idx4").unlink()
+    shutil.move("logs/goal_idx3", "logs/goal_idx2/more")
+    with pytest.raises(InputError, match="more: holds episodes"):
+        opened("logs")
+
+
+def test_the_next_observation_must_come_last_even_where_its_size_is_given():
+    with pytest.raises(InputError, match="begins in column 3"):
+        opened(changed(lambda rows: rows[:, [0, 1, 2, 6, 7, 8, 3, 4, 5]], flat=True), observation_size=3)
+
+
+def test_terminals_stay_where_the_environment_resets_itself():
+    tasks = some_tasks(5, [(4, True), (4, True)])
+    for folder in write_seed_goal("logs", tasks).iterdir():
+        np.save(folder / "next_obs.npy", np.roll(np.load(folder / "obs.npy"), -1, axis=0))
+    table = opened("logs").sampler.table
+    assert (table.lengths.tolist(), table.stated_terminals(5)) == ([4] * 10, True)
 
 
 def test_a_task_that_has_been_trained_on_is_never_a_test_task():

@@ -5,6 +5,7 @@ import functools
 import json
 import pickle
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import gymnasium
@@ -15,6 +16,7 @@ from gymnasium import spaces, wrappers
 
 from lit_metarl import InputError, load_agent
 from lit_metarl.data import OnPolicyDataModule
+from lit_metarl.data.tasks import check_action_units
 from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily
 from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect_from
@@ -130,6 +132,12 @@ def redraw(self):
     return 0.3
 
 
+def redraw_later(self):
+    if hasattr(self, "steps"):
+        self.world["target"]["x"] = torch.rand(())
+    return 0.3
+
+
 def set_for_all(self, task):
     type(self).shared = task["goal"]
 
@@ -159,6 +167,12 @@ LARGEST = np.finfo(np.float32).max
             SET | {"tasks": [task | {"gain": n} for n, task in enumerate(GOALS)]},
             "overwrites goal",
         ),
+        (lambda goal: slider(start=redraw_later)(goal, world={"target": {"x": torch.tensor(goal)}}), {}, "target.x"),
+        (
+            slider(set_task=set_for_all, show=lambda self: [self.shared * (self.steps == 15)]),
+            SET | {"horizon": 15},
+            "instances share state",
+        ),
         (slider(set_task=set_for_all, show=lambda self: [self.shared]), SET, "instances share state"),
         (lambda goal: wrappers.NormalizeObservation(Slider(goal)), {}, "wrapper NormalizeObservation"),
         (lambda goal: wrappers.NormalizeReward(Slider(goal)), {}, "wrapper NormalizeReward"),
@@ -173,7 +187,7 @@ LARGEST = np.finfo(np.float32).max
         ),
         (Slider(), {}, "Give an id, a class or a function"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_would_falsify_a_run_is_refused(env, settings, message):
     with pytest.raises(InputError, match=message):
@@ -182,12 +196,19 @@ def test_what_would_falsify_a_run_is_refused(env, settings, message):
 
 @pytest.mark.parametrize(
     "draw",
-    [lambda env: torch.rand(()).item(), lambda env: env.own.uniform(), lambda env: env.np_random.uniform()],
-    ids=["torch's", "its own", "Gymnasium's, unseeded"],
+    [
+        lambda env: torch.rand(()).item(),
+        lambda env: env.own.uniform(),
+        lambda env: env.np_random.uniform(),
+        lambda env: env.parts["starts"].sample().item(),
+    ],
+    ids=["torch's", "its own", "Gymnasium's, unseeded", "a space's, further down"],
 )
 def test_episodes_differ_and_repeat_whichever_generator_it_draws_from(draw):
     def starts():
-        own = family(lambda goal: slider(start=draw)(goal, own=np.random.default_rng(7)))
+        own = family(
+            lambda goal: slider(start=draw)(goal, own=np.random.default_rng(7), parts={"starts": spaces.Box(0, 1)})
+        )
         return own.reset(own.task_list(), Stream(0))
 
     before = torch.get_rng_state()
@@ -277,3 +298,15 @@ def test_only_mujocos_families_need_it():
     done = command(module="program")
     assert done.stdout == "semicircle\n"
     assert "InputError: This family needs MuJoCo" in done.stderr
+
+
+def test_a_reset_may_clear_a_copy_of_the_task():
+    kind = slider(start=lambda self: vars(self).update(distance=0.0) or 0.3)
+    assert len(data(lambda goal: kind(goal, distance=goal)).tasks) == len(GOALS)
+
+
+@pytest.mark.parametrize(("bounds", "fits"), [([-2, 2], True), ([-1, 1], True), ([-0.5, 0.5], False)])
+def test_logged_actions_have_the_environments_bounds_or_ours(bounds, fits):
+    own = family(slider(action_space=spaces.Box(-2, 2, (1,))))
+    with nullcontext() if fits else pytest.raises(InputError, match="one thing in training and another there"):
+        check_action_units(Path("logs"), own, None, bounds)

@@ -66,6 +66,11 @@ def test_it_crosses_everything_and_skips_what_is_finished(calls):
     assert {folder for _, folder, *_ in calls} == {result.finished[2].as_posix()}
 
     calls.clear()
+    (result.finished[1] / "config.yaml").write_text("trainer: {max_steps: 9}")  # As if resumed by hand.
+    sweep(["rl2/grid-5x5", "varibad/grid-5x5.yaml"], "out", **settings)
+    assert {folder for _, folder, *_ in calls} == {result.finished[1].as_posix()}
+
+    calls.clear()
     Path("more.yaml").write_text("trainer: {max_steps: 4}")
     sweep("rl2/grid-5x5", "out", **settings)
     assert len(calls) == 8

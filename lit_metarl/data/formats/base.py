@@ -65,11 +65,16 @@ class Logs(ABC):
     def refuse_near_misses(self) -> None:
         """What is named almost like a task most likely is one, and must not be passed over in silence."""
         model = next(iter(self.places.values()))
-        for path in (path for path in self.strays() if path.is_dir() == model.is_dir()):
+        for path in self.strays():
             own, usual = (re.sub(r"-?\d[\d.]*", "0", each.name.lower()) for each in (path, model))
-            if own.startswith(usual.rpartition(".")[0] or usual) or difflib.get_close_matches(own, [usual], cutoff=0.8):
+            similar = own.startswith(usual.rpartition(".")[0] or usual) or difflib.get_close_matches(
+                own, [usual], 1, 0.8
+            )
+            comes_next = model.is_file() and path.name.endswith(f"_{max(self.places) + 1}{model.suffix}")
+            if similar or comes_next:
                 raise InputError(
-                    f"{path}: looks like a task, but is not named like {model.name}. Rename it, or move it out."
+                    f"{path}: looks like a task, but cannot be read as {model.name} is. Rename it, unpack it, mend its "
+                    "link, or move it out."
                 )
 
     def stated_tasks(self) -> list[list[float]] | None:

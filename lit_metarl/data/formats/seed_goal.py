@@ -60,10 +60,20 @@ class SeedGoal(Logs):
         columns = as_columns(folder, {key: _load(folder / name) for key, name in _FILES.items()}, _FILES)
         if _has_trial_flag(columns):
             return split_episodes(_out_of_trials(columns))
-        moved = (columns["observation"] != columns["next_observation"]).any(axis=1)
-        if (columns["terminated"][:-1] & moved[:-1] & follows(columns)).any():
-            columns["terminated"][:] = False  # The episode went on, so they only mark being at the goal.
+        if _only_mark_the_goal(columns):
+            columns["terminated"][:] = False
         return split_episodes(columns)
+
+
+def _only_mark_the_goal(columns: Columns) -> bool:
+    """Whether episodes go on after their `terminals`.
+
+    They also seem to where an environment resets itself. But there the chain never breaks, or the last step is a leap.
+    """
+    done, linked = columns["terminated"], follows(columns)
+    steps = abs(columns["next_observation"] - columns["observation"])
+    passed = steps[:-1][done[:-1] & linked]
+    return bool(passed.any() and not linked.all() and (passed <= 2 * steps[~done].max(axis=0, initial=0)).all())
 
 
 def _has_trial_flag(columns: Columns) -> bool:

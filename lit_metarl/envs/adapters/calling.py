@@ -8,18 +8,27 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
+from logging import Logger
 from pathlib import Path
 from pkgutil import resolve_name
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec
 
 from lit_metarl.runtime.errors import InputError
 
 Factory = Callable[..., gymnasium.Env]
 _LIBRARIES = (str(Path(__file__).parents[2]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_DRAWING = np.random.Generator | np.random.RandomState | random.Random | torch.Generator | gymnasium.Space
+_OPAQUE = (
+    _DRAWING | gymnasium.Env | EnvSpec | Logger | type | ModuleType | FunctionType | MethodType | str | int | float
+)
+_MOST_ITEMS = 50
 
 
 def name_of(env: str | Factory) -> str:
@@ -78,16 +87,28 @@ def seed_globally(seed: int) -> None:
     torch.default_generator.manual_seed(int(seed))
 
 
+def held_by(env: gymnasium.Env) -> Iterator[tuple[str, Any]]:
+    """All layers' attributes by their paths, and what lies a few levels down in dicts, lists and plain objects."""
+
+    def inside(owner: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+        listed = dict(enumerate(owner[:_MOST_ITEMS])) if isinstance(owner, list | tuple) else None
+        parts = owner if isinstance(owner, dict) else listed or getattr(owner, "__dict__", {})
+        for key, value in islice(parts.items(), _MOST_ITEMS if prefix else None):
+            yield f"{prefix}{key}", value
+            if depth and not isinstance(value, _OPAQUE):
+                yield from inside(value, f"{prefix}{key}.", depth - 1)
+
+    return (pair for layer in layers(env) for pair in inside(layer, "", depth=2))
+
+
 def start_episode(env: gymnasium.Env, seed: int) -> Any:
-    """Its first observation. Generators that it keeps of its own are seeded too.
+    """Its first observation. Generators and spaces that it keeps of its own are seeded too.
 
     Left alone, one with a fixed seed would give every instance the same episodes, and one without could not be resumed.
     """
     seed_globally(seed)
-    held = (value for layer in layers(env) for name, value in vars(layer).items() if name != "_np_random")
-    kinds = np.random.Generator | np.random.RandomState | random.Random | torch.Generator
-    for number, generator in enumerate((value for value in held if isinstance(value, kinds)), start=1):
-        own = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
+    held = [value for name, value in held_by(env) if isinstance(value, _DRAWING) and name != "_np_random"]
+    for generator, own in zip(held, np.random.SeedSequence(seed).generate_state(len(held)).tolist(), strict=True):
         if isinstance(generator, np.random.Generator):
             generator.bit_generator.state = type(generator.bit_generator)(own).state
         else:

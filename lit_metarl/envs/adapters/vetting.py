@@ -1,20 +1,22 @@
 """Tries out a Gymnasium environment for habits that are harmless alone, and would falsify a run in many tasks."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from numbers import Real
 from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 
-from lit_metarl.envs.adapters.calling import layers, seed_globally, start_episode
+from lit_metarl.envs.adapters.calling import held_by, layers, seed_globally, start_episode
 from lit_metarl.runtime.errors import InputError
 
 #: Gives an environment in the task of a vector: the given one if that can take it, or with None a new one.
 WithTask = Callable[[gymnasium.Env | None, np.ndarray], gymnasium.Env]
-_STEPS, _MOST_NUMBERS = 8, 1000
+State = dict[str, tuple[float, ...]]
+_STEPS, _MOST_NUMBERS = 200, 1000
 _UNITS_REMEDY = "Remove it, since the methods standardise by themselves and save their figures."
 
 
@@ -87,40 +89,47 @@ def _check_independence(
         )
 
 
-def _numbers(held: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, tuple[float, ...]]]:
-    """Its attributes that are a few numbers, also those in a dict or a plain object."""
-    for key, value in held.items():
-        if isinstance(value, int | float | list | tuple | np.ndarray | np.number):
-            items = value if isinstance(value, list | tuple) else np.ravel(value)
-            if len(items) <= _MOST_NUMBERS and all(isinstance(item, Real) for item in items):
-                yield f"{prefix}{key}", tuple(map(float, items))
-        elif not prefix and not isinstance(value, gymnasium.Env | gymnasium.Space | type):
-            inner = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-            yield from _numbers(inner, f"{key}.")
-
-
-def _state(env: gymnasium.Env) -> dict[str, tuple[float, ...]]:
-    return {key: value for layer in layers(env) for key, value in _numbers(vars(layer))}
+def _state(env: gymnasium.Env) -> State:
+    """Its attributes that are a few numbers."""
+    state = {}
+    for key, value in held_by(env):
+        if isinstance(value, int | float | list | tuple | np.ndarray | np.number | torch.Tensor):
+            items = value if isinstance(value, list | tuple) else value.ravel() if hasattr(value, "ravel") else [value]
+            if len(items) <= _MOST_NUMBERS and all(isinstance(item, Real) or torch.is_tensor(value) for item in items):
+                state[key] = tuple(map(float, items))
+    return state
 
 
 def _check_reset(name: str, new: Callable[[np.ndarray], gymnasium.Env], tasks: np.ndarray) -> None:
     """What follows the task before a reset must not be the same in all tasks after it."""
-    before, after = [], []
-    for task in tasks:
-        before.append(_state(env := new(task)))
-        start_episode(env, 0)
-        after.append(_state(env))
-    repeated = _state(env := new(tasks[0]))
-    start_episode(env, 1)
-    other_seed = _state(env)
-    for key, value in before[0].items():
-        follows_task = repeated.get(key) == value and any(state.get(key, value) != value for state in before)
+
+    def states(task: np.ndarray, seed: int) -> tuple[State, State]:
+        first = _state(env := new(task))
+        for _ in range(2):  # Some keep their task for one episode.
+            start_episode(env, seed)
+        return first, _state(env)
+
+    before, after = zip(*(states(task, 0) for task in tasks), strict=True)
+    repeated, other_seed = states(tasks[0], 1)
+    lasting = [np.abs([state.get(key, ()) for state in after]).tolist() for key in _of_one_size(after)]
+    for key in _of_one_size(before):
+        values = [state[key] for state in before]
+        follows_task = repeated.get(key) == values[0] and len(set(values)) > 1
         erased = bool(after[0].get(key)) and all(state.get(key) == after[0][key] for state in after)
-        if follows_task and erased and (other_seed.get(key) != after[0][key] or _is_part_of(value, tasks[0])):
+        redrawn = other_seed.get(key) != after[0].get(key)
+        # A copy, such as the distance to the goal at the start, may well be cleared.
+        lost = all(map(_is_part_of, values, tasks)) and np.abs(values).tolist() not in lasting
+        if follows_task and erased and (redrawn or lost):
             raise InputError(
                 f"{name}: its `reset` overwrites {key}, which holds the task. A task must last over episodes. "
                 "Draw it elsewhere, or only where none has been set."
             )
+
+
+def _of_one_size(states: Sequence[State]) -> list[str]:
+    return [
+        key for key, value in states[0].items() if all(len(state.get(key, ())) == len(value) > 0 for state in states)
+    ]
 
 
 def _is_part_of(values: tuple[float, ...], task: np.ndarray) -> bool:

@@ -96,7 +96,7 @@ def kill_at(moment, case, run, chance):
     if moment == "start-up":
         time.sleep(chance.uniform(0, 10))
     elif moment == "cache building":
-        wait_for(lambda: any(Path("cache").glob("*.partial")), process)
+        wait_for(lambda: any(Path("cache").glob("*/building@*")), process)
         time.sleep(chance.uniform(0, 0.4))
     else:
         wait_for(saved, process)
@@ -106,7 +106,7 @@ def kill_at(moment, case, run, chance):
             time.sleep(chance.uniform(0, 0.003))
     if not kill(process):
         return None
-    if case == "offline" and not saved() and moment == "cache building" and any(Path("cache").glob("*.partial")):
+    if case == "offline" and not saved() and moment == "cache building" and any(Path("cache").glob("*/building@*")):
         return "cache building"
     return "saving" if writing() else "training" if saved() else "start-up"
 

@@ -1,6 +1,8 @@
 """Trains every small method on two ranks, each in a folder of its name. One launch saves the ranks' start-up."""
 
+import atexit
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -20,7 +22,13 @@ def parts(name, dataset):
     return {"model": (model := METHODS[name]()), "data": data_for(model, dataset)}
 
 
+def note_threads():
+    names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    Path(f"threads-{os.environ['RANK']}.txt").write_text("".join(names))
+
+
 if __name__ == "__main__":
+    atexit.register(note_threads)  # The first to be registered is the last to run.
     for name in [*METHODS, *HOPPING]:
         Path(name).mkdir(exist_ok=True)
         with contextlib.chdir(name):

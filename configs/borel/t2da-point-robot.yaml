@@ -51,6 +51,6 @@ data:
 trainer:
   max_steps: 9000
 evaluation:
-  protocols: [online]
+  protocols: [online, offline]
   splits: [val]
   episodes: 2

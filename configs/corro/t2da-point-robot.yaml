@@ -4,17 +4,16 @@ model:
   init_args:
     encoder:
       class_path: lit_metarl.nn.UnitEncoder
-      init_args: {latent_size: 3}
+      init_args: {latent_size: 3, hidden_sizes: [64]}
     negatives:
       class_path: lit_metarl.nn.GeneratedOutcomes
       init_args: {hidden_sizes: [64, 64], latent_size: 1, kl_weight: 0.02, updates: 1000, learning_rate: 5e-3}
-    encoder_updates: 2500
+    encoder_updates: 1000
     negatives_per_row: 1
     temperature: 3
     other_tasks: true
     encoder_learning_rate: 5e-3
     pooling_learning_rate: 0
-    next_observation_in_context: false
     learner:
       class_path: lit_metarl.learners.TD3BC
       init_args:
@@ -37,7 +36,7 @@ data:
     rows_per_task: 16
     context_size: 200
 trainer:
-  max_steps: 9500
+  max_steps: 8000
 evaluation:
   splits: [val]
   episodes: 2

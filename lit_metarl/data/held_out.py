@@ -1,35 +1,16 @@
-"""Keeping held-out tasks out of training, also where they stand in a list twice. Shapes: P task parameters."""
+"""Keeping held-out tasks out of training, also where they stand in a list twice."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from pytorch_lightning.utilities import rank_zero_warn
-from torch import Tensor
 
+from lit_metarl.core.tasks import Pairs
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.runtime.errors import InputError, listing
 
 Split = dict[str, list[int]]
-Pairs = list[tuple[int, int]]
-#: As a share of each parameter's range.
-_NEAR = 1e-5
-
-
-def task_identities(tasks: Tensor) -> dict[int, str]:
-    """From (all, P), a text for each task that is the same for two exactly if a simulator cannot tell them apart."""
-    rounded = tasks.float().where(tasks.abs() > 1e-7 * tasks.abs().amax(dim=1, keepdim=True), 0)
-    return {task: hashlib.blake2b(row.tobytes(), digest_size=8).hexdigest() for task, row in enumerate(rounded.numpy())}
-
-
-def near_tasks(tasks: Tensor) -> Pairs:
-    """Those of (all, P) that differ only as if written with fewer decimals."""
-    scaled = tasks.double() / (tasks.amax(dim=0) - tasks.amin(dim=0)).clamp(min=1e-30)
-    order = (scaled @ torch.arange(1, tasks.shape[1] + 1).double().sin()).argsort()  # It makes those neighbours.
-    near = scaled[order].diff(dim=0).abs().amax(dim=1) < _NEAR
-    return list(zip(order[:-1][near].tolist(), order[1:][near].tolist(), strict=True))
 
 
 def copied_logs(episodes: Mapping[int, np.ndarray]) -> Pairs:

@@ -14,13 +14,14 @@ from torch import Tensor
 
 from lit_metarl.agent import Spec
 from lit_metarl.core.limits import check_steps
+from lit_metarl.core.tasks import near_tasks, task_identities
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.cache import Table, default_cache_dir, open_table
 from lit_metarl.data.datasets.doubts import Known, doubts, known_about
 from lit_metarl.data.datasets.survey import combined
 from lit_metarl.data.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.formats import open_logs
-from lit_metarl.data.held_out import copied_logs, near_tasks, note_own_split, task_identities, without_twins
+from lit_metarl.data.held_out import copied_logs, note_own_split, without_twins
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.log_checks import check_against_family, check_shifting
 from lit_metarl.data.logged_trials import check_trials, joined, rows_of, sample_trials

@@ -10,9 +10,10 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.agent import Belief, Relabeller, Spec
+from lit_metarl.core.tasks import near_tasks, task_identities
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.folders import MAX_TASKS
-from lit_metarl.data.held_out import near_tasks, note_own_split, task_identities, without_twins
+from lit_metarl.data.held_out import note_own_split, without_twins
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.grid import Grid

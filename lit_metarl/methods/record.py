@@ -6,8 +6,8 @@ from typing import Any, Self
 import torch
 
 from lit_metarl.agent import Spec
+from lit_metarl.core.tasks import task_identities
 from lit_metarl.core.trust import signature
-from lit_metarl.data.held_out import task_identities
 from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
 from lit_metarl.runtime.errors import InputError, listing
 from lit_metarl.runtime.runs import run_of

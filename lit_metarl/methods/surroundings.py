@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, Trainer
 
 from lit_metarl.acceleration.threads import throttle_spinning
 from lit_metarl.core.devices import exact_arithmetic
+from lit_metarl.runtime.distributed import leave_group_at_exit
 from lit_metarl.runtime.errors import InputError
 from lit_metarl.runtime.memory import keep_freed_memory
 
@@ -27,6 +28,7 @@ class Surroundings(Callback):
 
     def setup(self, trainer: Trainer, method: Any, stage: str) -> None:
         throttle_spinning()
+        leave_group_at_exit()
         if stage == "fit":
             keep_freed_memory()
         self._arithmetic.enter_context(exact_arithmetic(trainer.strategy.root_device))

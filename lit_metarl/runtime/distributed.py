@@ -1,6 +1,8 @@
 """The few collectives that training needs. On one process each returns its input."""
 
+import atexit
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -19,6 +21,16 @@ def world_size() -> int:
 
 def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
+
+
+@cache
+def leave_group_at_exit() -> None:
+    """Lightning sees to this for NCCL alone. A thread of gloo's that outlives Python can abort a finished run."""
+
+    @atexit.register
+    def leave() -> None:
+        if dist.is_initialized():
+            dist.destroy_process_group()
 
 
 def own_share(total: int) -> slice:

@@ -114,6 +114,8 @@ def test_two_ranks_make_the_update_of_one(dataset, subtests):
     launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2, "-m", "tests.two_ranks", dataset]
     done = command(*launch, module="torch.distributed.run")
     assert done.returncode == 0, done.stderr
+    # One of gloo's threads that is left at the exit aborts the process now and then.
+    assert not any("gloo" in Path(f"threads-{rank}.txt").read_text() for rank in (0, 1))
     for name in METHODS:
         with subtests.test(name), contextlib.chdir(name):
             assert_as_on_one_rank(dataset, METHODS[name])

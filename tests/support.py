@@ -3,8 +3,6 @@
 import csv
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -96,20 +94,6 @@ def write_config(path, data_dir, model=None, steps=12, data=None):
     }
     Path(path).write_text(yaml.safe_dump(config))
     return str(path)
-
-
-def command(*arguments, module="lit_metarl", **variables):
-    """Run the command line in a process group of its own."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | variables
-    return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=400,
-        start_new_session=True,
-        check=False,
-    )
 
 
 def load(run, name="last"):

@@ -33,6 +33,7 @@ SHRUNK = {
     "fit": f"--trainer.max_steps=2 {ONE_DEVICE} --evaluation.repeats=1 --evaluation.tasks=3 --plots.interval=null",
     "play": "--episodes=1",
     "sweep": "--seeds 0",
+    "test": "--plots.interval=null",
 }
 #: What each page must have led to.
 OUTCOMES = {

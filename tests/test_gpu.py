@@ -13,7 +13,8 @@ from lit_metarl.callbacks import Evaluation, Graphs, resume_point
 from lit_metarl.data import transfer
 from lit_metarl.data.episodes import Shape
 from lit_metarl.data.replay import ReplayBuffer
-from tests.support import METHODS, Crash, assert_same_run, command, data_for, fit, load, small_trainer, write_config
+from tests.processes import command
+from tests.support import METHODS, Crash, assert_same_run, data_for, fit, load, small_trainer, write_config
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 every_method = pytest.mark.parametrize("name", METHODS)

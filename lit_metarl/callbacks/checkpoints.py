@@ -103,7 +103,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
         if monitor not in (None, "step", *known):
             remedy = suggest(str(monitor), known) if known else "Turn evaluation on for the val or train split."
             raise InputError(f"checkpoints.monitor is {monitor}, which this run does not compute. {remedy}")
-        self._rule = _LATEST
+        self._rule, self._saved = _LATEST, (-1, time.monotonic())
         if evaluation and monitor and known:
             mode = self._mode or ("min" if monitor.startswith("loss/") else "max")
             self._rule = {"mode": mode, "monitor": monitor, "trials": evaluation.trial_settings()}
@@ -139,7 +139,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
     # When to save
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._trap, self._saved = SignalTrap(), (-1, time.monotonic())
+        self._trap = SignalTrap()
         if starts_afresh(trainer):
             self._best = None
         else:
@@ -213,7 +213,8 @@ class Checkpoints(InConfig, ModelCheckpoint):
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
         # A run that is found finished gets none of the hooks above, but may still lack its final copies.
         folder = run_folder(trainer)
-        if trainer.ckpt_path is None or Path(trainer.ckpt_path).resolve() == (folder / runs.LAST).resolve():
+        own = trainer.ckpt_path is None or Path(trainer.ckpt_path).resolve() == (folder / runs.LAST).resolve()
+        if own and self._saved[0] != trainer.global_step:
             decided_by_rank_zero(lambda: self._copy_last(trainer))
         self.best_model_path = str(folder / runs.BEST) if self._best else ""
 
@@ -246,8 +247,9 @@ class Checkpoints(InConfig, ModelCheckpoint):
 
     def _copy_last(self, trainer: Trainer) -> None:
         folder = run_folder(trainer)
-        for copy in (folder / name for name in self._copies(trainer.global_step)):
-            content = without_buffers(folder / runs.LAST)
+        copies = [folder / name for name in self._copies(trainer.global_step)]
+        content = without_buffers(folder / runs.LAST) if copies else b""
+        for copy in copies:
             if not (copy.exists() and copy.read_bytes() == content):
                 with replacing(copy) as file:
                     file.write(content)

@@ -8,7 +8,8 @@ from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.envs import SparsePointRobot
 from lit_metarl.workflows import collect
-from tests.support import command, fit, metric_rows, small_data, small_trainer, write_logs
+from tests.processes import warm_command
+from tests.support import fit, metric_rows, small_data, small_trainer, write_logs
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,7 @@ def test_a_task_scores_the_same_whichever_others_are_scored(points):
 def test_more_ranks_than_tasks(points):
     fit(points, steps=2)
     arguments = ("validate", "--ckpt_path", "run/checkpoints/last.ckpt", "--evaluation.tasks", 1)
-    done = command(*arguments, "--trainer.strategy", "ddp", "--trainer.devices", 2, "--trainer.accelerator", "cpu")
+    done = warm_command(*arguments, "--trainer.strategy", "ddp", "--trainer.devices", 2, "--trainer.accelerator", "cpu")
     assert done.returncode == 0, done.stderr
     assert len(json.loads(Path("run/validate.json").read_text())["tasks"]) == 1
 

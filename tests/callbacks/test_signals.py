@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import SendSignal, assert_same_run, command, fit, load, write_config
+from tests.processes import warm_command
+from tests.support import SendSignal, assert_same_run, fit, load, write_config
 
 SLURM = {
     "SLURM_NTASKS": "1",
@@ -26,7 +27,7 @@ def start(dataset, folder, *flags):
 
 
 def stop(arguments, name, step, rank=0, **variables):
-    done = command(*arguments, SIGNAL=f"{name} {step} {rank}", **variables)
+    done = warm_command(*arguments, SIGNAL=f"{name} {step} {rank}", **variables)
     if name == "SIGKILL":
         assert done.returncode == -signal.SIGKILL, done.stderr
         assert load("run")["global_step"] < step
@@ -38,7 +39,7 @@ def stop(arguments, name, step, rank=0, **variables):
 
 
 def finish(arguments):
-    done = command(*arguments)
+    done = warm_command(*arguments)
     assert done.returncode == 0, done.stderr
 
 

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from lit_metarl.cli import main
-from tests.support import ROOT, assert_same_run, command, fit, load, snapshot, write_config, write_logs
+from tests.processes import command, warm_command
+from tests.support import ROOT, assert_same_run, fit, load, snapshot, write_config, write_logs
 
 LAST = "run/checkpoints/last.ckpt"
 FIT = ["fit", "--config", "config.yaml", "--trainer.default_root_dir", "run"]
@@ -128,7 +129,7 @@ def test_mistakes_get_one_line_and_leave_nothing(capsys, line, message):
 
 
 def test_a_batch_that_the_ranks_cannot_share():
-    done = command(*FIT, "--data.tasks_per_batch", 3, "--trainer.strategy", "ddp", "--trainer.devices", 2)
+    done = warm_command(*FIT, "--data.tasks_per_batch", 3, "--trainer.strategy", "ddp", "--trainer.devices", 2)
     assert done.returncode == 2
     assert "tasks_per_batch is 3, which 2 devices cannot share" in done.stderr
     assert "Traceback" not in done.stderr

@@ -12,7 +12,8 @@ from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.envs.standard import NAMED
 from lit_metarl.runtime.configs import SHIPPED, read_config, shipped_names
 from lit_metarl.workflows import catalogue
-from tests.support import ROOT, command
+from tests.processes import command
+from tests.support import ROOT
 
 
 def test_the_catalogue_is_what_ships():

@@ -22,7 +22,8 @@ from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect_from
 from tests.envs.test_mujoco import episode
 from tests.on_policy import ON_POLICY
-from tests.support import command, fit, small_trainer
+from tests.processes import command
+from tests.support import fit, small_trainer
 
 GOALS = [{"goal": goal / 4} for goal in range(1, 6)]
 

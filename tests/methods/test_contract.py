@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,13 +14,13 @@ from lit_metarl import InputError, TrainingDiverged
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
 from lit_metarl.rollout import run_episode
 from lit_metarl.runtime.random import Stream
+from tests.processes import command
 from tests.support import (
     METHODS,
     Crash,
     MaxEncoder,
     SpreadLoss,
     assert_same_run,
-    command,
     data_for,
     data_state,
     fit,
@@ -33,6 +34,10 @@ from tests.two_ranks import HOPPING, parts
 
 every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
 every_named_method = pytest.mark.parametrize(("name", "make"), METHODS.items(), ids=METHODS)
+
+
+def bare():
+    return {"evaluation": Evaluation(interval=None), "checkpoints": Checkpoints(interval=None)}
 
 
 def with_own_parts():
@@ -62,9 +67,10 @@ def test_the_seed_matters_but_evaluation_does_not(dataset, trained, name, make):
     def weights(run):
         return torch.cat([part.flatten() for part in load(run)["state_dict"].values()])
 
-    fit(dataset, "never", model=make(), evaluation=Evaluation(interval=None))
-    fit(dataset, "sampled", model=make(), evaluation=Evaluation(interval=5, greedy=False), latents=Latents(interval=5))
-    fit(dataset, "other", model=make(), evaluation=Evaluation(interval=None), seed=1)
+    fit(dataset, "never", model=make(), **bare())
+    sampling = Evaluation(interval=7, repeats=1, episodes=2, greedy=False)
+    fit(dataset, "sampled", model=make(), evaluation=sampling, latents=Latents(interval=7))
+    fit(dataset, "other", model=make(), seed=1, **bare())
     assert torch.equal(weights("never"), weights("sampled"))
     assert torch.equal(weights("never"), weights(trained(name)))
     assert not torch.equal(weights("never"), weights("other"))
@@ -89,7 +95,7 @@ def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
 @every_method
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
 def test_it_acts_the_same_after_reloading(dataset, make, precision):
-    trainer = fit(dataset, model=make(), precision=precision, evaluation=Evaluation(interval=None))
+    trainer = fit(dataset, model=make(), precision=precision, **bare())
     family, tasks = trainer.datamodule.family, trainer.datamodule.tasks.to(trainer.model.dtype)
     actions = []
     for agent in (trainer.model, type(trainer.model).load_from_checkpoint("run/checkpoints/last.ckpt")):
@@ -99,15 +105,15 @@ def test_it_acts_the_same_after_reloading(dataset, make, precision):
     assert torch.equal(*actions)
 
 
-@every_method
-def test_test_scores_the_best_checkpoint_as_fit_did(dataset, make):
-    trainer = fit(dataset, model=make())
-    (metrics,) = trainer.test(make(), datamodule=data_for(make(), dataset), ckpt_path="best", verbose=False)
+@every_named_method
+def test_test_scores_the_best_checkpoint_as_fit_did(dataset, trained, name, make):
+    best = shutil.copytree(trained(name), Path("run")) / "checkpoints/best.ckpt"
+    (metrics,) = small_trainer().test(make(), datamodule=data_for(make(), dataset), ckpt_path=best, verbose=False)
     report = json.loads(Path("run/test.json").read_text())
     (row,) = (row for row in metric_rows("run") if int(row["step"]) == report["step"])
     assert "online/test/episode_1" in metrics
-    for name in metrics:
-        assert report["metrics"][name] == pytest.approx(float(row[name]), abs=1e-5, rel=1e-5) == metrics[name]
+    for metric, score in metrics.items():
+        assert report["metrics"][metric] == pytest.approx(float(row[metric]), abs=1e-5, rel=1e-5) == score
 
 
 def test_two_ranks_make_the_update_of_one(dataset, subtests):

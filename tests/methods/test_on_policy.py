@@ -25,7 +25,8 @@ from tests.on_policy import (
     small_vae,
     small_varibad,
 )
-from tests.support import command, fit, load, metric_rows, small_data, small_focal, write_config
+from tests.processes import warm_command
+from tests.support import fit, load, metric_rows, small_data, small_focal, write_config
 
 
 def quick(kind=PPO, **settings):
@@ -246,7 +247,7 @@ def test_the_pictures_show_the_posterior_and_what_it_decodes():
 
 def test_environments_that_the_ranks_cannot_share():
     config = write_config("config.yaml", None, small_varibad())
-    done = command(
+    done = warm_command(
         "fit", "--config", config, "--data.environments", 7, "--trainer.strategy", "ddp", "--trainer.devices", 2
     )
     assert done.returncode != 0

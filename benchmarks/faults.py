@@ -22,7 +22,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from lit_metarl.runtime.checkpoint import read_checkpoint
+from lit_metarl.core.storage.checkpoint import read_checkpoint
 from lit_metarl.workflows import collect
 from tests.support import assert_same_run, snapshot
 

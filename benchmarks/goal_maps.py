@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
-from lit_metarl.callbacks.protocols import Trials
+from lit_metarl.core.rollout import episode_return
+from lit_metarl.core.settings import rebuild
+from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.data import OnPolicyDataModule
+from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.methods import LDM, RL2, VariBAD
 from lit_metarl.report.trial_figures import draw_goal_map
-from lit_metarl.rollout import episode_return
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.settings import rebuild
 
 
 @torch.no_grad()

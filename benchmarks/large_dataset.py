@@ -55,9 +55,9 @@ def measure(stage, updates):
 
     from stopwatch import spread, timed_fit
 
+    from lit_metarl.core.settings import Configurable, rebuild
+    from lit_metarl.core.storage.configs import read_config
     from lit_metarl.data import OfflineDataModule
-    from lit_metarl.runtime.configs import read_config
-    from lit_metarl.runtime.settings import Configurable, rebuild
 
     config = read_config("focal/cheetah-vel")
     sizes = {key: config["data"]["init_args"][key] for key in ("tasks_per_batch", "rows_per_task", "context_size")}

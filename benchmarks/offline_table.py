@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from common import REFERENCE_RATES, add_result, command, timed_command
 
+from lit_metarl.core.storage.configs import read_config
 from lit_metarl.data import OfflineDataModule
-from lit_metarl.data.units import pieces
-from lit_metarl.envs.point import SPEED
-from lit_metarl.runtime.configs import read_config
+from lit_metarl.data.datasets.scaling import pieces
+from lit_metarl.envs.families.point import SPEED
 
 RESULTS = Path(__file__).parent / "results/offline.csv"
 PROTOCOLS = ["offline", "online", "non_prior", "shifted"]

@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 import torch
 
+from lit_metarl.core.random import Stream
 from lit_metarl.envs import AntGoal, CheetahVel
-from lit_metarl.envs.simulator import keep_no_log_file
-from lit_metarl.runtime.random import Stream
+from lit_metarl.envs.families.mujoco.simulator import keep_no_log_file
 
 ROBOTS, STEPS, REPEATS = 16, 200, 9
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from lit_metarl import InputError
-from lit_metarl.data.folders import Selection
-from lit_metarl.data.formats import open_logs
-from lit_metarl.data.manifest import read_manifest, read_observation_scale
-from lit_metarl.data.shapes import CommonShape
-from lit_metarl.data.tasks import manifest_family
+from lit_metarl.data.datasets.files.folders import Selection
+from lit_metarl.data.datasets.files.shapes import CommonShape
+from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.manifest import read_manifest, read_observation_scale
+from lit_metarl.data.datasets.tasks import manifest_family
 from tests import formats
 from tests.support import ROOT, write_logs
 

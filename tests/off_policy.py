@@ -7,7 +7,7 @@ from tensordict import TensorDict
 
 from lit_metarl.data import ContextReplayDataModule, ModelBasedDataModule, OffPolicyDataModule, SelfLabellingDataModule
 from lit_metarl.envs import TaskFamily
-from lit_metarl.envs.task_lists import fixed
+from lit_metarl.envs.families.task_lists import fixed
 from lit_metarl.learners import AWAC, BRAC, DynamicsModel, SoftActorCritic
 from lit_metarl.methods import MBPO, PEARL, SAC, SMAC
 from lit_metarl.nn import ProductEncoder, RecurrentEncoder

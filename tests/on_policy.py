@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.data import OnPolicyDataModule
 from lit_metarl.envs import Grid, PointRobot
-from lit_metarl.envs.family import TaskFamily
 from lit_metarl.learners import A2C, PPO, VAE
 from lit_metarl.methods import LDM, RL2, BeliefOracle, TaskBlind, TaskOracle, VariBAD
 from lit_metarl.nn import GRU, LSTM, ActorCritic, RewardDecoder, StateDecoder, TaskDecoder, Transformer, TrialEncoder

@@ -13,11 +13,11 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 from torch import nn
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots, standard_callbacks
+from lit_metarl.core.settings import describe
 from lit_metarl.data import OfflineDataModule
 from lit_metarl.learners import BRAC, TD3BC
 from lit_metarl.methods import FOCAL
 from lit_metarl.nn import ContextEncoder, EncoderLoss, MeanEncoder
-from lit_metarl.runtime.settings import describe
 from tests import guide_method
 from tests.off_policy import OFF_POLICY, small_labelling, small_models, small_replay, small_rounds
 from tests.offline import OFFLINE

@@ -14,8 +14,8 @@ from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
 from lit_metarl.cli import main
-from lit_metarl.runtime.configs import load_yaml
-from lit_metarl.runtime.settings import flatten
+from lit_metarl.core.settings import flatten
+from lit_metarl.core.storage.configs import load_yaml
 from lit_metarl.workflows import sweeping
 from tests import guide_method
 from tests.pages import PAGES, ROOT, blocks

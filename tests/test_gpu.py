@@ -10,9 +10,9 @@ from pytorch_lightning import Callback
 
 from lit_metarl import load_agent
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
-from lit_metarl.data import transfer
-from lit_metarl.data.episodes import Shape
-from lit_metarl.data.replay import ReplayBuffer
+from lit_metarl.data.buffers.replay import ReplayBuffer
+from lit_metarl.data.datasets import prefetch
+from lit_metarl.data.datasets.files.episodes import Shape
 from tests.processes import command
 from tests.support import METHODS, Crash, assert_same_run, data_for, fit, load, small_trainer, write_config
 
@@ -88,7 +88,7 @@ def test_compiled_and_in_mixed_precision_it_still_learns(dataset):
 
 def test_prefetched_batches_are_those_of_a_table_on_the_device(dataset, monkeypatch):
     fit(dataset, "resident", accelerator="cuda")
-    monkeypatch.setattr(transfer, "_TABLE_SHARE", 0)
+    monkeypatch.setattr(prefetch, "_TABLE_SHARE", 0)
     fit(dataset, "prefetched", accelerator="cuda")
     torch.testing.assert_close(weights("resident"), weights("prefetched"), rtol=0, atol=1e-6)
 

@@ -1,1 +1,1 @@
-"""What only makes runs faster."""
+"""What only makes runs faster. Without this folder, everything but `Graphs` still runs."""

@@ -7,6 +7,6 @@ from lit_metarl.callbacks.latents import Latents
 from lit_metarl.callbacks.plots import Plots
 from lit_metarl.callbacks.standard import standard_callbacks
 from lit_metarl.callbacks.videos import Videos
-from lit_metarl.runtime.runs import resume_point
+from lit_metarl.core.storage.runs import resume_point
 
 __all__ = ["Checkpoints", "Evaluation", "Graphs", "Latents", "Plots", "Videos", "resume_point", "standard_callbacks"]

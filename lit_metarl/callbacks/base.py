@@ -9,10 +9,10 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import WeightAveraging
 
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.settings import InConfig
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.settings import InConfig
 
 Found = TypeVar("Found")
 
@@ -34,19 +34,6 @@ def record(trainer: Trainer, metrics: Mapping[str, float]) -> None:
     for logger in trainer.loggers:
         logger.log_metrics(dict(metrics), step=trainer.global_step)
     trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
-
-
-@contextmanager
-def evaluating(method: Method) -> Iterator[None]:
-    """Switch layers such as dropout off, and leave each as it was found."""
-    modes = {module: module.training for module in method.modules()}
-    method.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
 
 
 @contextmanager

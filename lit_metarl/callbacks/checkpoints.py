@@ -15,14 +15,15 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from lit_metarl.callbacks.base import find, parts, starts_afresh
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
-from lit_metarl.runtime import runs, slurm
-from lit_metarl.runtime.checkpoint import read_checkpoint, without_buffers
-from lit_metarl.runtime.console import console
-from lit_metarl.runtime.distributed import decided_by_rank_zero, largest
-from lit_metarl.runtime.errors import InputError, require_range, suggest
-from lit_metarl.runtime.files import copy_file, replacing
-from lit_metarl.runtime.settings import InConfig
-from lit_metarl.runtime.signals import SignalTrap, Stopped, end_on_sigterm
+from lit_metarl.core.distributed import decided_by_rank_zero, largest
+from lit_metarl.core.errors import InputError, require_range, suggest
+from lit_metarl.core.process import slurm
+from lit_metarl.core.process.console import console
+from lit_metarl.core.process.signals import SignalTrap, Stopped, end_on_sigterm
+from lit_metarl.core.settings import InConfig
+from lit_metarl.core.storage import runs
+from lit_metarl.core.storage.checkpoint import read_checkpoint, without_buffers
+from lit_metarl.core.storage.files import copy_file, replacing
 
 #: Stands for a rule where nothing is scored that says how good the policy is.
 _LATEST = {"mode": "max", "monitor": "step", "trials": None}

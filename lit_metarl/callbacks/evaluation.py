@@ -13,26 +13,27 @@ from pytorch_lightning import LightningModule, Trainer
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.callbacks.base import Periodic, evaluating, find, parts, record, starts_afresh
-from lit_metarl.callbacks.protocols import PROTOCOLS, ProtocolName, Trials
+from lit_metarl.callbacks.base import Periodic, find, parts, record, starts_afresh
 from lit_metarl.callbacks.run_folder import RunFolder, run_folder
-from lit_metarl.callbacks.scores import Result, score
-from lit_metarl.callbacks.shift import latent_shift
-from lit_metarl.callbacks.studies import Studies
+from lit_metarl.core.distributed import gather_objects, own_share
+from lit_metarl.core.errors import InputError, listing, require_choice, require_range
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
+from lit_metarl.core.settings import describe
+from lit_metarl.core.storage.checkpoint import library_versions
+from lit_metarl.core.storage.files import write_arrays, write_text
+from lit_metarl.core.storage.runs import LAST
 from lit_metarl.data.base import TaskDataModule
-from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
+from lit_metarl.evaluation.evaluate import evaluate
+from lit_metarl.evaluation.protocols import PROTOCOLS, ProtocolName, Trials, evaluating
 from lit_metarl.evaluation.score_files import claim, keep_other_scores, variant_of
+from lit_metarl.evaluation.scores import Result, score
+from lit_metarl.evaluation.shift import latent_shift
+from lit_metarl.evaluation.studies import Studies
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.record import LEARNING, changed_settings, differences
-from lit_metarl.runtime.checkpoint import library_versions
-from lit_metarl.runtime.distributed import gather_objects, own_share
-from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
-from lit_metarl.runtime.files import write_arrays, write_text
-from lit_metarl.runtime.runs import LAST
-from lit_metarl.runtime.settings import describe
 
 _ONLY_DURING_FIT = ("evaluation.interval", "evaluation.splits", "evaluation.save_trajectories")
 
@@ -254,11 +255,23 @@ class Evaluation(Periodic):
         """All ranks' (tasks, repeats) scores, and the (tasks, repeats, episodes, T) transitions worth keeping."""
         own, share = indices[own_share(len(indices))], None
         if len(own):  # There may be fewer tasks than ranks.
-            trials = self.trials(trainer, own, self.repeats)
-            episodes = trials.run(protocol)
-            scores = score(trials.family, trials.tasks, episodes).unflatten(0, (len(own), self.repeats))
-            episodes = episodes.unflatten(0, (len(own), self.repeats))
-            share = scores, (episodes if self.save_trajectories else episodes[:, :1, -1:]).cpu().clone()
+            method, data = parts(trainer)
+            family = self.family or data.family
+            assert family is not None
+            scores = evaluate(
+                method,
+                family,
+                protocol=protocol,
+                tasks=own.tolist(),
+                data=data,
+                episodes=self.episodes,
+                repeats=self.repeats,
+                prior_episodes=self.prior_episodes,
+                context_rows=self.context_rows,
+                greedy=self.greedy,
+            )
+            kept = scores.transitions if self.save_trajectories else scores.transitions[:, :1, -1:]
+            share = scores.trials, kept.cpu().clone()
         all_scores, all_episodes = zip(*filter(None, gather_objects(share)), strict=True)
         return TensorDict.cat(all_scores), TensorDict.cat(all_episodes)
 

@@ -1,12 +1,9 @@
 """Turns recorded updates on."""
 
-from typing import Any
+from pytorch_lightning import Callback, LightningModule, Trainer
 
-from pytorch_lightning import Callback, Trainer
-
-from lit_metarl.methods.graphs import RecordedUpdates
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import InConfig
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.settings import InConfig
 
 
 class Graphs(InConfig, Callback):
@@ -23,10 +20,14 @@ class Graphs(InConfig, Callback):
         super().__init__()
         self.capture, self.backend = capture or compile, "inductor" if compile else None
 
-    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
-        if self.capture and trainer.world_size > 1:
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if not self.capture:
+            return
+        if trainer.world_size > 1:
             raise InputError("graphs.capture and graphs.compile take one device. Turn them off, or use one.")
-        module.recorded = RecordedUpdates(module, self.backend).update if self.capture else None
+        from lit_metarl.acceleration.graphs import RecordedUpdates
 
-    def teardown(self, trainer: Trainer, module: Any, stage: str) -> None:
-        module.recorded = None
+        vars(module)["make_update"] = RecordedUpdates(module, self.backend).update
+
+    def teardown(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        vars(module).pop("make_update", None)

@@ -5,15 +5,16 @@ import torch
 from pytorch_lightning import Trainer
 from torch import Tensor
 
-from lit_metarl.callbacks.base import Periodic, evaluating, parts
-from lit_metarl.callbacks.protocols import Trials
+from lit_metarl.callbacks.base import Periodic, parts
 from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.storage.files import write_arrays
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.datasets.trials import learns_from_logged_trials
 from lit_metarl.data.offline import OfflineDataModule
+from lit_metarl.evaluation.protocols import Trials, evaluating
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.files import write_arrays
-from lit_metarl.runtime.random import Stream
 
 # A trial keeps the latent of every step, so this bounds the memory.
 _TRIALS_AT_ONCE = 512
@@ -22,9 +23,9 @@ _TRIALS_AT_ONCE = 512
 def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
     rows, draws = (Stream(data.task_seed, "latent rows"), Stream(data.task_seed, "latents", device=method.device))
     everywhere = torch.ones(len(tasks), dtype=torch.bool, device=method.device)
-    samples = []
+    samples, in_trials = [], learns_from_logged_trials(method)
     for _ in range(contexts):
-        logs = data.logs(method, tasks, data.context_size, rows) if method.logged_trials else data.contexts(tasks, rows)
+        logs = data.logs(method, tasks, data.context_size, rows) if in_trials else data.contexts(tasks, rows)
         belief = method.condition(method.to_own_device(logs))
         samples.append(method.begin_episode(belief, everywhere, draws)["latent"])
     return torch.stack(samples, dim=1)

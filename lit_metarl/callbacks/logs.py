@@ -11,11 +11,11 @@ from torch.nn.utils import get_total_norm
 from lit_metarl.callbacks.base import parts, record, starts_afresh
 from lit_metarl.callbacks.run_folder import run_folder
 from lit_metarl.callbacks.run_logger import RunLogger
+from lit_metarl.core.distributed import average
+from lit_metarl.core.settings import flatten
 from lit_metarl.learners.base import Metrics
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.record import run_config
-from lit_metarl.runtime.distributed import average
-from lit_metarl.runtime.settings import flatten
 
 
 class Logs(Callback):

@@ -10,18 +10,19 @@ from pytorch_lightning import LightningModule, Trainer
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.callbacks.base import Periodic, evaluating, find, parts
+from lit_metarl.callbacks.base import Periodic, find, parts
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.latents import encode_tasks
 from lit_metarl.callbacks.media import send_picture
 from lit_metarl.callbacks.run_folder import run_folder
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.grid import Grid
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import episode_return
+from lit_metarl.core.storage.runs import METRICS
+from lit_metarl.envs.families.grid import Grid
+from lit_metarl.evaluation.protocols import evaluating
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows
-from lit_metarl.rollout import episode_return
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.runs import METRICS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from rich import progress
 
 from lit_metarl.callbacks.base import find
 from lit_metarl.callbacks.evaluation import Evaluation
-from lit_metarl.callbacks.scores import Result
-from lit_metarl.runtime.console import console
+from lit_metarl.core.process.console import console
+from lit_metarl.evaluation.scores import Result
 
 
 class _Rate(progress.ProgressColumn):

@@ -8,14 +8,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from lit_metarl.callbacks.base import find, parts
+from lit_metarl.core.distributed import decided_by_rank_zero
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.settings import InConfig
+from lit_metarl.core.storage import runs
+from lit_metarl.core.storage.checkpoint import library_versions, read_checkpoint
+from lit_metarl.core.storage.files import copy_file, write_text
 from lit_metarl.methods.record import run_config
 from lit_metarl.report.metrics import read_rows
-from lit_metarl.runtime import runs
-from lit_metarl.runtime.checkpoint import library_versions, read_checkpoint
-from lit_metarl.runtime.distributed import decided_by_rank_zero
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import copy_file, write_text
-from lit_metarl.runtime.settings import InConfig
 
 
 def run_folder(trainer: Trainer) -> Path:

@@ -14,8 +14,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
 from lit_metarl.callbacks.media import pixels
+from lit_metarl.core.storage.runs import METRICS
 from lit_metarl.report.metrics import read_rows, write_rows
-from lit_metarl.runtime.runs import METRICS
 
 
 class RunLogger(Logger):

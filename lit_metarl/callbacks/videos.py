@@ -13,16 +13,17 @@ from pytorch_lightning import LightningModule, Trainer
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.callbacks.base import Periodic, evaluating, find, parts
+from lit_metarl.callbacks.base import Periodic, find, parts
 from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.media import send_video
-from lit_metarl.callbacks.protocols import ProtocolName, Trials
 from lit_metarl.callbacks.run_folder import run_folder
+from lit_metarl.core.distributed import decided_by_rank_zero
+from lit_metarl.core.errors import InputError, listing, require_choice
+from lit_metarl.core.random import Stream
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.evaluation.protocols import ProtocolName, Trials, evaluating
+from lit_metarl.methods.base import Method
 from lit_metarl.report.video import check_format, write_video
-from lit_metarl.runtime.distributed import decided_by_rank_zero
-from lit_metarl.runtime.errors import InputError, listing, require_choice
-from lit_metarl.runtime.random import Stream
 
 _MOST_FRAMES_PER_SECOND = 25
 
@@ -46,6 +47,11 @@ class Recording:
     protocol: ProtocolName
 
     @property
+    def _method(self) -> Method:
+        assert isinstance(self.trials.agent, Method)
+        return self.trials.agent
+
+    @property
     def _steps_per_frame(self) -> int:
         return math.ceil(1 / (self.trials.family.step_seconds * _MOST_FRAMES_PER_SECOND))
 
@@ -58,7 +64,7 @@ class Recording:
         from lit_metarl.report.film import Film
 
         trials = replace(self.trials, keep_posterior=True)
-        with evaluating(trials.method):
+        with evaluating(self._method):
             episodes = trials.run(self.protocol)
             belief, own = self._belief(episodes[0][episodes[0]["mask"]]), episodes[0].cpu()
         # The trial is over, so its whole belief is known. Its actions now lead a twin through the same states.
@@ -76,7 +82,7 @@ class Recording:
     def _belief(self, steps: TensorDict) -> dict[str, Tensor]:
         from lit_metarl.report.film import held_beliefs
 
-        method, cells = self.trials.method, self.trials.family.cell_observations()
+        method, cells = self._method, self.trials.family.cell_observations()
         cells = None if cells is None else cells.to(method.device, method.dtype)
         # `explain` starts from the prior, so it knows nothing of any other context.
         from_prior = self.protocol == "online" and self.trials.prior_episodes < 2
@@ -88,9 +94,9 @@ class Recording:
         splits = [split for split, tasks in trials.data.split.items() if index in tasks and trials.table is None]
         parameters = listing((f"{value:.3g}" for value in trials.tasks[0].tolist()), 3)
         task = f"{splits[0]} task {index} ({parameters})" if splits else f"task ({parameters})"
-        title = f"{type(trials.method).__name__} in {trials.family.name}, {task}, {self.protocol} protocol"
+        title = f"{type(self._method).__name__} in {trials.family.name}, {task}, {self.protocol} protocol"
         told = {None: "belief", "task": "the task, as told to an oracle", "posterior": "the exact belief, an oracle's"}
-        return title, told[trials.method.privilege]
+        return title, told[self._method.privilege]
 
 
 class Videos(Periodic):

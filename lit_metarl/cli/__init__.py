@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from lit_metarl import __version__
-from lit_metarl.core.closing import close_all
-from lit_metarl.runtime.errors import InputError, TrainingDiverged, suggest
-from lit_metarl.runtime.signals import end_with_sweep
+from lit_metarl.core.errors import InputError, TrainingDiverged, suggest
+from lit_metarl.core.process.closing import close_all
+from lit_metarl.core.process.signals import end_with_sweep
 
 __all__ = ["main"]
 
@@ -105,7 +105,7 @@ def _dispatch(arguments: list[str]) -> None:
         getattr(datasets, command)(rest)
     elif command in ("fit", "validate", "test"):
         from lit_metarl.cli.request import read_request
-        from lit_metarl.runtime.slurm import requeueing_before_training
+        from lit_metarl.core.process.slurm import requeueing_before_training
 
         request = read_request(command, rest)
         with requeueing_before_training() if command == "fit" else nullcontext():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lit_metarl.runtime.configs import EXPONENT, load_yaml, read_config
+from lit_metarl.core.storage.configs import EXPONENT, load_yaml, read_config
 
 
 def take_configs(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:

@@ -8,9 +8,9 @@ import argcomplete
 from argcomplete.completers import FilesCompleter
 
 from lit_metarl.cli import COMMANDS, plain_commands
-from lit_metarl.runtime.configs import read_config, shipped_names
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import flatten
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.settings import flatten
+from lit_metarl.core.storage.configs import read_config, shipped_names
 from lit_metarl.workflows.catalogue import FAMILIES, METHODS
 
 _USUAL_KEYS = (

@@ -13,9 +13,9 @@ from lit_metarl import workflows
 from lit_metarl.cli import COMMANDS, TRUST_HELP
 from lit_metarl.cli.arguments import as_arguments, take_configs
 from lit_metarl.cli.parsing import STRICT, plain_errors
-from lit_metarl.data.writer import check_destination
-from lit_metarl.runtime.console import console, quieten_lightning
-from lit_metarl.runtime.errors import InputError, listing
+from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.process.console import console, quieten_lightning
+from lit_metarl.data.datasets.writer import check_destination
 
 _FAMILY = "A family's name, or its class_path and init_args."
 _FAMILY_FLAG = re.compile("--family(=|$)")

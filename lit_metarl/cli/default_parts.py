@@ -12,9 +12,9 @@ from typing import Any
 import yaml
 
 from lit_metarl import learners, methods, nn
-from lit_metarl.runtime.configs import load_yaml
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import Configurable, class_path, describe, flatten, rebuild
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.settings import Configurable, class_path, describe, flatten, rebuild
+from lit_metarl.core.storage.configs import load_yaml
 
 
 def with_default_parts(arguments: list[str]) -> Iterator[str]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 
-from lit_metarl.runtime.configs import shipped_names
-from lit_metarl.runtime.console import console
-from lit_metarl.runtime.errors import InputError, suggest
+from lit_metarl.core.errors import InputError, suggest
+from lit_metarl.core.process.console import console
+from lit_metarl.core.storage.configs import shipped_names
 from lit_metarl.workflows import catalogue
 
 _TOPICS = ("methods", "families", "configs")

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser
 
-from lit_metarl.runtime.errors import InputError, suggest
+from lit_metarl.core.errors import InputError, suggest
 
 #: Without abbreviations, a new option can never make an old command ambiguous.
 STRICT: dict[str, Any] = {"exit_on_error": False, "allow_abbrev": False}

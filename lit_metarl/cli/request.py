@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from lit_metarl.cli.arguments import take_configs
-from lit_metarl.data.formats import open_logs
-from lit_metarl.runtime import runs
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.settings import flatten
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.settings import flatten
+from lit_metarl.core.storage import runs
+from lit_metarl.data.datasets.formats import open_logs
 
 _ANY_CHECKPOINT = "Give a file from a run's checkpoints folder."
 

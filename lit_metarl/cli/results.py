@@ -7,8 +7,8 @@ from typing import Any
 import lit_metarl
 from lit_metarl import workflows
 from lit_metarl.cli import TRUST_HELP
-from lit_metarl.runtime.console import quieten_lightning
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.process.console import quieten_lightning
 
 _CHECKPOINT = "A checkpoint, or a run's folder for its best one."
 

@@ -16,16 +16,16 @@ from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.default_parts import with_default_parts
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
-from lit_metarl.core.devices import check_trainer, usable_accelerator
+from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.limits import check_sizes
-from lit_metarl.core.trust import SECTIONS, trusted_config
+from lit_metarl.core.process.console import console, quieten_lightning
+from lit_metarl.core.process.devices import check_trainer, usable_accelerator
+from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
+from lit_metarl.core.storage.configs import load_yaml
+from lit_metarl.core.storage.trust import SECTIONS, trusted_config
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.surroundings import OTHER_NAMESPACE
 from lit_metarl.report.metrics import CLOCKS
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.configs import load_yaml
-from lit_metarl.runtime.console import console, quieten_lightning
-from lit_metarl.runtime.errors import InputError, require_range
 from lit_metarl.workflows.scoring import score_checkpoints
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos, Graphs)

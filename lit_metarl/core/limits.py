@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.core.errors import InputError
 
 MOST_VALUES, DEEPEST = 2_000_000, 32
 #: Of one batch, rollout or evaluation.

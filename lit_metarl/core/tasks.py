@@ -1,10 +1,16 @@
-"""Telling whether two tasks are the same. Shapes: P task parameters."""
+"""Lists of tasks, and whether two tasks are the same. Shapes: P task parameters."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+#: From a count to (count, P) parameters.
+TaskList = Callable[[int], np.ndarray]
+#: A count, a fraction of all tasks, or the task indices themselves.
+Portion = int | float | Sequence[int]
 Pairs = list[tuple[int, int]]
 #: As a share of each parameter's range.
 _NEAR = 1e-5

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from lit_metarl.runtime.lazy import lazy_exports
+from lit_metarl.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from lit_metarl.data.context_replay import ContextReplayDataModule
-    from lit_metarl.data.from_arrays import write_dataset
+    from lit_metarl.data.datasets.from_arrays import write_dataset
     from lit_metarl.data.model_based import ModelBasedDataModule
     from lit_metarl.data.off_policy import OffPolicyDataModule
     from lit_metarl.data.offline import OfflineDataModule
@@ -30,5 +30,5 @@ __getattr__ = lazy_exports(
     ContextReplayDataModule="context_replay",
     ModelBasedDataModule="model_based",
     SelfLabellingDataModule="self_labelling",
-    write_dataset="from_arrays",
+    write_dataset="datasets.from_arrays",
 )

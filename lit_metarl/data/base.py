@@ -1,6 +1,7 @@
 """What methods and callbacks can expect of every DataModule."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sized
 from typing import Any, ClassVar
 
 from pytorch_lightning import LightningDataModule
@@ -8,19 +9,20 @@ from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Spec
-from lit_metarl.data.loaders import OneBatch
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.distributed import world_size
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import world_size
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import LearningAgent
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
+from lit_metarl.data.loaders import OneBatch, Updates
 
 
 class TaskDataModule(Configurable, LightningDataModule, ABC):
     """Owns a run's tasks and whatever it learns from. The attributes are known once `setup` has run."""
 
-    #: Which methods it serves: those that name this as their `data_kind`.
+    #: Which methods it serves: those whose `needs` name this as their `data_module`.
     kind: ClassVar[str]
     #: The evaluation protocols that it has contexts for.
     protocols: ClassVar[tuple[str, ...]]
@@ -42,6 +44,18 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     #: How many of those diverged, if the simulator can tell.
     diverged: int | None = None
 
+    @property
+    def method(self) -> LearningAgent:
+        """The one that its trainer runs."""
+        assert self.trainer is not None
+        assert isinstance(self.trainer.lightning_module, LearningAgent)
+        return self.trainer.lightning_module
+
+    def updates(self, batch_at: Callable[[int], Sized]) -> Updates:
+        """The training loader, from a function of the update's number."""
+        assert self.trainer is not None
+        return Updates(self.trainer, batch_at)
+
     @abstractmethod
     def changed(self) -> str:
         """What a differing `fingerprint` means, and the remedy."""
@@ -57,11 +71,11 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     def check_protocol(self, protocol: str, family: TaskFamily) -> None:
         """Refuse one of its `protocols` that this data, scored in that family, cannot serve."""
 
-    def buffer_context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+    def buffer_context(self, method: LearningAgent, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         """(N,) training tasks -> (N, rows) from what the encoder now trains on. Masked while there is none."""
         raise NotImplementedError
 
-    def generated(self, method: Any) -> tuple[TaskFamily, Tensor] | None:
+    def generated(self, method: LearningAgent) -> tuple[TaskFamily, Tensor] | None:
         """Any tasks that the method has made up, with the family that they run in."""
         return None
 
@@ -76,7 +90,7 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
         if diverged is not None:
             self.diverged = (self.diverged or 0) + diverged
 
-    def pause(self) -> None:
+    def check_signals(self) -> None:
         """Lets a signal save and end the run in the middle of long work. Every rank must call it.
 
         Call it only where the saved state, if resumed, leads to the same batch.

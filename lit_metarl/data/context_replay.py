@@ -6,15 +6,16 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.episodes import Shape
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import ContextReplay, LearningAgent, needs_of
+from lit_metarl.core.random import Stream
+from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.data.buffers.replay import draw_slots
+from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks, with_sparse_reward
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.replay import draw_slots
-from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks, with_sparse_reward
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
 
 
 class ContextReplayDataModule(SimulatedDataModule):
@@ -30,7 +31,7 @@ class ContextReplayDataModule(SimulatedDataModule):
         updates_per_round: Updates between rounds.
         tasks_per_round: How many tasks a round collects in.
         prior_episodes: In each of those, with z from the prior. They enter both buffers.
-        posterior_episodes: Then one after another, with z from the round's episodes so far. Likewise.
+        posterior_episodes: Then one after another, with z from the round's episodes so far. They are context too.
         extra_episodes: Then with z from all of those. They are never context.
         buffer_rows: The latest transitions that are kept of each task.
         tasks_per_batch: M, over all devices together.
@@ -39,9 +40,9 @@ class ContextReplayDataModule(SimulatedDataModule):
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
-        val_tasks: Likewise. By default the list's own, or else a tenth.
-        test_tasks: Likewise, or `train` to score the training tasks. By default the list's own, or
-            else a fifth.
+        val_tasks: The validation tasks, given in the same way. By default the list's own, or else a tenth.
+        test_tasks: The test tasks, given in the same way, or `train` to score the training tasks. By default the
+            list's own, or else a fifth.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
         task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
     """
@@ -98,11 +99,10 @@ class ContextReplayDataModule(SimulatedDataModule):
     # Collecting
 
     def train_dataloader(self) -> Updates:
-        assert self.trainer is not None
-        method = self.trainer.lightning_module
-        return Updates(self.trainer, lambda step: self.training_batch(method, step))
+        method = self.method
+        return self.updates(lambda step: self.training_batch(method, step))
 
-    def training_batch(self, method: Any, step: int) -> TensorDict:
+    def training_batch(self, method: LearningAgent, step: int) -> TensorDict:
         """This rank's slots of one update's batch, after any round that is due."""
         everyone = torch.arange(len(self._train), device=method.device)
         if not self._filled:
@@ -118,19 +118,20 @@ class ContextReplayDataModule(SimulatedDataModule):
         transitions = self._memory.transitions.sample(tasks, self.rows_per_task, stream)
         return TensorDict({"context": context, "transitions": transitions}, batch_size=[len(tasks)])
 
-    def _collect(self, method: Any, tasks: Tensor, phases: Phases, *name: str | int) -> None:
+    def _collect(self, method: LearningAgent, tasks: Tensor, phases: Phases, *name: str | int) -> None:
         table = self.tasks[self._train].to(method.device, method.dtype)
-        collector = Round(method, self._running, lambda own, _: table[own], self.context_size, name, self.pause)
+        contexts = Contexts(Shape(*self.spec.sizes), self.context_size, needs_of(method, ContextReplay).ordered)
+        collector = Round(method, self._running, lambda own, _: table[own], contexts, name, self.check_signals)
         for_contexts, everything = collector.run(tasks, phases)
         self._memory.contexts.clear(tasks)
         self._memory.add(for_contexts, everything)
         self.count_steps(len(everything.tasks) + everything.diverged, everything.diverged or None)
 
-    def _context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
-        drawn = self._memory.contexts.sample(tasks, rows, stream, ordered=method.ordered_context)
+    def _context(self, method: LearningAgent, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        drawn = self._memory.contexts.sample(tasks, rows, stream, ordered=needs_of(method, ContextReplay).ordered)
         return with_sparse_reward(drawn, self.family)
 
-    def buffer_context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+    def buffer_context(self, method: LearningAgent, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         return self._context(method, torch.searchsorted(self._train, tasks), rows, stream)
 
     # Checkpoints
@@ -138,7 +139,7 @@ class ContextReplayDataModule(SimulatedDataModule):
     def _pack(self) -> dict[str, Any]:
         return super()._pack() | {BUFFER: self._memory.state_dict()}
 
-    def _restore(self, method: Any, step: int) -> None:
+    def _restore(self, method: LearningAgent, step: int) -> None:
         loaded, self._loaded = self._loaded, None
         if loaded and BUFFER in loaded:
             self._memory.load_state_dict(loaded[BUFFER], self.tasks.to(method.device, method.dtype))

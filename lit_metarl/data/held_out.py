@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from pytorch_lightning.utilities import rank_zero_warn
 
+from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.tasks import Pairs
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.errors import InputError, listing
 
 Split = dict[str, list[int]]
 

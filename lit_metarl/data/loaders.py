@@ -1,7 +1,7 @@
 """The loaders that DataModules hand to Lightning. Being no DataLoaders, they get no samplers or workers."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 from pytorch_lightning import Trainer
@@ -11,11 +11,11 @@ from tensordict import TensorDict
 class Updates:
     """An endless epoch whose next batch depends only on the trainer's step, so any step can resume it."""
 
-    def __init__(self, trainer: Trainer, batch_at: Callable[[int], Any]) -> None:
+    def __init__(self, trainer: Trainer, batch_at: Callable[[int], Sized]) -> None:
         self._trainer, self._batch_at = trainer, batch_at
         self.seconds = 0.0
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Sized]:
         while True:
             started = time.perf_counter()
             batch = self._batch_at(self._trainer.global_step)

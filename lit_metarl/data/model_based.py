@@ -7,15 +7,16 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.episodes import Shape
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import LearningAgent, ModelReplay, needs_of
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Workers
+from lit_metarl.core.settings import defaults
+from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.data.buffers.replay import ReplayBuffer, pack
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.off_policy import OffPolicyDataModule
-from lit_metarl.data.replay import ReplayBuffer, pack
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.rollout import Workers
-from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import defaults
 
 # Rounding can put a row on the other side of a threshold.
 _TOLERATED_DISAGREEMENT = 0.02
@@ -27,7 +28,7 @@ def scheduled_length(schedule: Sequence[int], env_steps: int) -> int:
 
 
 class ModelBasedDataModule(OffPolicyDataModule):
-    """Has the method fit its model now and then, rolls its policy out in that, and mixes those rows into batches.
+    """Now and then has the method fit its model and roll out in it, and mixes those rows into the batches.
 
     The ranks share the fit, and each makes all rollouts. The other arguments are `OffPolicyDataModule`'s,
     and the defaults those of MBPO's authors.
@@ -93,23 +94,30 @@ class ModelBasedDataModule(OffPolicyDataModule):
 
     # The model's turn
 
-    def _before_rollout(self, method: Any, due: bool) -> None:
+    def _before_rollout(self, method: LearningAgent, due: bool) -> None:
         model = self._model
         if self._real_rows == self.rows_per_task:
             return
         if model["fitted"] is None or (due and self.env_steps >= model["fitted"] + self.refit_steps):
             real = self._buffer.everything(0)
             self._check_rule(real)
-            metrics = method.dynamics.fit(real, self._stream(method, "fit"), self.pause)
+            metrics = needs_of(method, ModelReplay).model.fit_model(
+                real, self._stream(method, "fit"), self.check_signals
+            )
             model |= {"fitted": self.env_steps, "metrics": model["metrics"] | metrics}
         if model["imagined"] != model["fitted"]:
             self._roll_out(method)
 
-    def _stream(self, method: Any, name: str) -> Stream:
+    def _stream(self, method: LearningAgent, name: str) -> Stream:
         return Stream(method.seed, name, self.env_steps, device=method.device)
 
+    def _ends(self, observation: Tensor) -> Tensor:
+        ends = self.family.ends(observation)
+        assert ends is not None
+        return ends
+
     def _check_rule(self, real: TensorDict) -> None:
-        ends = self.family.ends(real["next_observation"])
+        ends = self._ends(real["next_observation"])
         wrong, concerned = int((ends != real["terminated"]).sum()), int((ends | real["terminated"]).sum())
         if wrong > max(_TOLERATED_DISAGREEMENT * concerned, 1):
             raise InputError(
@@ -117,21 +125,12 @@ class ModelBasedDataModule(OffPolicyDataModule):
                 "rollouts would end in the wrong places. Correct its `termination` or `ends`."
             )
 
-    def _roll_out(self, method: Any) -> None:
+    def _roll_out(self, method: LearningAgent) -> None:
         stream, length = self._stream(method, "imagine"), scheduled_length(self.schedule, self.env_steps)
         task = torch.zeros(1, dtype=torch.long, device=method.device)
-        observation, parts = self._buffer.sample(task, self.model_starts, stream)["observation"][0], []
-        for _ in range(length):
-            self.pause()
-            if not len(observation):  # No break, as another rank's rounding may have left it one.
-                continue
-            step = method.imagine(observation, stream)
-            step["terminated"] = self.family.ends(step["next_observation"])
-            rows = pack(step)
-            sound = rows.isfinite().all(dim=1)
-            parts.append(rows[sound])
-            observation = step["next_observation"][sound & ~step["terminated"]]
-        rows = torch.cat(parts)
+        starts = self._buffer.sample(task, self.model_starts, stream)["observation"][0]
+        model = needs_of(method, ModelReplay).model
+        rows = pack(model.imagine(starts, length, self._ends, stream, self.check_signals))
         if length != self._model["length"]:
             kept, self._imagined = self._imagined.state_dict(), self._model_buffer(length)
             self._imagined.load_state_dict(kept, rows)
@@ -156,7 +155,7 @@ class ModelBasedDataModule(OffPolicyDataModule):
         state[BUFFER]["imagined"] = self._imagined.state_dict()
         return state
 
-    def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
+    def _unpack(self, state: dict[str, Any], method: LearningAgent, workers: Workers) -> None:
         super()._unpack(state, method, workers)
         if BUFFER in state:
             self._model, self._imagined = dict(state["model"]), self._model_buffer(state["model"]["length"])

@@ -8,17 +8,18 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.episode_log import EpisodeLog
-from lit_metarl.data.episodes import Shape
+from lit_metarl.core.distributed import gather
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import LearningAgent
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Uniform, Workers
+from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots, pack
+from lit_metarl.data.collectors.episode_log import EpisodeLog
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
-from lit_metarl.data.replay import ReplayBuffer, draw_slots, pack
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.rollout import Uniform, Workers
-from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.distributed import gather
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
 
 _WARM_UP_STRIDE = _MOST_DIVERGED = 64
 
@@ -45,9 +46,9 @@ class OffPolicyDataModule(SimulatedDataModule):
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
-        val_tasks: Likewise. By default the list's own, or else a tenth.
-        test_tasks: Likewise, or `train` to score the training tasks. By default the list's own, or
-            else a fifth.
+        val_tasks: The validation tasks, given in the same way. By default the list's own, or else a tenth.
+        test_tasks: The test tasks, given in the same way, or `train` to score the training tasks. By default the
+            list's own, or else a fifth.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
         task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
     """
@@ -106,11 +107,10 @@ class OffPolicyDataModule(SimulatedDataModule):
     # Collecting
 
     def train_dataloader(self) -> Updates:
-        assert self.trainer is not None
-        method = self.trainer.lightning_module
-        return Updates(self.trainer, lambda step: self.training_batch(method, step))
+        method = self.method
+        return self.updates(lambda step: self.training_batch(method, step))
 
-    def training_batch(self, method: Any, step: int) -> TensorDict:
+    def training_batch(self, method: LearningAgent, step: int) -> TensorDict:
         """This rank's slots of one update's batch, after any rollout that is due."""
         due = step % self.updates_per_rollout == 0
         if due or not self._filled:
@@ -130,20 +130,20 @@ class OffPolicyDataModule(SimulatedDataModule):
             if (self.diverged or 0) > _MOST_DIVERGED * len(self._train) and not self._buffer.sizes.all():
                 raise InputError(f"{self.family.name}: in some task every step diverges. Leave that task out.")
             if not self._filled:
-                self.pause()
+                self.check_signals()
                 self._collect(workers, seed, min(max(math.ceil(missing / self.environments), 1), _WARM_UP_STRIDE))
 
-    def _before_rollout(self, method: Any, due: bool) -> None:
+    def _before_rollout(self, method: LearningAgent, due: bool) -> None:
         """A subclass's turn, with a filled buffer. After a resume it comes whether or not a rollout is `due`."""
 
     def _collect(self, workers: Workers, seed: int, steps: int) -> None:
-        rollout, _, _ = self._run(workers, seed, None, steps)
+        rollout, _ = self._run(workers, seed, None, steps)
         self._episodes.add(rollout)
         tasks = torch.searchsorted(self._train.to(workers.tasks.device), rollout["task"])
         tasks = gather(tasks.where(~rollout["diverged"], -1) if "diverged" in rollout else tasks).flatten()
         self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
 
-    def _draw(self, method: Any, step: int) -> TensorDict:
+    def _draw(self, method: LearningAgent, step: int) -> TensorDict:
         count, slots = len(self._train), self.tasks_per_batch
         tasks, stream = draw_slots(count, slots, method, step, evenly=slots % count == 0)
         batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
@@ -159,7 +159,7 @@ class OffPolicyDataModule(SimulatedDataModule):
     def _pack(self) -> dict[str, Any]:
         return super()._pack() | {BUFFER: self._buffer.state_dict(), "episodes": self._episodes.state_dict()}
 
-    def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
+    def _unpack(self, state: dict[str, Any], method: LearningAgent, workers: Workers) -> None:
         super()._unpack(state, method, workers)
         self._episodes.load_state_dict(state["episodes"])
         if BUFFER in state:

@@ -5,17 +5,17 @@ from typing import Any, Literal
 import torch
 from tensordict import TensorDict
 
-from lit_metarl.agent import Experience, Replay
+from lit_metarl.core.distributed import gather_rows, own_share, world_size
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
+from lit_metarl.core.needs import Experience, FinishedTrials, LearningAgent, Rollouts, needs_of
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Workers
+from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.data.buffers.trials import TrialBuffer, cut_into_trials
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
-from lit_metarl.data.trials import TrialBuffer, cut_into_trials
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.rollout import Workers
-from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.distributed import gather_rows, own_share, world_size
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
 
 
 class OnPolicyDataModule(SimulatedDataModule):
@@ -34,10 +34,10 @@ class OnPolicyDataModule(SimulatedDataModule):
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
-        val_tasks: Likewise. By default the list's own, or else a tenth. An expert, which names its
-            `train_tasks` and is tested on them, has none.
-        test_tasks: Likewise, or `train` to score the training tasks. By default the list's own, or
-            else a fifth.
+        val_tasks: The validation tasks, given in the same way. By default the list's own, or else a tenth.
+            An expert, which names its `train_tasks` and is tested on them, has none.
+        test_tasks: The test tasks, given in the same way, or `train` to score the training tasks. By default the
+            list's own, or else a fifth.
         shuffle_tasks: Draw counts and fractions at random. Otherwise the last tasks are the test tasks.
         task_seed: Seeds the split and all evaluation draws. It is apart from the training seed.
     """
@@ -78,41 +78,45 @@ class OnPolicyDataModule(SimulatedDataModule):
     # Collecting
 
     def train_dataloader(self) -> Updates:
-        assert self.trainer is not None
-        method: Any = self.trainer.lightning_module
-        if method.replay is not None and not world_size() <= method.replay.trials <= self.buffer_trials:
+        method = self.method
+        replay = needs_of(method, Rollouts).replay
+        if replay is not None and not world_size() <= replay.trials <= self.buffer_trials:
             raise InputError(
-                f"trials_per_batch is {method.replay.trials}. It must be at least the number of devices "
+                f"trials_per_batch is {replay.trials}. It must be at least the number of devices "
                 f"({world_size()}) and at most buffer_trials ({self.buffer_trials})."
             )
-        return Updates(self.trainer, lambda _: self.collect(method))
+        return self.updates(lambda _: self.collect(method))
 
-    def collect(self, method: Any) -> Experience:
+    def collect(self, method: LearningAgent) -> Experience:
         """The next batch. Rollouts come first that warm up, and that fill the buffer enough to draw from it."""
         choices = torch.tensor(self.split["train"]).expand(self.environments, -1)
-        workers = self._workers(method, choices, method.relabeller(self.environments))
-        experience, replay = self._roll_out(workers, method), method.replay
+        needs = needs_of(method, Rollouts)
+        workers = self._workers(method, choices, needs.relabeller(self.environments) if needs.relabeller else None)
+        experience, replay = self._roll_out(workers, method), needs.replay
         while self.env_steps < self.warm_up_steps or (replay and len(self._buffer) < replay.trials):
             experience = self._roll_out(workers, method)
         if replay is not None:
-            experience.replayed = self._replay(replay, workers, Stream(method.seed, "replay", self._rollouts))
+            stream = Stream(method.seed, "replay", self._collector.rollouts)
+            experience.replayed = self._replay(replay, workers, stream)
         return experience
 
-    def _roll_out(self, workers: Workers, method: Any) -> Experience:
-        longest = 0 if self._state is None else int(self._state["position"].max())
+    def _roll_out(self, workers: Workers, method: LearningAgent) -> Experience:
+        longest = 0 if self._collector.state is None else int(self._collector.state["position"].max())
         history = self._unfinished[:, :longest].exclude("task") if longest and self._unfinished is not None else None
-        rollout, state, belief = self._run(workers, method.seed, history, self.rollout_steps)
+        rollout, belief = self._run(workers, method.seed, history, self.rollout_steps)
         rollout["trial"], trials, finished, self._unfinished = cut_into_trials(
             rollout, self._unfinished, self.episodes * self.family.horizon
         )
-        if method.replay is not None:
+        if needs_of(method, Rollouts).replay is not None:
             for unreal in {"imagined", "diverged"}.intersection(finished.keys()):
                 finished = finished[~finished[unreal].any(dim=1)].exclude(unreal)
             self._buffer.add(gather_rows(finished).to(method.device))
+        state = self._collector.state
+        assert state is not None
         following = state.select("observation", "step", "episode").set("latent", belief["latent"])
         return Experience(rollout.exclude("task"), following, trials.exclude("task"), None)
 
-    def _replay(self, replay: Replay, workers: Workers, stream: Stream) -> TensorDict:
+    def _replay(self, replay: FinishedTrials, workers: Workers, stream: Stream) -> TensorDict:
         trials = self._buffer.sample(replay.batches, replay.trials, stream)[:, own_share(replay.trials)]
         return (
             trials.set("task_parameters", workers.tasks[trials["task"]])
@@ -126,14 +130,14 @@ class OnPolicyDataModule(SimulatedDataModule):
         state = super()._pack() | {BUFFER: self._buffer.state_dict()}
         return state if self._unfinished is None else state | {"unfinished": gather_rows(self._unfinished).to_dict()}
 
-    def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
+    def _unpack(self, state: dict[str, Any], method: LearningAgent, workers: Workers) -> None:
         super()._unpack(state, method, workers)
         unfinished = TensorDict(state["unfinished"], batch_size=state["unfinished"]["mask"].shape)
         unfinished = method.to_own_device(unfinished[own_share(self.environments)])
-        assert self._state is not None
+        assert self._collector.state is not None
         # Trials that could not be restored have begun anew.
-        self._unfinished = unfinished if self._state["position"].any() else unfinished.zero_()
+        self._unfinished = unfinished if self._collector.state["position"].any() else unfinished.zero_()
         if BUFFER in state:
             self._buffer.load_state_dict(state[BUFFER], method.to_own_device)
-        elif method.replay is not None:
+        elif needs_of(method, Rollouts).replay is not None:
             note_lost_buffer(method)

@@ -4,6 +4,7 @@ Shapes: K training tasks, G generated ones, M slots, N episodes, P task paramete
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,20 +13,23 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.data.cache import Table
-from lit_metarl.data.datasets.survey import combined
-from lit_metarl.data.episodes import Shape
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import Labeller, LearningAgent, SelfLabelling, needs_of
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import defaults
+from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots
+from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
-from lit_metarl.data.replay import ReplayBuffer, draw_slots
-from lit_metarl.data.rounds import Memory, Phases, Round, choose_tasks
 from lit_metarl.data.simulated import note_lost_buffer
 from lit_metarl.envs.decoded import DecodedFamily
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.checkpoint import BUFFER
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import defaults
+
+
+def _labeller(method: LearningAgent) -> Labeller:
+    return needs_of(method, SelfLabelling).labeller
 
 
 class SelfLabellingDataModule(OfflineDataModule):
@@ -39,7 +43,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         updates_per_round: Updates between rounds.
         tasks_per_round: How many tasks a round collects in.
         prior_episodes: In each of those, with z from the prior. They join the contexts and the transitions.
-        posterior_episodes: Then one after another, with z from the round's episodes so far. Likewise.
+        posterior_episodes: Then one after another, with z from the round's episodes so far. They are context too.
         extra_episodes: Then with z from all of those. They are never context.
         label_rows: Logged rows that an episode's label z is inferred from.
         generated_tasks: G further tasks to train on and score. Each is a fixed z from the prior, in the
@@ -76,6 +80,7 @@ class SelfLabellingDataModule(OfflineDataModule):
             raise InputError("SMAC draws the tasks of a batch with replacement. Turn distinct_tasks off.")
         if explore == "generated" and not generated_tasks:
             raise InputError("explore is generated, but there are none. Set generated_tasks.")
+        self._reading = replace(self._reading, labelled=True)
         self.phases = Phases(prior_episodes, posterior_episodes, extra_episodes)
         self.updates_per_round, self.tasks_per_round, self.label_rows = updates_per_round, tasks_per_round, label_rows
         self.generated_tasks, self.explore, self.buffer_rows = generated_tasks, explore, buffer_rows
@@ -87,18 +92,12 @@ class SelfLabellingDataModule(OfflineDataModule):
         super().setup(stage)
         if self.family is None:
             raise InputError(f"{self.data_dir}: SMAC's second phase needs an environment to act in. Set family.")
-        self._running, self._logged_rows = self.family.twin(), self.sampler.counts[self._train_tasks]
+        self._running, self._logged_rows = self.family.twin(), self.sampler.counts[self.dataset.train_tasks]
         if self.context_size > (fewest := int(self._logged_rows.min())):
             raise InputError(f"context_size is {self.context_size}, but a task's logs have {fewest} rows. Lower it.")
         if stage == "fit" and self.trainer is not None and self.trainer.global_step == 0:
             self.env_steps, self.diverged, self._memory, self._loaded = 0, None, None, None
         self.fingerprint += f" with {self.generated_tasks} generated tasks"
-
-    def _adopt(self, folders: dict[int, Path], table: Table) -> None:
-        low, high = combined(table.surveys[task] for task in self.split["train"]).extremes
-        if (low == high)[table.shape.columns["reward"]]:
-            raise InputError(f"{self.data_dir}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
-        super()._adopt(folders, table)
 
     def simulators(self) -> list[TaskFamily]:
         return super().simulators() + ([] if self._running is None else [self._running])
@@ -108,42 +107,50 @@ class SelfLabellingDataModule(OfflineDataModule):
 
     # Tasks. Below, they are numbered from 0 to K + G.
 
-    def generated(self, method: Any) -> tuple[TaskFamily, Tensor] | None:
+    def generated(self, method: LearningAgent) -> tuple[TaskFamily, Tensor] | None:
         assert self.family is not None
         if not self.generated_tasks:
             return None
-        return DecodedFamily(self.family, method.label), self._table(method)[len(self._train_tasks) :]
+        return DecodedFamily(self.family, _labeller(method).label), self._table(method)[len(self.dataset.train_tasks) :]
 
-    def _table(self, method: Any) -> Tensor:
+    def _table(self, method: LearningAgent) -> Tensor:
         """(K + G, P + Z): each task's dynamics, and the z that it has if it is a generated one."""
         assert self.tasks is not None
-        count = len(self._train_tasks)
-        dynamics = self.tasks[self._train_tasks[torch.arange(count + self.generated_tasks) % count]]
-        latents = Stream(method.seed, "generated").normal(dynamics.new_empty(len(dynamics), method.encoder.latent_size))
+        count = len(self.dataset.train_tasks)
+        dynamics = self.tasks[self.dataset.train_tasks[torch.arange(count + self.generated_tasks) % count]]
+        latents = Stream(method.seed, "generated").normal(
+            dynamics.new_empty(len(dynamics), _labeller(method).latent_size)
+        )
         return torch.cat([dynamics, latents], dim=1).to(method.device, method.dtype)
 
-    def _logs(self, method: Any, tasks: Tensor, rows: int, stream: Stream, ordered: bool = False) -> TensorDict:
+    def _logs(
+        self, method: LearningAgent, tasks: Tensor, rows: int, stream: Stream, ordered: bool = False
+    ) -> TensorDict:
         """For a generated task, rows that mean nothing."""
-        folders = self._train_tasks[tasks.cpu() % len(self._train_tasks)]
-        return method.as_labelled(method.to_own_device(self.sampler.sample(folders, rows, stream, ordered=ordered)))
+        folders = self.dataset.train_tasks[tasks.cpu() % len(self.dataset.train_tasks)]
+        logs = self.sampler.sample(folders, rows, stream, ordered=ordered)
+        return _labeller(method).as_labelled(method.to_own_device(logs))
 
     # Collecting
 
-    def _labelled_tasks(self, method: Any) -> Callable[[Tensor, Stream], Tensor]:
-        table, size = self._table(method), method.encoder.latent_size
+    def _labelled_tasks(self, method: LearningAgent) -> Callable[[Tensor, Stream], Tensor]:
+        table, size = self._table(method), _labeller(method).latent_size
 
         def parameters(tasks: Tensor, stream: Stream) -> Tensor:
-            inferred = method.draw(method.posterior(self._logs(method, tasks, self.label_rows, stream)), stream)
+            inferred = _labeller(method).infer_latent(self._logs(method, tasks, self.label_rows, stream), stream)
             dynamics, generated = table[tasks].tensor_split([-size], dim=1)
-            return torch.cat([dynamics, inferred.where(tasks[:, None] < len(self._train_tasks), generated)], dim=1)
+            return torch.cat(
+                [dynamics, inferred.where(tasks[:, None] < len(self.dataset.train_tasks), generated)], dim=1
+            )
 
         return parameters
 
-    def _collect(self, method: Any, memory: Memory, tasks: Tensor, phases: Phases, *name: str | int) -> None:
+    def _collect(self, method: LearningAgent, memory: Memory, tasks: Tensor, phases: Phases, *name: str | int) -> None:
         assert self._running is not None
         if len(tasks):
-            family = DecodedFamily(self._running, method.label)
-            collector = Round(method, family, self._labelled_tasks(method), self.context_size, name, self.pause)
+            family = DecodedFamily(self._running, _labeller(method).label)
+            contexts = Contexts(Shape(*self.spec.sizes), self.context_size)
+            collector = Round(method, family, self._labelled_tasks(method), contexts, name, self.check_signals)
             for_contexts, everything = collector.run(tasks, phases)
             memory.add(for_contexts, everything)
             self.count_steps(len(everything.tasks) + everything.diverged, everything.diverged or None)
@@ -151,15 +158,15 @@ class SelfLabellingDataModule(OfflineDataModule):
     # Batches
 
     def train_dataloader(self) -> Updates:
-        assert self.trainer is not None
-        method: Any = self.trainer.lightning_module
+        method = self.method
         offline, online = self.batches(method), partial(self.batch_at, method)
-        return Updates(self.trainer, lambda step: (offline if step < method.offline_updates else online)(step))
+        first_online = needs_of(method, SelfLabelling).offline_updates
+        return self.updates(lambda step: (offline if step < first_online else online)(step))
 
-    def batch_at(self, method: Any, step: int) -> TensorDict:
+    def batch_at(self, method: LearningAgent, step: int) -> TensorDict:
         """This rank's slots of a batch of the second phase, after any round that is due."""
-        memory, count = self._opened(method, step), len(self._train_tasks)
-        if (step - method.offline_updates) % self.updates_per_round == 0:
+        memory, count = self._opened(method, step), len(self.dataset.train_tasks)
+        if (step - needs_of(method, SelfLabelling).offline_updates) % self.updates_per_round == 0:
             everyone = torch.arange(count + self.generated_tasks, device=method.device)
             explored = {
                 "train": everyone[:count],
@@ -175,7 +182,13 @@ class SelfLabellingDataModule(OfflineDataModule):
         return TensorDict({"context": context, "transitions": transitions}, batch_size=[len(tasks)])
 
     def _mixed(
-        self, method: Any, buffer: ReplayBuffer, tasks: Tensor, rows: int, stream: Stream, ordered: bool = False
+        self,
+        method: LearningAgent,
+        buffer: ReplayBuffer,
+        tasks: Tensor,
+        rows: int,
+        stream: Stream,
+        ordered: bool = False,
     ) -> TensorDict:
         """(M, rows), uniformly from each task's logs and collected rows together. Ordered ones have one source."""
         logged = self._logs(method, tasks, rows, stream, ordered)
@@ -184,18 +197,18 @@ class SelfLabellingDataModule(OfflineDataModule):
         places = stream.integers(counts + buffer.sizes.cpu()[tasks.cpu()], 1 if ordered else rows).expand(-1, rows)
         return logged.where((places < counts[:, None]).to(method.device), own)
 
-    def buffer_context(self, method: Any, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
-        own = torch.searchsorted(self._train_tasks, tasks)
+    def buffer_context(self, method: LearningAgent, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        own = torch.searchsorted(self.dataset.train_tasks, tasks)
         return self._mixed(method, (self._memory or self._empty_memory()).contexts, own, rows, stream)
 
     # Checkpoints
 
     def _empty_memory(self) -> Memory:
-        return Memory(Shape(*self.spec.sizes), len(self._train_tasks) + self.generated_tasks, self.buffer_rows)
+        return Memory(Shape(*self.spec.sizes), len(self.dataset.train_tasks) + self.generated_tasks, self.buffer_rows)
 
-    def _opened(self, method: Any, step: int) -> Memory:
+    def _opened(self, method: LearningAgent, step: int) -> Memory:
         if self._memory is None:
-            memory, count = self._empty_memory(), len(self._train_tasks)
+            memory, count = self._empty_memory(), len(self.dataset.train_tasks)
             if self._loaded and BUFFER in self._loaded:
                 memory.load_state_dict(self._loaded[BUFFER], self._table(method))
             else:

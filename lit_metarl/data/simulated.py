@@ -1,29 +1,28 @@
 """What the DataModules without a dataset share: a family's tasks, and environments that keep running."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief, Relabeller, Spec
-from lit_metarl.core.tasks import near_tasks, task_identities
+from lit_metarl.core.agent import Belief, Spec
+from lit_metarl.core.distributed import gather
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.needs import LearningAgent, Relabeller
+from lit_metarl.core.rollout import Workers
+from lit_metarl.core.settings import defaults, describe
+from lit_metarl.core.tasks import Portion, near_tasks, task_identities
 from lit_metarl.data.base import TaskDataModule
-from lit_metarl.data.folders import MAX_TASKS
+from lit_metarl.data.collectors.steps import StepCollector
+from lit_metarl.data.datasets.files.folders import MAX_TASKS
 from lit_metarl.data.held_out import note_own_split, without_twins
 from lit_metarl.envs.checks import check_family
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.grid import Grid
+from lit_metarl.envs.families.grid import Grid
 from lit_metarl.envs.registry import make_family
-from lit_metarl.envs.splits import Portion, split_or_share
-from lit_metarl.rollout import Streams, Workers
-from lit_metarl.runtime.distributed import gather, gather_rows, own_share
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import defaults, describe
+from lit_metarl.envs.splits import split_or_share
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,13 @@ class TaskChoice:
         return tasks, split
 
 
-def note_lost_buffer(method: Any) -> None:
-    method.lineage.changes.append(f"its buffer was emptied at update {method.updates}")
+def note_lost_buffer(method: LearningAgent) -> None:
+    method.note_change("its buffer was emptied")
     rank_zero_warn("Only last.ckpt holds the buffer. It fills anew, so this run will differ from the first.")
 
 
 class SimulatedDataModule(TaskDataModule):
-    """The ranks share the environments. Checkpoints hold all of them, so a run can go on with other devices."""
+    """Has a family's tasks and a `StepCollector`. A subclass adds a buffer, and says when to collect."""
 
     protocols: ClassVar[tuple[str, ...]] = ("online",)
     family: TaskFamily
@@ -96,8 +95,8 @@ class SimulatedDataModule(TaskDataModule):
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.env_steps, self._rollouts, self.diverged = 0, 0, None
-        self._state: TensorDict | None = None
+        self.env_steps, self.diverged = 0, None
+        self._collector = StepCollector(self._running, self.tasks, self.episodes, self.environments)
         self._loaded: dict[str, Any] | None = None
 
     def simulators(self) -> list[TaskFamily]:
@@ -127,30 +126,19 @@ class SimulatedDataModule(TaskDataModule):
 
     # Collecting
 
-    def _workers(self, method: Any, choices: Tensor, relabeller: Relabeller | None = None) -> Workers:
-        """This rank's, from the (environments, any) task indices that each may draw. A loaded state enters here."""
-        tasks = self.tasks.to(method.device, method.dtype)
-        own = choices[own_share(self.environments)].to(method.device)
-        workers = Workers(method, self._running, tasks, own, self.episodes, relabeller)
+    def _workers(self, method: LearningAgent, choices: Tensor, relabeller: Relabeller | None = None) -> Workers:
+        """A loaded state enters here, once the method is on its device."""
+        workers = self._collector.workers(method, choices, relabeller)
         loaded, self._loaded = self._loaded or {}, None
         if "workers" in loaded:
             self._unpack(loaded, method, workers)
         return workers
 
-    def _streams(self, workers: Workers, seed: int) -> Streams:
-        share, rollout = (own_share(self.environments), self.environments), self._rollouts
-        return lambda *name: Stream(seed, "rollout", rollout, *name, device=workers.tasks.device, share=share)
-
-    def _run(
-        self, workers: Workers, seed: int, history: TensorDict | None, steps: int
-    ) -> tuple[TensorDict, TensorDict, Belief]:
-        streams = self._streams(workers, seed)
-        state = workers.start(streams) if self._state is None else self._state
-        rollout, self._state, belief = workers.run(state, history, steps, streams)
-        self._rollouts += 1
+    def _run(self, workers: Workers, seed: int, history: TensorDict | None, steps: int) -> tuple[TensorDict, Belief]:
+        rollout, belief = self._collector.run(workers, seed, history, steps)
         diverged = int(gather(rollout["diverged"].sum(dim=1)).sum()) if "diverged" in rollout else None
         self.count_steps(self.environments * steps, diverged)
-        return rollout, self._state, belief
+        return rollout, belief
 
     # Checkpoints
 
@@ -158,37 +146,11 @@ class SimulatedDataModule(TaskDataModule):
         return self._loaded or self._pack()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        # The rest must wait until the method is on its device.
         self._start_afresh()
-        self._loaded, self.env_steps, self._rollouts = state, state["env_steps"], state["rollouts"]
-        self.diverged = state["diverged"]
+        self._loaded, self.env_steps, self.diverged = state, state["env_steps"], state["diverged"]
 
     def _pack(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"env_steps": self.env_steps, "rollouts": self._rollouts, "diverged": self.diverged}
-        if self._state is not None:
-            state["workers"] = gather_rows(self._state.copy().update({"family": self._running.state})).to_dict()
-        return state
+        return {"env_steps": self.env_steps, "diverged": self.diverged} | self._collector.state_dict()
 
-    def _unpack(self, state: dict[str, Any], method: Any, workers: Workers) -> None:
-        stored = TensorDict(state["workers"], batch_size=[self.environments])[own_share(self.environments)]
-        stored = method.to_own_device(stored)
-        simulators = stored.pop("family").to_dict()
-        if _layout(workers.start(self._streams(workers, method.seed))) != _layout(stored):
-            raise InputError(
-                "The checkpoint's unfinished trials do not fit the model's settings. "
-                "Keep its mixture_size and mixture_of, or start a new run."
-            )
-        if self._running.restore(workers.tasks[stored["task"]], simulators):
-            self._state = stored
-        else:
-            self._state = workers.start(self._streams(workers, method.seed))
-            method.lineage.changes.append(f"its trials began anew at update {method.updates}")
-            warnings.warn(
-                f"{self.family.name} does not repeat an episode from its seed and actions, so its state cannot be "
-                "saved. The run resumes at an episode boundary, with new trials, and will differ from an unbroken one.",
-                stacklevel=1,
-            )
-
-
-def _layout(state: Any) -> dict[Any, torch.Size]:
-    return {key: value.shape for key, value in state.items(include_nested=True, leaves_only=True)}
+    def _unpack(self, state: dict[str, Any], method: LearningAgent, workers: Workers) -> None:
+        self._collector.load_state_dict(state, method, workers)

@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.from_gymnasium import GymnasiumFamily
-from lit_metarl.envs.grid import Grid, Grid5x5, Grid7x7
-from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
-from lit_metarl.envs.point import (
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.lazy import lazy_exports
+from lit_metarl.envs.adapters.from_gymnasium import GymnasiumFamily
+from lit_metarl.envs.adapters.to_gymnasium import GymnasiumEnv
+from lit_metarl.envs.families.grid import Grid, Grid5x5, Grid7x7
+from lit_metarl.envs.families.mujoco.locomotion_2d import CheetahDir, CheetahVel, HopperParams, WalkerParams
+from lit_metarl.envs.families.mujoco.locomotion_3d import AntDir, AntGoal, HumanoidDir
+from lit_metarl.envs.families.point import (
     PointRobot,
     PointRobotWind,
     Semicircle,
@@ -14,12 +17,9 @@ from lit_metarl.envs.point import (
     SparseSemicircle,
     T2DAPointRobot,
 )
-from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
-from lit_metarl.envs.to_gymnasium import GymnasiumEnv
-from lit_metarl.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from lit_metarl.envs.to_torchrl import TorchRLEnv
+    from lit_metarl.envs.adapters.to_torchrl import TorchRLEnv
 
 __all__ = [
     "AntDir",
@@ -43,4 +43,4 @@ __all__ = [
     "TorchRLEnv",
     "WalkerParams",
 ]
-__getattr__ = lazy_exports(__name__, TorchRLEnv="to_torchrl")
+__getattr__ = lazy_exports(__name__, TorchRLEnv="adapters.to_torchrl")

@@ -4,19 +4,12 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.random import Stream
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import random_actions
 
 _TASKS_TRIED = 7
-
-
-def random_actions(family: TaskFamily, like: Tensor, stream: Stream) -> Tensor:
-    """(N, A), uniform, with the length, type and device of `like`."""
-    drawn = stream.uniform(like.new_empty(len(like), family.action_size))
-    if family.discrete:
-        return torch.zeros_like(drawn).scatter(1, drawn.argmax(dim=1, keepdim=True), 1)
-    return 2 * drawn - 1
 
 
 def check_family(family: TaskFamily, tasks: Tensor) -> None:
@@ -67,12 +60,3 @@ def _require(family: TaskFamily, method: str, given: dict[str, object], shapes: 
         assert isinstance(value, Tensor)
         if not value.isfinite().all():
             raise InputError(f"{family.name}: `{method}` gave {key} with NaN or infinity. Keep it finite.")
-
-
-def check_finite(family: TaskFamily, steps: TensorDict) -> None:
-    """Blame the family for NaN in masked (N, T) steps, unless an action had it first."""
-    finite = steps["next_observation"].isfinite().all(dim=-1) & steps["reward"].isfinite()
-    spoiled = steps["mask"] & ~finite
-    first = spoiled & (spoiled.cumsum(dim=1) == 1)
-    if (first & steps["action"].isfinite().all(dim=-1)).any():
-        raise InputError(f"{family.name}: `step` gave an observation or reward with NaN or infinity. Keep them finite.")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.runtime.random import Stream
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.random import Stream
 
 
 class DecodedFamily(TaskFamily):

@@ -5,11 +5,15 @@ from typing import Any
 
 import gymnasium
 
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.envs.from_gymnasium import GymnasiumFamily
-from lit_metarl.envs.grid import Grid5x5, Grid7x7
-from lit_metarl.envs.planar import CheetahDir, CheetahVel, HopperParams, WalkerParams
-from lit_metarl.envs.point import (
+from lit_metarl.core.errors import InputError, require_choice
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.settings import rebuild
+from lit_metarl.envs.adapters.from_gymnasium import GymnasiumFamily
+from lit_metarl.envs.adapters.termination import NAMED
+from lit_metarl.envs.families.grid import Grid5x5, Grid7x7
+from lit_metarl.envs.families.mujoco.locomotion_2d import CheetahDir, CheetahVel, HopperParams, WalkerParams
+from lit_metarl.envs.families.mujoco.locomotion_3d import AntDir, AntGoal, HumanoidDir
+from lit_metarl.envs.families.point import (
     PointRobot,
     PointRobotWind,
     Semicircle,
@@ -17,10 +21,6 @@ from lit_metarl.envs.point import (
     SparseSemicircle,
     T2DAPointRobot,
 )
-from lit_metarl.envs.roaming import AntDir, AntGoal, HumanoidDir
-from lit_metarl.envs.standard import NAMED
-from lit_metarl.runtime.errors import InputError, require_choice
-from lit_metarl.runtime.settings import rebuild
 
 FAMILIES: dict[str, type[TaskFamily]] = {
     family.name: family

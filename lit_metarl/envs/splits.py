@@ -5,12 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from lit_metarl.runtime.errors import InputError, listing, require_choice
+from lit_metarl.core.errors import InputError, listing, require_choice
+from lit_metarl.core.tasks import Portion
 
 SPLITS = ("train", "val", "test")
-
-#: A count, a fraction of all tasks, or the task indices themselves.
-Portion = int | float | Sequence[int]
 
 
 def split_tasks(

@@ -7,10 +7,10 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Metrics
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.nn.actor_critic import ActorCritic
-from lit_metarl.runtime.random import Stream
 
 
 class A2C(PolicyGradient):

@@ -11,11 +11,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.distributed import gather, own_share
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import TwinCritics
-from lit_metarl.runtime.distributed import gather, own_share
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
 
 
 def advantage_weights(advantages: Tensor) -> Tensor:

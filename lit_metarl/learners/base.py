@@ -7,31 +7,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Spec
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
-from lit_metarl.runtime.tape import UpdateNumber
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
+from lit_metarl.core.schedules import decayed
+from lit_metarl.core.settings import Configurable
 
 #: Takes one optimiser step on each named `Trainable`, and on nothing else that the loss depends on.
 Descend = Callable[[str | tuple[str, ...], Tensor], None]
 #: Tensors by name. What gets logged is the mean of each, over its entries and the ranks.
 Metrics = dict[str, Tensor]
 
-_FINAL_RATE = 0.02
 _ADAM = partial(torch.optim.Adam, fused=True)
-
-
-def decayed(update: int | UpdateNumber, decay_updates: int | None) -> Any:
-    """A factor that falls linearly from 1 to 0.02 over `decay_updates`, and stays there. Recorded, it is a tensor."""
-    if isinstance(update, UpdateNumber):
-        return update.tape.scalar(lambda number: decayed(update.of(number), decay_updates))
-    return max(1 - update / decay_updates, _FINAL_RATE) if decay_updates else 1
 
 
 @dataclass(frozen=True)

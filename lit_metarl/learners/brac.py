@@ -15,13 +15,13 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, softplus
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import average
+from lit_metarl.core.errors import require_choice, require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Learner, Metrics, Trainable
 from lit_metarl.nn.actors import TanhGaussian
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
-from lit_metarl.runtime.distributed import average
-from lit_metarl.runtime.errors import require_choice, require_range
-from lit_metarl.runtime.random import Stream
 
 _DUAL_BOUND_WEIGHT = 5.0
 

@@ -15,12 +15,12 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import average, own_share, world_size
+from lit_metarl.core.errors import InputError, TrainingDiverged, require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import check_widths
-from lit_metarl.runtime.distributed import average, own_share, world_size
-from lit_metarl.runtime.errors import InputError, TrainingDiverged, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 _BOUNDS_WEIGHT = 0.01
 _LEAST_GAIN = 0.01
@@ -132,8 +132,8 @@ class DynamicsModel(Configurable, nn.Module):
         places = torch.arange(count, device=self.shift.device)
         return (places % self.holdout_every == 0) & (places >= count - self.holdout_every * self.holdout_rows)
 
-    def fit(self, rows: TensorDict, stream: Stream, pause: Callable[[], None]) -> dict[str, float]:
-        """Go on from the present weights, on all (any,) real rows. They change only at the end, after every `pause`."""
+    def fit(self, rows: TensorDict, stream: Stream, check_signals: Callable[[], None]) -> dict[str, float]:
+        """Go on from the present weights, on all (any,) real rows. They change only at the end."""
         inputs = torch.cat([rows["observation"], rows["action"]], dim=-1)
         targets = torch.cat([rows["reward"][:, None], rows["next_observation"] - rows["observation"]], dim=-1)
         held = self.held_out(len(rows))
@@ -146,7 +146,7 @@ class DynamicsModel(Configurable, nn.Module):
         learner = deepcopy(best).requires_grad_()
 
         best_errors, idle, passes = best.errors(*holdout), 0, 0
-        for _ in learner._passes(inputs, targets, stream, pause):
+        for _ in learner._passes(inputs, targets, stream, check_signals):
             errors = learner.errors(*holdout)
             better = errors < (1 - _LEAST_GAIN) * best_errors
             best._adopt(learner, better)
@@ -159,7 +159,9 @@ class DynamicsModel(Configurable, nn.Module):
         self.load_state_dict(best.state_dict())
         return {"model/error": float(elite_errors.mean()), "model/passes": passes}
 
-    def _passes(self, inputs: Tensor, targets: Tensor, stream: Stream, pause: Callable[[], None]) -> Iterator[None]:
+    def _passes(
+        self, inputs: Tensor, targets: Tensor, stream: Stream, check_signals: Callable[[], None]
+    ) -> Iterator[None]:
         """Train, each member on a bootstrap sample of its own, and yield after every pass."""
         parameters, steps = list(self.parameters()), 0
         optimiser = torch.optim.Adam(parameters, self.learning_rate, fused=True)
@@ -168,7 +170,7 @@ class DynamicsModel(Configurable, nn.Module):
             shuffled = samples.gather(1, stream.uniform(inputs.new_empty(samples.shape)).argsort(dim=1))
             for batch in shuffled.split(self.batch_size, dim=1):
                 if steps % _BATCHES_PER_PAUSE == 0:
-                    pause()
+                    check_signals()
                 own = batch[:, own_share(batch.shape[1])]
                 with torch.enable_grad():
                     loss = self.loss(inputs[own], targets[own], batch.shape[1] / world_size())

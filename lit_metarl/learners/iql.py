@@ -13,13 +13,13 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics, Trainable
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
 from lit_metarl.nn.actors import ClippedGaussian
 from lit_metarl.nn.ensemble import Ensemble
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
 
 _GREATEST_WEIGHT = 100
 _LOG_STD_BOUNDS = (-5, 2)

@@ -11,14 +11,15 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Experience
+from lit_metarl.core.errors import require_choice, require_range
+from lit_metarl.core.needs import Experience
+from lit_metarl.core.random import Stream
+from lit_metarl.core.schedules import decayed
+from lit_metarl.core.settings import Configurable
 from lit_metarl.learners.advantages import TimeLimit, advantages, discounted_sums
-from lit_metarl.learners.base import Metrics, Trainable, decayed
+from lit_metarl.learners.base import Metrics, Trainable
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.normalisers import RunningMoments
-from lit_metarl.runtime.errors import require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 #: From the (n,) indices of some environments and (n, r) of their steps, to the (n, r, L) latents there.
 Latents = Callable[[Tensor, TensorDict], Tensor]
@@ -119,7 +120,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         entropy_weight, records = self.entropy_weight * decayed(update, self.decay_updates), []
         for environments, part in self.minibatches(policy, steps, stream):
             features = policy.features(part["observation"], latents(environments, part))
-            log_probability, entropy = policy.judge(features, part["choice"])
+            log_probability, entropy = policy.log_prob_and_entropy(features, part["choice"])
             losses = self.losses(part, log_probability, policy.value(features, part))
             losses["policy/entropy"] = entropy.mean()
             descend(

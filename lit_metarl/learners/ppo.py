@@ -9,14 +9,14 @@ from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
+from lit_metarl.core.distributed import world_size
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import defaults
 from lit_metarl.learners.base import Metrics
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.normalisers import moments
-from lit_metarl.runtime.distributed import world_size
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import defaults
 
 
 class PPO(PolicyGradient):
@@ -65,7 +65,9 @@ class PPO(PolicyGradient):
     ) -> Iterator[tuple[Tensor, TensorDict]]:
         with torch.no_grad():
             # Under the input moments that this rollout has just moved, so that the first ratios are 1.
-            old, _ = policy.judge(policy.features(steps["observation"], steps["latent"]), steps["choice"])
+            old, _ = policy.log_prob_and_entropy(
+                policy.features(steps["observation"], steps["latent"]), steps["choice"]
+            )
             _, mean, variance = moments(steps["advantage"].flatten())
             advantage = (steps["advantage"] - mean) / (variance.sqrt() + 1e-5)
         steps = steps.copy().update({"log_probability": old, "advantage": advantage})

@@ -15,13 +15,13 @@ from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import average
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
 from lit_metarl.nn.actors import ClippedGaussian
-from lit_metarl.runtime.distributed import average
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
 
 
 class TD3BC(TwinCritics):

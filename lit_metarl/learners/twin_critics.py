@@ -16,13 +16,13 @@ from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.nn.actors import ClippedGaussian, TanhGaussian
 from lit_metarl.nn.ensemble import Ensemble
 from lit_metarl.nn.mlp import check_widths
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
 
 _LOG_STD_BOUNDS = (-10, 2)
 

@@ -15,14 +15,15 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Replay, Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import world_size
+from lit_metarl.core.errors import require_choice, require_range
+from lit_metarl.core.needs import FinishedTrials
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.learners.base import Descend, Metrics, Trainable
 from lit_metarl.nn.decoders import CellDecoder, Decoder, RewardDecoder, StateDecoder, StepDecoder, TaskDecoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
-from lit_metarl.runtime.distributed import world_size
-from lit_metarl.runtime.errors import require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 _SAMPLES_DRAWN = 32
 
@@ -100,7 +101,7 @@ class VAE(Configurable, nn.Module):
         self.prefixes, self.decoded_steps, self.average_over = prefixes, decoded_steps, average_over
         self.learning_rate, self.decay_updates, self.max_gradient_norm = learning_rate, decay_updates, max_gradient_norm
         self.decoded_size = self.encoder.latent_size * (1 if decoder_input == "sample" else 2)
-        self.replay = Replay(batches, trials_per_batch, with_tasks=task_decoder is not None)
+        self.replay = FinishedTrials(batches, trials_per_batch, with_tasks=task_decoder is not None)
 
     # Networks
 

@@ -3,10 +3,10 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule
@@ -15,35 +15,36 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.nn.utils import get_total_norm
 
-from lit_metarl.agent import Agent, LoggedTrials, Spec
-from lit_metarl.core.devices import check_trainer
-from lit_metarl.core.trust import trusted_config
-from lit_metarl.core.upgrades import upgrade_record
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import average, largest, own_share, rank, world_size
+from lit_metarl.core.errors import InputError, TrainingDiverged
+from lit_metarl.core.needs import LearningAgent, Logs, Needs
+from lit_metarl.core.precision import hidden_layers_alone_in_autocast
+from lit_metarl.core.process.devices import check_trainer
+from lit_metarl.core.random import Stream, seeded_globally
+from lit_metarl.core.schedules import stream_at
+from lit_metarl.core.settings import Configurable, rebuild
+from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
+from lit_metarl.core.storage.runs import ResumePoint
+from lit_metarl.core.storage.trust import trusted_config
+from lit_metarl.core.storage.upgrades import upgrade_record
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.methods import record
 from lit_metarl.methods.surroundings import Surroundings, explain_other_namespace
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.distributed import average, largest, own_share, rank, world_size
-from lit_metarl.runtime.errors import InputError, TrainingDiverged
-from lit_metarl.runtime.precision import hidden_layers_alone_in_autocast
-from lit_metarl.runtime.random import Stream, seeded_globally
-from lit_metarl.runtime.runs import ResumePoint
-from lit_metarl.runtime.settings import Configurable, rebuild
-from lit_metarl.runtime.tape import UpdateNumber
 
-_ADAPTING_EPISODES = 3
+#: Episodes per trial, for an agent that has not been trained on trials.
+ADAPTING_EPISODES = 3
 _CHECK_EVERY = 50
 
 
-class Method(Configurable, LightningModule, Agent, ABC):
-    """A method writes `build`, `trainables`, `update`, `held_out_losses` and the `Agent` interface."""
+class Method(Configurable, LightningModule, LearningAgent, ABC):
+    """The base of every method. A subclass writes `build`, `trainables`, `update` and the `Agent` interface.
 
-    #: The DataModule that it learns from.
-    data_kind: ClassVar[str] = "OfflineDataModule"
-    #: How many batches of transitions one update needs besides the first.
-    extra_batches = 0
-    #: The trials that it wants its offline batches to be made of, in place of contexts.
-    logged_trials: LoggedTrials | None = None
+    It gets seeding, exact resuming, checkpoints, evaluation and training on several devices from here.
+    """
+
+    #: What it learns from: one of the classes in `lit_metarl.needs`.
+    needs: Needs = Logs()
     #: So many updates at the start train no policy, unless the run has no others: see `policy_start`.
     pretraining_updates = 0
     #: Whether, in a sparse family, it infers from the sparse reward.
@@ -63,8 +64,8 @@ class Method(Configurable, LightningModule, Agent, ABC):
         self.lineage = record.Lineage()
         self._too_short = False
         self.loss_check = torch.zeros(())
-        #: Makes the updates in its place, from a recording.
-        self.recorded: Callable[[Any], Metrics] | None = None
+        #: Whether Lightning's `global_step` has yet to count the present update.
+        self.uncounted = False
 
     @abstractmethod
     def build(self, spec: Spec) -> None:
@@ -78,9 +79,9 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def update(self, batch: Any, stream: Stream) -> Metrics:
         """Learn from this rank's share of one batch, through `descend`."""
 
-    @abstractmethod
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
-        """Scalar losses on a whole batch, without learning from it or talking to other ranks."""
+        """Scalar losses on a whole batch of logs, without learning from it or talking to other ranks."""
+        return {}
 
     def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
         """What it believed before each step of one (T,) trial and after the last, as (T + 1, ...), for pictures.
@@ -92,11 +93,11 @@ class Method(Configurable, LightningModule, Agent, ABC):
 
     def trial_episodes(self, spec: Spec) -> int:
         """How many episodes a trial has by default: as many as it learns from, if it does."""
-        return self.logged_trials.episodes if self.logged_trials else spec.episodes or _ADAPTING_EPISODES
+        logged = self.needs.trials if isinstance(self.needs, Logs) else None
+        return logged.episodes if logged else spec.episodes or ADAPTING_EPISODES
 
-    def wants_short_contexts(self, update: int) -> bool:
-        """Whether some contexts of that update's offline batch are to be only the first few steps of an episode."""
-        return False
+    def note_change(self, change: str) -> None:
+        self.lineage.changes.append(f"{change} at update {self.updates}")
 
     @property
     def policy_start(self) -> int:
@@ -129,9 +130,9 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def build_for(self, stage: str) -> None:
         """Create the networks for the trainer's data, unless they exist."""
         trainer: Any = self.trainer
-        if getattr(trainer.datamodule, "kind", None) != self.data_kind:
+        if getattr(trainer.datamodule, "kind", None) != self.needs.data_module:
             raise InputError(
-                f"{type(self).__name__} learns from a lit_metarl.data.{self.data_kind}. "
+                f"{type(self).__name__} learns from a lit_metarl.data.{self.needs.data_module}. "
                 "Give one as `data` in the config, or as `datamodule` in Python."
             )
         if stage == "fit" and trainer.max_steps < 1:
@@ -164,11 +165,6 @@ class Method(Configurable, LightningModule, Agent, ABC):
         self.loss_check = torch.zeros((), device=self.device)
         return list(self._optimisers.values())
 
-    def to_own_device(self, batch: TensorDict) -> TensorDict:
-        """A batch of the data's, on this module's device and in its precision."""
-        moved = batch.apply(lambda part: part.to(self.device, self.dtype if part.is_floating_point() else None))
-        return cast(TensorDict, moved)
-
     # Training
 
     def on_fit_start(self) -> None:
@@ -180,10 +176,13 @@ class Method(Configurable, LightningModule, Agent, ABC):
         self.prepare(step)
         layers = seeded_globally(self.seed, "layers", step, rank(), device=self.device)
         with layers, hidden_layers_alone_in_autocast(self.device):
-            self._counted = self.recorded is not None
-            metrics = self.recorded(batch) if self.recorded else self.update_as(step, batch)
+            metrics = self.make_update(batch)
         self.updates, self.policy_updates = step + 1, self.policy_updates + (step >= self.policy_start)
         return metrics
+
+    def make_update(self, batch: Sized) -> Metrics:
+        self.uncounted = True
+        return self.update_as(self.global_step, batch)
 
     def prepare(self, update: int) -> None:
         """Set the learning rates for that update, and drop the last one's gradients."""
@@ -196,11 +195,11 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def set_rate(self, name: str, rate: float | Tensor) -> None:
         self._optimisers[name].param_groups[0]["lr"] = rate
 
-    def _set_updates(self, update: Any) -> None:
+    def _set_updates(self, update: int) -> None:
         for part in (self, *(child for child in self.children() if isinstance(child, Learner))):
             vars(part)["updates"] = update  # A module's own assignment is slow.
 
-    def update_as(self, update: int | UpdateNumber, batch: Sized) -> Metrics:
+    def update_as(self, update: int, batch: Sized) -> Metrics:
         self._set_updates(update)
         metrics = self.update(batch, self.stream("update", len(batch) * world_size()))
         return {name: value.detach() for name, value in metrics.items()}
@@ -208,8 +207,7 @@ class Method(Configurable, LightningModule, Agent, ABC):
     def stream(self, name: str, rows: int) -> Stream:
         """This update's stream of that name, for a batch whose `rows` are shared among the ranks."""
         make = partial(Stream, self.seed, name, device=self.device, share=(own_share(rows), rows))
-        update: Any = self.updates
-        return update.tape.stream(make) if isinstance(update, UpdateNumber) else make(update)
+        return stream_at(self.updates, make)
 
     def descend(self, names: str | tuple[str, ...], loss: Tensor) -> None:
         """One optimiser step for the named networks alone, on the mean of `loss` over the ranks.
@@ -236,13 +234,13 @@ class Method(Configurable, LightningModule, Agent, ABC):
             # Not in place, as autograd may give two parameters the same tensor.
             for parameter, gradient in zip(parameters, torch._foreach_mul(gradients, factor), strict=True):
                 parameter.grad = gradient
-        optimiser.step() if self._counted else self.count_update(name)
+        self.count_update(name) if self.uncounted else optimiser.step()
 
     def count_update(self, name: str | None = None) -> None:
         """Step a wrapper of Lightning's, which advances `global_step`. Without gradients, it does nothing else."""
         wrappers, index = self.optimizers(), 0 if name is None else list(self._optimisers).index(name)
         (wrappers[index] if isinstance(wrappers, list) else wrappers).step()
-        self._counted = True
+        self.uncounted = False
 
     def check_finite(self) -> None:
         """Raise, on every rank, if a loss or weight has been NaN or infinite."""

@@ -3,20 +3,22 @@
 Shapes: M tasks, C context rows, F features per row, Z latent size.
 """
 
+import math
 from typing import Literal
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief, Spec, scored_reward
+from lit_metarl.core.agent import Belief, Spec, scored_reward
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.needs import Logs
+from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.encoders import ContextEncoder
 from lit_metarl.nn.normalisers import DatasetScale
 from lit_metarl.nn.posteriors import Gaussian
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.random import Stream
 
 #: When z is inferred anew: as each episode begins, or also after every step.
 Inference = Literal["episode", "step"]
@@ -55,10 +57,8 @@ class ContextMethod(Method):
         # The config names the parts that stand in for a default of None. A subclass need not take both.
         self.settings |= {name: getattr(self, name) for name in ("encoder", "learner") if name in self.settings}
         self._sparse_context, self.next_observation_in_context = sparse_context, next_observation_in_context
-        self.extra_batches, self.ordered_context = learner.extra_batches, encoder.ordered
-
-    def wants_short_contexts(self, update: int) -> bool:
-        return self.infers_each_step
+        short_contexts_until = math.inf if self.infers_each_step else 0
+        self.needs = Logs(extra_batches=learner.extra_batches, short_contexts_until=short_contexts_until)
 
     # Networks
 

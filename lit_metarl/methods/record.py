@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import torch
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.settings import InConfig, describe, flatten
+from lit_metarl.core.storage.checkpoint import FORMAT_VERSION, RECORD, library_versions
+from lit_metarl.core.storage.runs import run_of
+from lit_metarl.core.storage.trust import signature
 from lit_metarl.core.tasks import task_identities
-from lit_metarl.core.trust import signature
-from lit_metarl.runtime.checkpoint import FORMAT_VERSION, RECORD, library_versions
-from lit_metarl.runtime.errors import InputError, listing
-from lit_metarl.runtime.runs import run_of
-from lit_metarl.runtime.settings import InConfig, describe, flatten
 
 #: How the keys begin that decide what is learned.
 LEARNING = ("model.", "data.", "trainer.precision")
@@ -28,18 +28,22 @@ class Lineage:
     seen: set[str] = field(default_factory=set)
     #: In words, whatever makes them other than those of an unbroken run of their config.
     changes: list[str] = field(default_factory=list)
+    #: Seeds the evaluations of their latest training.
+    task_seed: int = 0
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
         seen = set(record["seen"])
         if record["tasks"] is not None:  # Before format 4, a checkpoint holds only its latest tasks.
             seen.update(task_identities(record["tasks"].cpu()[record["split"]["train"]]).values())
-        return cls(record, seen, list(record["changes"]))
+        task_seed = record["config"]["data"].get("init_args", {}).get("task_seed", 0)
+        return cls(record, seen, list(record["changes"]), task_seed)
 
     def begin_fit(self, data: Any, earlier_updates: int) -> None:
         """A checkpoint, if there is one, replaces all this later."""
         self.changes = [f"began with weights that had had {earlier_updates} updates"] * bool(earlier_updates)
         self.latest = {"split": data.split, "tasks": data.tasks} | _spaces_of(data)
+        self.task_seed = data.task_seed
 
     def train_on(self, data: Any) -> None:
         self._check_unseen("The model", data)

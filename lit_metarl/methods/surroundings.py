@@ -3,16 +3,15 @@
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
-from lit_metarl.acceleration.threads import throttle_spinning
-from lit_metarl.core.devices import exact_arithmetic
-from lit_metarl.runtime.distributed import leave_group_at_exit
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.memory import keep_freed_memory
+from lit_metarl.core.agent import Agent
+from lit_metarl.core.distributed import leave_group_at_exit
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.process.devices import exact_arithmetic
 
 OTHER_NAMESPACE = (
     "lit_metarl is built on pytorch_lightning, whose classes are not those of lightning.pytorch. "
@@ -24,18 +23,19 @@ class Surroundings(Callback):
     """Comes before all other callbacks, since some copy or wrap the networks as they are set up."""
 
     def __init__(self) -> None:
-        self._arithmetic = ExitStack()
+        self._during_stage = ExitStack()
 
     def setup(self, trainer: Trainer, method: Any, stage: str) -> None:
-        throttle_spinning()
         leave_group_at_exit()
-        if stage == "fit":
-            keep_freed_memory()
-        self._arithmetic.enter_context(exact_arithmetic(trainer.strategy.root_device))
+        self._during_stage.enter_context(exact_arithmetic(trainer.strategy.root_device))
         method.build_for(stage)
+        with suppress(ModuleNotFoundError):
+            from lit_metarl.acceleration.defaults import accelerated
+
+            self._during_stage.enter_context(accelerated(method, stage))
 
     def teardown(self, *_: Any, **__: Any) -> None:
-        self._arithmetic.close()
+        self._during_stage.close()
 
     on_exception = teardown
 
@@ -51,7 +51,7 @@ def _guard(trainer: type) -> None:
     def guarded(run: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(run)
         def checking(self: Any, model: Any = None, *arguments: Any, **options: Any) -> Any:
-            if hasattr(model, "data_kind"):
+            if isinstance(model, Agent):
                 raise InputError(OTHER_NAMESPACE)
             return run(self, model, *arguments, **options)
 

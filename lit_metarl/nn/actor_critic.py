@@ -9,13 +9,13 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.mlp import check_widths
 from lit_metarl.nn.normalisers import RunningMoments
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 Squash = Literal["none", "mean", "sample"]
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
@@ -44,7 +44,7 @@ class _Categorical(nn.Module):
         action = torch.zeros_like(logits).scatter(-1, scores.argmax(dim=-1, keepdim=True), 1)
         return action, action
 
-    def judge(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
         # Reductions over a short last axis are slow on a CPU, so the actions go first.
         log_probabilities = self.logits(hidden).movedim(-1, 0).log_softmax(dim=0)
         entropy = -(log_probabilities.exp() * log_probabilities).sum(dim=0)
@@ -65,7 +65,7 @@ class _Gaussian(nn.Module):
         choice = mean if greedy else mean + self.log_std.exp() * stream.normal(mean)
         return choice.tanh() if self.squash == "sample" else choice.clamp(-1, 1), choice
 
-    def judge(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
         # Of the draw before it was clipped or squashed. A squash's Jacobian has no parameter in it.
         constant = (self.log_std + math.log(2 * math.pi) / 2).sum()
         squares = ((choice - self._mean(hidden)) / self.log_std.exp()).square().sum(dim=-1)
@@ -163,9 +163,9 @@ class ActorCritic(Configurable, nn.Module):
         """The (N, A) action for the environment, and the `choice` that it was made from."""
         return self.head.act(self.actor(features), greedy, stream)
 
-    def judge(self, features: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, features: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
         """The (...) log probability of each (..., A) choice, and the entropy where it was made."""
-        return self.head.judge(self.actor(features), choice)
+        return self.head.log_prob_and_entropy(self.actor(features), choice)
 
     def value(self, features: Tensor, steps: TensorDict) -> Tensor:
         """(...): the value at each of the steps, whose `step` and `episode` are the clock."""

@@ -13,12 +13,12 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from lit_metarl.agent import Spec, scored_reward
+from lit_metarl.core.agent import Spec, scored_reward
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.mlp import check_widths
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 # Adam moves a lone number slowly.
 _PEAK_PACE = 4

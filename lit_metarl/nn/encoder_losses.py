@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.settings import Configurable
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.settings import Configurable
 
 
 class EncoderLoss(Configurable, nn.Module, ABC):

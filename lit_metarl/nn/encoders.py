@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 _NOISE_VARIANCES = (0.1, 10)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from lit_metarl.runtime.precision import layer_types
+from lit_metarl.core.precision import layer_types
 
 
 class Ensemble(nn.Module):

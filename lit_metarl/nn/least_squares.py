@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
 from lit_metarl.nn.encoders import Embedded, MeanEncoder
 from lit_metarl.nn.mlp import MLP, check_widths
 from lit_metarl.nn.sequences import SequenceEncoder
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
 
 
 def ridge_solution(system: Tensor) -> Tensor:

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from lit_metarl.core.errors import require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import MLP, check_widths
 from lit_metarl.nn.posteriors import Gaussian
-from lit_metarl.runtime.errors import require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import Configurable
 
 
 class Negatives(Configurable, nn.Module, ABC):

@@ -4,8 +4,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Spec
-from lit_metarl.runtime.distributed import average, world_size
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import average, world_size
 
 _OBSERVATION_BOUND = 10
 

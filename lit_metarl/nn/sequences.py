@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.settings import Configurable
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.settings import Configurable
 
 
 class SequenceEncoder(Configurable, nn.Module, ABC):

@@ -4,11 +4,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.agent import Belief, Spec, observe_all, scored_reward
+from lit_metarl.core.agent import Belief, Spec, observe_all, scored_reward
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.settings import Configurable
 
 
 class TrialEncoder(Configurable, nn.Module):

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from lit_metarl.core.errors import listing
 from lit_metarl.report import figures
 from lit_metarl.report.comparisons import CLOCK_NAMES, COLUMN_INCHES, Canvas, Reference
 from lit_metarl.report.groups import ABSENT, Section, differing
@@ -13,7 +14,6 @@ from lit_metarl.report.runs import Run
 from lit_metarl.report.scores import Finals, finals
 from lit_metarl.report.statistics import aggregate, interquartile_mean, mean, probability_of_improvement
 from lit_metarl.report.tables import Cell, Table
-from lit_metarl.runtime.errors import listing
 
 #: A run and a split -> the return per episode of a scripted policy that cannot tell its tasks apart, if known.
 BlindReturn = Callable[[Run, str], float | None]

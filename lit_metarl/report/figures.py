@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.envs.family import TaskFamily
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.storage.files import replacing
 from lit_metarl.report.metrics import curve
 from lit_metarl.report.style import SPLIT_COLOURS
-from lit_metarl.runtime.files import replacing
 
 _SPLIT_MARKERS = {"train": "o", "val": "s", "test": "*"}
 

@@ -17,8 +17,8 @@ from matplotlib.lines import Line2D
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import scored_reward
-from lit_metarl.envs.family import TaskFamily
+from lit_metarl.core.agent import scored_reward
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.report.style import COLOURS
 
 #: From the number of steps taken so far to what it adds to a frame.

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, TypeVar
 
+from lit_metarl.core.errors import listing
+from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.envs.standard import NAMED
 from lit_metarl.report.runs import Run
-from lit_metarl.runtime.errors import listing
 
 Item = TypeVar("Item")
 ABSENT = "(not set)"

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import write_text
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.storage.files import write_text
 
 #: The columns that every row has.
 CLOCKS = ("step", "env_steps", "seconds")

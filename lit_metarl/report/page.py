@@ -11,9 +11,9 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.storage.files import replacing, write_text
 from lit_metarl.report.tables import Table, as_text
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import replacing, write_text
 
 PAGE = "index.html"
 _SIGNATURE = b'<meta name="generator" content="lit_metarl">'

@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.envs.family import TaskFamily
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.report.figures import panels, task_colours
 from lit_metarl.report.style import SPLIT_COLOURS
 

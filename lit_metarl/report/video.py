@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import replacing
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.storage.files import replacing
 
 
 def check_format(path: Path) -> None:

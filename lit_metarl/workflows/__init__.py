@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from lit_metarl.runtime.lazy import lazy_exports
+from lit_metarl.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from lit_metarl.workflows.collection import collect, collect_from

@@ -7,15 +7,15 @@ from typing import Any
 from pytorch_lightning import Trainer, seed_everything
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, Plots, resume_point, standard_callbacks
-from lit_metarl.core.devices import usable_accelerator
+from lit_metarl.core.errors import InputError, listing, require_range
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.process.devices import usable_accelerator
+from lit_metarl.core.settings import Part, class_path, rebuild
+from lit_metarl.core.storage.checkpoint import read_checkpoint
+from lit_metarl.core.storage.runs import CHECKPOINTS
 from lit_metarl.data.off_policy import OffPolicyDataModule
-from lit_metarl.envs.family import TaskFamily
 from lit_metarl.learners.sac import SoftActorCritic
-from lit_metarl.methods.sac import SAC
-from lit_metarl.runtime.checkpoint import read_checkpoint
-from lit_metarl.runtime.errors import InputError, listing, require_range
-from lit_metarl.runtime.runs import CHECKPOINTS
-from lit_metarl.runtime.settings import Part, class_path, rebuild
+from lit_metarl.methods.off_policy.sac import SAC
 
 
 def train_behaviour(

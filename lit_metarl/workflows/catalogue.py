@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 from itertools import groupby
 
-from lit_metarl.runtime.configs import SHIPPED, shipped_names
+from lit_metarl.core.storage.configs import SHIPPED, shipped_names
 
 #: By the name of their configs: the class, what it learns from, and its idea.
 METHODS = {

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lit_metarl.core.errors import InputError, listing, require_choice, require_range
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import LARGEST, check_steps
-from lit_metarl.core.trust import trusted_config
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
+from lit_metarl.core.settings import defaults, describe, rebuild
+from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
+from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
-from lit_metarl.data.folders import MAX_TASKS
-from lit_metarl.data.manifest import MANIFEST, Manifest
-from lit_metarl.data.writer import check_destination, new_dataset
+from lit_metarl.data.datasets.files.folders import MAX_TASKS
+from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
+from lit_metarl.data.datasets.writer import check_destination, new_dataset
 from lit_metarl.envs.checks import check_family
-from lit_metarl.envs.family import TaskFamily
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods import SAC
 from lit_metarl.methods.base import Method
-from lit_metarl.rollout import run_episode
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.settings import defaults, describe, rebuild
 from lit_metarl.workflows.behaviour import train_behaviour
 from lit_metarl.workflows.recording import buffered_episodes, sampled_episodes, write_stage
 from lit_metarl.workflows.scripted import NoisyOracle

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.devices import check_device, exact_arithmetic
-from lit_metarl.core.trust import trusted_config
-from lit_metarl.data.units import ActionBounds, Bounds
-from lit_metarl.envs import spaces
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.process.devices import check_device, exact_arithmetic
+from lit_metarl.core.random import Stream
+from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
+from lit_metarl.core.storage.trust import trusted_config
+from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
+from lit_metarl.envs.adapters import spaces
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
-from lit_metarl.runtime.errors import InputError, require_range
-from lit_metarl.runtime.random import Stream
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 
@@ -90,6 +90,11 @@ class TrainedAgent:
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
+
+    @property
+    def batched(self) -> Method:
+        """The method behind it, which acts in many tasks at once and in the units of a family."""
+        return self._method
 
     @property
     @_exactly

@@ -14,20 +14,20 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from lit_metarl.data.datasets.doubts import doubts, known_about
-from lit_metarl.data.datasets.survey import Survey, with_ends
-from lit_metarl.data.episodes import Episode, Shape
-from lit_metarl.data.folders import EpisodeFile
-from lit_metarl.data.formats import open_logs
-from lit_metarl.data.formats.base import Logs
-from lit_metarl.data.manifest import Manifest, read_manifest, read_observation_scale
-from lit_metarl.data.shapes import CommonShape
-from lit_metarl.data.units import ActionBounds, Bounds
-from lit_metarl.runtime.console import track
-from lit_metarl.runtime.errors import InputError, listing
+from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.process.console import track
+from lit_metarl.data.datasets.checks.ambiguities import ambiguities, known_about
+from lit_metarl.data.datasets.checks.survey import Survey, with_ends
+from lit_metarl.data.datasets.files.episodes import Episode, Shape
+from lit_metarl.data.datasets.files.folders import EpisodeFile
+from lit_metarl.data.datasets.files.shapes import CommonShape
+from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.formats.base import Logs
+from lit_metarl.data.datasets.manifest import Manifest, read_manifest, read_observation_scale
+from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
 
 if TYPE_CHECKING:
-    from lit_metarl.envs.family import TaskFamily
+    from lit_metarl.core.family import TaskFamily
 
 _ROWS_CHECKED_PER_TASK = 64
 
@@ -143,7 +143,7 @@ def inspect(
     longest = max(read.length for read in report._files)
     stated = known_about(longest, simulator, manifest, action_bounds, action_size, episode_limit)
     if found.surveys and (simulator is None or shape == (simulator.observation_size, simulator.action_size)):
-        report.problems += doubts(root, found.surveys, shape, flat=found.flat, longest=longest, known=stated)
+        report.problems += ambiguities(root, found.surveys, shape, flat=found.flat, longest=longest, known=stated)
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
@@ -159,7 +159,7 @@ def _simulator(root: Path, family: TaskFamily | str | None, manifest: Manifest |
     if not (family or manifest):
         return None
     # Only a family needs torch.
-    from lit_metarl.data.tasks import manifest_family
+    from lit_metarl.data.datasets.tasks import manifest_family
     from lit_metarl.envs.registry import make_family
 
     return make_family(family) if family else manifest_family(root, manifest)
@@ -224,9 +224,9 @@ def _check_against_family(
     import torch
     from tensordict import TensorDict
 
-    from lit_metarl.data.agreement import MISMATCH_REMEDY, check_starts, replay_logs
-    from lit_metarl.data.sampler import as_transitions, middle_and_reach
-    from lit_metarl.data.tasks import check_action_units, check_shape, check_tasks, folder_tasks
+    from lit_metarl.data.datasets.checks.dynamics import MISMATCH_REMEDY, check_starts, replay_logs
+    from lit_metarl.data.datasets.sampler import as_transitions, middle_and_reach
+    from lit_metarl.data.datasets.tasks import check_action_units, check_shape, check_tasks, folder_tasks
 
     root, manifest, shape = report.root, report._manifest, reading[0]
     folders, samples = logs.places, found.samples

@@ -17,13 +17,13 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.core.swapping import finish_replacing, replacing_entries
-from lit_metarl.data.units import ActionBounds
-from lit_metarl.envs.spaces import Outline
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.random import Stream
+from lit_metarl.core.storage.swapping import finish_replacing, replacing_entries
+from lit_metarl.data.datasets.scaling import ActionBounds
+from lit_metarl.envs.adapters.spaces import Outline
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.context import ContextMethod
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.random import Stream
 
 Tensors = dict[str, Tensor]
 _FILES = ("act.onnx", "observe.onnx", "infer.onnx", "prior.json")

@@ -6,15 +6,15 @@ from pathlib import Path
 import torch
 
 from lit_metarl.callbacks.evaluation import Evaluation
-from lit_metarl.callbacks.protocols import FOR_ANY_TASK, PROTOCOLS, ProtocolName
 from lit_metarl.callbacks.videos import Recording, choose_task
-from lit_metarl.core.trust import trusted_config
+from lit_metarl.core.errors import InputError, listing, require_choice, require_range
+from lit_metarl.core.settings import rebuild
+from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
+from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.evaluation.protocols import FOR_ANY_TASK, PROTOCOLS, ProtocolName
 from lit_metarl.methods.base import Method
 from lit_metarl.report.video import check_format, check_window, show_video, write_video
-from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
-from lit_metarl.runtime.errors import InputError, listing, require_choice, require_range
-from lit_metarl.runtime.settings import rebuild
 
 
 def play(

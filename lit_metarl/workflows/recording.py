@@ -10,19 +10,19 @@ import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 
-from lit_metarl.callbacks.protocols import Trials
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.process.console import track
+from lit_metarl.core.rollout import episode_return
+from lit_metarl.core.storage.checkpoint import BUFFER, read_checkpoint
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.buffers.replay import ReplayBuffer
+from lit_metarl.data.collectors.rounds import with_sparse_reward
 from lit_metarl.data.context_replay import ContextReplayDataModule
-from lit_metarl.data.episodes import Shape
-from lit_metarl.data.replay import ReplayBuffer
-from lit_metarl.data.rounds import with_sparse_reward
-from lit_metarl.data.writer import add_terminals, write_episode
-from lit_metarl.envs.family import TaskFamily
+from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.datasets.writer import add_terminals, write_episode
+from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.methods.base import Method
-from lit_metarl.rollout import episode_return
-from lit_metarl.runtime.checkpoint import BUFFER, read_checkpoint
-from lit_metarl.runtime.console import track
-from lit_metarl.runtime.errors import InputError
 
 # Bounds the memory.
 _TRIALS_AT_ONCE = 256

@@ -9,6 +9,8 @@ from pathlib import Path
 import matplotlib.style
 import torch
 
+from lit_metarl.core.errors import InputError, suggest
+from lit_metarl.core.settings import class_path
 from lit_metarl.envs.registry import FAMILIES, make_family
 from lit_metarl.report.chapters import add_chapter
 from lit_metarl.report.comparisons import PAPER
@@ -16,8 +18,6 @@ from lit_metarl.report.groups import sections
 from lit_metarl.report.page import Page, is_report
 from lit_metarl.report.runs import Run, find_runs, read_run
 from lit_metarl.report.scores import usual_metrics
-from lit_metarl.runtime.errors import InputError, suggest
-from lit_metarl.runtime.settings import class_path
 from lit_metarl.workflows.scripted import best_blind_return
 
 

@@ -11,13 +11,13 @@ from lit_metarl.callbacks.evaluation import Evaluation
 from lit_metarl.callbacks.logs import Logs
 from lit_metarl.callbacks.plots import Plots
 from lit_metarl.callbacks.run_folder import asked_for
+from lit_metarl.core.errors import InputError, require_choice
+from lit_metarl.core.storage import runs
+from lit_metarl.core.storage.checkpoint import read_checkpoint
+from lit_metarl.core.storage.files import write_text
 from lit_metarl.evaluation.score_files import claim
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows, write_rows
-from lit_metarl.runtime import runs
-from lit_metarl.runtime.checkpoint import read_checkpoint
-from lit_metarl.runtime.errors import InputError, require_choice
-from lit_metarl.runtime.files import write_text
 
 
 def score_checkpoints(

@@ -4,10 +4,10 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.agent import Belief, Memoryless
-from lit_metarl.envs.family import TaskFamily
-from lit_metarl.rollout import episode_return, run_episode
-from lit_metarl.runtime.random import Stream
+from lit_metarl.core.agent import Belief, Memoryless
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import episode_return, run_episode
 
 _MOST_GUESSES = 50
 _LEAST_STARTS = 200

@@ -15,14 +15,15 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.process import slurm
+from lit_metarl.core.process.console import console
+from lit_metarl.core.process.signals import IN_SWEEP, Stopped, stop_signals
+from lit_metarl.core.storage import runs
+from lit_metarl.core.storage.configs import read_config
+from lit_metarl.core.storage.files import write_text
 from lit_metarl.evaluation.score_files import set_aside
 from lit_metarl.report.metrics import read_rows
-from lit_metarl.runtime import runs, slurm
-from lit_metarl.runtime.configs import read_config
-from lit_metarl.runtime.console import console
-from lit_metarl.runtime.errors import InputError
-from lit_metarl.runtime.files import write_text
-from lit_metarl.runtime.signals import IN_SWEEP, Stopped, stop_signals
 
 LOG, _LOCK = "log.txt", ".sweep.lock"
 #: Written last. It says what was asked for, so that a changed sweep does not take the run for finished.
@@ -115,7 +116,7 @@ class Pool:
         if status == 0 and (shortfall := _shortfall(job.folder)):
             return shortfall
         if status == 0:
-            from lit_metarl.runtime.checkpoint import chosen_checkpoint
+            from lit_metarl.core.storage.checkpoint import chosen_checkpoint
 
             try:
                 chosen = chosen_checkpoint(job.folder)

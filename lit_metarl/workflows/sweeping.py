@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.limits import LARGEST
-from lit_metarl.runtime import slurm
-from lit_metarl.runtime.configs import read_config
-from lit_metarl.runtime.console import console
-from lit_metarl.runtime.errors import InputError, require_choice, require_range
-from lit_metarl.runtime.runs import CONFIG
+from lit_metarl.core.process import slurm
+from lit_metarl.core.process.console import console
+from lit_metarl.core.storage.configs import read_config
+from lit_metarl.core.storage.runs import CONFIG
 from lit_metarl.workflows.sweep_pool import RECEIPT, Job, Pool, Sweep, job_slots
 
 MAX_RUNS = 10_000

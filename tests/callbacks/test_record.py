@@ -13,10 +13,10 @@ from pytorch_lightning.callbacks import WeightAveraging
 from lit_metarl import InputError, load_agent
 from lit_metarl.callbacks import Evaluation, resume_point
 from lit_metarl.cli import main
+from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint
 from lit_metarl.report.groups import sections
 from lit_metarl.report.metrics import read_rows
 from lit_metarl.report.runs import read_run
-from lit_metarl.runtime.checkpoint import RECORD, chosen_checkpoint
 from tests.support import METHODS, Crash, assert_same_run, fit, load, metric_rows, small_focal, snapshot, write_config
 
 BEST, LAST = Path("run/checkpoints/best.ckpt"), Path("run/checkpoints/last.ckpt")

@@ -13,11 +13,11 @@ from lit_metarl import InputError, methods
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
 from lit_metarl.cli.arguments import as_arguments
+from lit_metarl.core.settings import describe, flatten, rebuild
+from lit_metarl.core.storage.configs import read_config, shipped_names
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 from lit_metarl.nn import ActorCritic
-from lit_metarl.runtime.configs import read_config, shipped_names
-from lit_metarl.runtime.settings import describe, flatten, rebuild
 from tests.formats import write_t2da
 from tests.support import load, metric_rows, write_logs
 

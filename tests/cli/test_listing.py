@@ -8,9 +8,9 @@ import pytest
 
 from lit_metarl import methods
 from lit_metarl.cli import main
+from lit_metarl.core.storage.configs import SHIPPED, read_config, shipped_names
+from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.envs.standard import NAMED
-from lit_metarl.runtime.configs import SHIPPED, read_config, shipped_names
 from lit_metarl.workflows import catalogue
 from tests.processes import command
 from tests.support import ROOT

@@ -11,13 +11,13 @@ import pytest
 import torch
 
 from lit_metarl.cli import COMMANDS, main
-from lit_metarl.data.episodes import read_episode
+from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
+from lit_metarl.core.storage.configs import shipped_names
+from lit_metarl.core.storage.runs import CONFIG, HEADERS
+from lit_metarl.data.datasets.files.episodes import read_episode
+from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.envs.standard import NAMED
 from lit_metarl.methods.base import Method
-from lit_metarl.runtime.checkpoint import RECORD, read_checkpoint
-from lit_metarl.runtime.configs import shipped_names
-from lit_metarl.runtime.runs import CONFIG, HEADERS
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent

@@ -17,12 +17,12 @@ from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, FSDPStr
 
 from lit_metarl import InputError, load_agent
 from lit_metarl.cli import main
-from lit_metarl.core.devices import check_trainer, exact_arithmetic, usable_accelerator
-from lit_metarl.data.episodes import Shape
-from lit_metarl.data.replay import ReplayBuffer
+from lit_metarl.core.process import slurm
+from lit_metarl.core.process.devices import check_trainer, exact_arithmetic, usable_accelerator
+from lit_metarl.core.process.signals import IN_SWEEP, Stopped
+from lit_metarl.data.buffers.replay import ReplayBuffer
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.methods import base
-from lit_metarl.runtime import slurm
-from lit_metarl.runtime.signals import IN_SWEEP, Stopped
 from lit_metarl.workflows import behaviour
 from tests.support import fit, load, small_data, small_focal, small_trainer, write_config
 
@@ -91,7 +91,7 @@ def test_weights_are_checked_on_the_strategys_device_even_after_a_fit(dataset, m
 
 
 def test_a_buffer_is_loaded_in_pieces_and_takes_no_spare_room(monkeypatch):
-    monkeypatch.setattr("lit_metarl.data.replay._ROWS_AT_ONCE", 4)
+    monkeypatch.setattr("lit_metarl.data.buffers.replay._ROWS_AT_ONCE", 4)
     saved, loaded = (ReplayBuffer(Shape(1, 1), 2, 100) for _ in range(2))
     saved.add(torch.arange(30) % 2, torch.rand(30, 5))
     monkeypatch.setattr(loaded, "add", added := Mock(wraps=loaded.add))
@@ -112,7 +112,7 @@ def test_a_stray_hpc_checkpoint_starts_no_run(dataset, trained):
 def test_a_job_is_requeued_while_its_cache_is_built(dataset, monkeypatch):
     os.environ.update(JOB)
     monkeypatch.setattr(slurm, "requeue", requeue := Mock())
-    monkeypatch.setattr("lit_metarl.data.cache._build", lambda *_: signal.raise_signal(signal.SIGUSR1))
+    monkeypatch.setattr("lit_metarl.data.datasets.cache._build", lambda *_: signal.raise_signal(signal.SIGUSR1))
     with pytest.raises(Stopped, match="138"):
         main(["fit", "--config", write_config("config.yaml", dataset)])
     assert (requeue.call_count, signal.getsignal(signal.SIGUSR1)) == (1, signal.SIG_DFL)
@@ -143,7 +143,7 @@ def test_validate_ends_on_sigterm(dataset, trained):
 
 
 def test_a_run_ends_when_its_sweep_is_gone():
-    program = "import time; from lit_metarl.runtime.signals import end_with_sweep; end_with_sweep(); time.sleep(60)"
+    program = "import time, lit_metarl.core.process.signals as own; own.end_with_sweep(); time.sleep(60)"
     with subprocess.Popen(
         [sys.executable, "-c", program], stdin=subprocess.PIPE, env=os.environ | {IN_SWEEP: "1"}
     ) as run:

@@ -11,7 +11,7 @@ import torch
 
 from lit_metarl import InputError, load_agent
 from lit_metarl.cli import main
-from lit_metarl.runtime.checkpoint import RECORD
+from lit_metarl.core.storage.checkpoint import RECORD
 from tests.support import MaxEncoder, fit, load, small_focal
 
 
@@ -47,7 +47,7 @@ def gymnasium_family(**settings):
         ("model/init_args/encoder", "marker.Part"),
         ("model/init_args/encoder", "nested"),
         ("model/init_args/encoder", '{"class\\u005fpath": "marker.Part"}'),
-        ("model/init_args/encoder", {"class_path": "lit_metarl.data.cache.FileLock"}),
+        ("model/init_args/encoder", {"class_path": "lit_metarl.data.datasets.cache.FileLock"}),
         ("data/init_args/family", gymnasium_family(env="marker:Rail-v0")),
         ("data/init_args/family", gymnasium_family(env="Hopper-v5", termination="marker.rule")),
         ("data/init_args/family", gymnasium_family(env="Hopper-v5", termination="marker")),

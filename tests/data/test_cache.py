@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from lit_metarl.data import cache
-from lit_metarl.data.formats import goal_idx
+from lit_metarl.data.datasets import cache
+from lit_metarl.data.datasets.formats import goal_idx
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
 
 FILE = Path("logs/goal_idx1/trj_evalsample1_step100.npy")

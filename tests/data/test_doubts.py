@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from lit_metarl import InputError
 from lit_metarl.core.tasks import near_tasks
 from lit_metarl.data import write_dataset
-from lit_metarl.data.datasets.survey import Chain, Survey, combined, with_ends
-from lit_metarl.data.episodes import Episode, Shape
-from lit_metarl.data.formats import open_logs
+from lit_metarl.data.datasets.checks.survey import Chain, Survey, combined, with_ends
+from lit_metarl.data.datasets.files.episodes import Episode, Shape
+from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.scaling import divisors
 from lit_metarl.data.held_out import copied_logs
-from lit_metarl.data.units import divisors
 from lit_metarl.envs import Semicircle
 from lit_metarl.methods import FOCAL
 from lit_metarl.workflows import inspect

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lit_metarl import InputError
-from lit_metarl.data.episodes import MAX_FILE_BYTES, Shape, episode_bytes, read_episode
+from lit_metarl.data.datasets.files.episodes import MAX_FILE_BYTES, Shape, episode_bytes, read_episode
 from tests.support import as_cells, episode
 
 PATH = Path("episode.npy")

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 
 from lit_metarl import InputError
 from lit_metarl.cli import main
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Uniform, run_episode
 from lit_metarl.data import write_dataset
-from lit_metarl.data.columns import as_columns, split_episodes
-from lit_metarl.data.formats import open_logs
-from lit_metarl.data.logged_trials import sample_trials
+from lit_metarl.data.datasets.files.columns import as_columns, split_episodes
+from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.trials import sample_trials
 from lit_metarl.envs import Semicircle
-from lit_metarl.rollout import Uniform, run_episode
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import inspect
 from tests.formats import (
     KEYS,

@@ -6,10 +6,10 @@ from pytorch_lightning import Callback
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, resume_point
-from lit_metarl.data.episodes import Shape
-from lit_metarl.data.replay import ReplayBuffer
+from lit_metarl.core.random import Stream
+from lit_metarl.data.buffers.replay import ReplayBuffer
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.envs import CheetahVel, HopperParams
-from lit_metarl.runtime.random import Stream
 from tests.off_policy import small_replay, small_sac
 from tests.on_policy import built, small_grid, small_rollouts, small_varibad
 from tests.support import Crash, assert_same_run, fit, load, metric_rows

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from lit_metarl import InputError
+from lit_metarl.core.random import Stream
 from lit_metarl.envs import Semicircle
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from tensordict import TensorDict
 
 from lit_metarl import InputError
+from lit_metarl.core.random import Stream
 from lit_metarl.data import OnPolicyDataModule
-from lit_metarl.data.trials import TrialBuffer
+from lit_metarl.data.buffers.trials import TrialBuffer
 from lit_metarl.envs import SparsePointRobot
 from lit_metarl.learners.policy_gradient import at_steps
 from lit_metarl.methods import TaskOracle
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import ON_POLICY, Ledge, built, small_grid, small_ldm, small_rl2, small_rollouts, small_varibad
 from tests.support import fit, load
 

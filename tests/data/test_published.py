@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from lit_metarl import InputError
-from lit_metarl.data.datasets.plain_pickle import Numbers, load_plain
-from lit_metarl.data.formats import open_logs
+from lit_metarl.data.datasets.files.plain_pickle import Numbers, load_plain
+from lit_metarl.data.datasets.formats import open_logs
 from lit_metarl.envs import T2DAPointRobot
 from lit_metarl.workflows import inspect
 from tests.data.test_formats import Trap, opened

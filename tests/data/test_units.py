@@ -10,11 +10,11 @@ import torch
 from rich.console import Console
 
 from lit_metarl import InputError
-from lit_metarl.data.agreement import replay_logs
+from lit_metarl.core.random import Stream
+from lit_metarl.data.datasets.checks.dynamics import replay_logs
 from lit_metarl.envs import AntGoal, CheetahDir, CheetahVel, GymnasiumFamily, HopperParams
 from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.methods import FOCAL
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import inspect
 from tests.envs.test_mujoco import KINDS, episode
 from tests.support import fit, small_data, small_focal

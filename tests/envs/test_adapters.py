@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from lit_metarl import InputError
 from lit_metarl.callbacks import resume_point
 from lit_metarl.cli import main
+from lit_metarl.core.random import Stream
 from lit_metarl.data import OffPolicyDataModule, OnPolicyDataModule
-from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily, PointRobot, spaces
+from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily, PointRobot
+from lit_metarl.envs.adapters import spaces
 from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.runtime.random import Stream
 from tests.envs.test_mujoco import episode
 from tests.gym_envs import legacy
 from tests.off_policy import small_sac

@@ -5,12 +5,12 @@ import torch
 from torch.nn.functional import one_hot
 
 from lit_metarl import InputError
-from lit_metarl.agent import Agent
+from lit_metarl.core.agent import Agent
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import episode_return, run_episode
 from lit_metarl.data import OnPolicyDataModule
 from lit_metarl.envs import Grid, Grid5x5, Grid7x7
 from lit_metarl.methods import BeliefOracle
-from lit_metarl.rollout import episode_return, run_episode
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import built
 
 ACTIONS = {(0, 0): 0, (0, 1): 1, (1, 0): 2, (0, -1): 3, (-1, 0): 4}

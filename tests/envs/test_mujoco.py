@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from lit_metarl import InputError
-from lit_metarl.callbacks.scores import score
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Uniform, run_episode
 from lit_metarl.envs import AntDir, AntGoal, CheetahDir, CheetahVel, HopperParams, HumanoidDir, WalkerParams
-from lit_metarl.rollout import Uniform, run_episode
-from lit_metarl.runtime.random import Stream
+from lit_metarl.evaluation.scores import score
 
 KINDS = [CheetahVel, CheetahDir, AntDir, AntGoal, HumanoidDir, WalkerParams, HopperParams]
 every_family = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)

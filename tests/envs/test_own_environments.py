@@ -15,10 +15,10 @@ import torch
 from gymnasium import spaces, wrappers
 
 from lit_metarl import InputError, load_agent
+from lit_metarl.core.random import Stream
 from lit_metarl.data import OnPolicyDataModule
-from lit_metarl.data.tasks import check_action_units
+from lit_metarl.data.datasets.tasks import check_action_units
 from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect_from
 from tests.envs.test_mujoco import episode
 from tests.on_policy import ON_POLICY

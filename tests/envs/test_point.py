@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from lit_metarl import InputError
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import episode_return, run_episode
 from lit_metarl.envs import PointRobot, PointRobotWind, Semicircle, SparsePointRobot, SparseSemicircle
-from lit_metarl.rollout import episode_return, run_episode
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows.scripted import NoisyOracle
 
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from tensordict import TensorDict
 
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
 from lit_metarl.learners import IQL, TD3BC, SoftActorCritic
-from lit_metarl.runtime.random import Stream
 
 every_seed = pytest.mark.parametrize("seed", range(3))
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensordict import TensorDict
 
+from lit_metarl.core.random import Stream
 from lit_metarl.learners import A2C, PPO
 from lit_metarl.learners.advantages import advantages
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_ldm, small_policy, small_rollouts, small_varibad
 
 
@@ -103,7 +103,9 @@ def test_a2c_takes_one_step_on_the_weighted_sum_of_its_losses():
     steps = learner.targets(policy, batch)
     learner.update(policy, batch, lambda _, part: part["latent"], 1, Stream(0), losses.append)
 
-    log_probability, entropy = policy.judge(policy.features(steps["observation"], steps["latent"]), steps["choice"])
+    log_probability, entropy = policy.log_prob_and_entropy(
+        policy.features(steps["observation"], steps["latent"]), steps["choice"]
+    )
     advantage = steps["advantage"]
     expected = (-log_probability * advantage + 0.7 * advantage**2 - 0.3 * 0.75 * entropy).mean()
     torch.testing.assert_close(losses, [expected])

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.distributions import Bernoulli, Categorical, Normal, kl_divergence
 
+from lit_metarl.core.random import Stream
 from lit_metarl.nn import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_grid, small_rollouts, small_vae, small_varibad
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lit_metarl import load_agent
+from lit_metarl.core.random import Stream
 from lit_metarl.methods.context import probe
 from lit_metarl.nn import LeastSquaresEncoder, RecursiveLeastSquares
 from lit_metarl.nn.least_squares import ridge_solution
-from lit_metarl.runtime.random import Stream
 from tests.data.test_offline import opened
 from tests.support import METHODS, small_data, small_trainer
 

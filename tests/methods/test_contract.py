@@ -12,8 +12,8 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 
 from lit_metarl import InputError, TrainingDiverged
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
-from lit_metarl.rollout import run_episode
-from lit_metarl.runtime.random import Stream
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
 from tests.processes import command
 from tests.support import (
     METHODS,

@@ -11,13 +11,13 @@ from tensordict import TensorDict
 from torch.nn.functional import softplus
 
 from lit_metarl import InputError
-from lit_metarl.agent import Spec
 from lit_metarl.callbacks import Evaluation
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
 from lit_metarl.envs import Semicircle
 from lit_metarl.learners import BRAC
 from lit_metarl.methods import FOCAL
 from lit_metarl.nn import MeanEncoder
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect
 from tests.support import fit, small_data, small_focal, write_logs
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytorch_lightning import Callback
 
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
 from lit_metarl.learners.policy_gradient import at_steps
-from lit_metarl.methods.ldm import mixture_weights
+from lit_metarl.methods.on_policy.ldm import mixture_weights
 from lit_metarl.nn import RewardDecoder
-from lit_metarl.rollout import run_episode
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import built, small_grid, small_ldm, small_rollouts, small_vae
 from tests.support import fit
 

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from tensordict import TensorDict
 
 from lit_metarl import InputError
-from lit_metarl.agent import Spec
 from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.process.signals import Stopped
+from lit_metarl.core.random import Stream
 from lit_metarl.data import OffPolicyDataModule
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.model_based import scheduled_length
 from lit_metarl.envs import GymnasiumFamily, PointRobot, Semicircle
+from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.registry import make_family
-from lit_metarl.envs.standard import NAMED
 from lit_metarl.learners import DynamicsModel, SoftActorCritic
 from lit_metarl.methods import MBPO
-from lit_metarl.runtime.random import Stream
-from lit_metarl.runtime.signals import Stopped
 from tests.envs.test_adapters import walk
 from tests.envs.test_mujoco import episode
 from tests.off_policy import ONE_TASK, small_mbpo, small_models, small_pearl, small_sac, small_smac
@@ -199,7 +199,7 @@ def test_training_and_evaluation_log_their_episodes_and_the_environments_info():
 @pytest.mark.parametrize("make", [small_mbpo, small_pearl, small_smac, small_sac])
 def test_a_signal_is_answered_at_every_pause_of_long_work_and_the_run_resumes_exactly(dataset, make, monkeypatch):
     """Each start is stopped one pause later than the one before it, counted within the update."""
-    pause, seen, stops = TaskDataModule.pause, [], set()
+    pause, seen, stops = TaskDataModule.check_signals, [], set()
 
     def signalling(data):
         seen.append(data.trainer.global_step)
@@ -214,7 +214,7 @@ def test_a_signal_is_answered_at_every_pause_of_long_work_and_the_run_resumes_ex
         fit(dataset, run, model=make(), steps=8, ckpt_path=resume_point(run), **callbacks)
 
     train("whole")
-    monkeypatch.setattr(TaskDataModule, "pause", signalling)
+    monkeypatch.setattr(TaskDataModule, "check_signals", signalling)
     while True:
         seen.clear()
         try:

@@ -11,11 +11,13 @@ from torch.distributions import Normal, kl_divergence
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
-from lit_metarl.data.logged_trials import sample_trials
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Uniform, run_episode
+from lit_metarl.data.datasets.trials import sample_trials
 from lit_metarl.envs import CheetahDir, CheetahVel, PointRobot, Semicircle, SparseSemicircle
 from lit_metarl.learners import IQL, TD3BC, VAE
 from lit_metarl.methods import CORRO, CSRO, FOCAL, UNICORN, BOReL, OfflineBlind, OfflineOracle, SupervisedUNICORN
-from lit_metarl.methods.offline import HELD_OUT
+from lit_metarl.methods.offline.base import HELD_OUT
 from lit_metarl.nn import (
     GRU,
     MeanEncoder,
@@ -26,8 +28,6 @@ from lit_metarl.nn import (
     TrialEncoder,
     UnitEncoder,
 )
-from lit_metarl.rollout import Uniform, run_episode
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect
 from tests.off_policy import Lever
 from tests.offline import LEARNERS, OFFLINE, small_borel, small_corro, small_csro, small_supervised, small_unicorn

@@ -8,11 +8,11 @@ from tensordict import TensorDict
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
 from lit_metarl.learners import A2C, PPO
 from lit_metarl.methods import BeliefOracle, TaskBlind, TaskOracle
 from lit_metarl.nn import GRU, LSTM, CellDecoder, RewardDecoder, StateDecoder, Transformer
-from lit_metarl.rollout import run_episode
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import (
     Doors,
     built,
@@ -132,7 +132,7 @@ def test_a_sampled_latent_is_drawn_anew_for_each_action(policy_input, distinct):
 
 @pytest.mark.parametrize(("rectify", "shown"), [(True, [0, 2]), (False, [-1, 2])])
 def test_rl2_may_rectify(rectify, shown):
-    assert small_rl2(rectify=rectify).shown(torch.tensor([-1, 2]), None).tolist() == shown
+    assert small_rl2(rectify=rectify).policy_latent(torch.tensor([-1, 2]), None).tolist() == shown
 
 
 def test_gradients_are_bounded_network_by_network_and_rates_decay():

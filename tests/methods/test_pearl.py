@@ -9,15 +9,15 @@ from torch.distributions import Normal, kl_divergence
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots
-from lit_metarl.callbacks.protocols import Trials
-from lit_metarl.data.episodes import Shape
-from lit_metarl.data.replay import ReplayBuffer
+from lit_metarl.core.random import Stream
+from lit_metarl.data.buffers.replay import ReplayBuffer
+from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.envs import PointRobot
+from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.learners import BRAC, SoftActorCritic
 from lit_metarl.methods import FOCAL
 from lit_metarl.nn import MeanEncoder, ProductEncoder, RecurrentEncoder
 from lit_metarl.nn.posteriors import Gaussian
-from lit_metarl.runtime.random import Stream
 from tests.off_policy import Lever, small_pearl, small_rounds
 from tests.on_policy import built
 from tests.support import data_state, fit, load, metric_rows

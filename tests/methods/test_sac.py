@@ -5,14 +5,14 @@ from pytorch_lightning import Callback
 from tensordict import TensorDict
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
-from lit_metarl.agent import Spec
 from lit_metarl.callbacks import Evaluation
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
 from lit_metarl.data import OffPolicyDataModule
 from lit_metarl.envs import Semicircle
 from lit_metarl.learners import SoftActorCritic
 from lit_metarl.methods import FOCAL, SAC
 from lit_metarl.nn import MeanEncoder
-from lit_metarl.runtime.random import Stream
 from tests.off_policy import small_replay, small_sac
 from tests.support import fit, metric_rows
 

@@ -9,15 +9,15 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution, kl_divergence
 
 from lit_metarl import InputError, load_agent
-from lit_metarl.agent import Spec
 from lit_metarl.callbacks import Checkpoints, Evaluation, resume_point
-from lit_metarl.callbacks.protocols import Trials
-from lit_metarl.callbacks.shift import latent_shift
 from lit_metarl.cli import main
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
 from lit_metarl.envs import PointRobot, SparsePointRobot
+from lit_metarl.evaluation.protocols import Trials
+from lit_metarl.evaluation.shift import latent_shift
 from lit_metarl.learners import AWAC
 from lit_metarl.nn import MeanEncoder, ProductEncoder
-from lit_metarl.runtime.random import Stream
 from lit_metarl.workflows import collect, inspect
 from tests.data.test_units import write_points
 from tests.methods.test_sac import network

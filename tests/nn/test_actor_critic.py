@@ -7,9 +7,9 @@ from tensordict import TensorDict
 from torch.distributions import Normal, OneHotCategorical
 
 from lit_metarl import InputError
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.random import Stream
 from lit_metarl.nn.normalisers import RunningMoments
-from lit_metarl.runtime.random import Stream
 from tests.on_policy import small_policy
 
 
@@ -27,7 +27,9 @@ def test_the_categorical_policy_samples_what_it_judges():
     expected = OneHotCategorical(logits=policy.head.logits(policy.actor(features)))
     action, choice = policy.act(features, greedy=False, stream=Stream(0))
     torch.testing.assert_close(action.mean(dim=0), expected.probs[0], rtol=0, atol=0.01)
-    torch.testing.assert_close(policy.judge(features, choice), (expected.log_prob(action), expected.entropy()))
+    torch.testing.assert_close(
+        policy.log_prob_and_entropy(features, choice), (expected.log_prob(action), expected.entropy())
+    )
     assert policy.act(features, greedy=True, stream=Stream(0))[0].mean(dim=0).tolist() == [0, 1, 0]
 
 
@@ -41,7 +43,7 @@ def test_the_gaussian_policy_samples_what_it_judges_and_acts_within_bounds(squas
     torch.testing.assert_close(choice.mean(dim=0), expected.mean[0], rtol=0, atol=0.02)
     torch.testing.assert_close(choice.std(dim=0), expected.stddev[0], rtol=0, atol=0.02)
     judged = expected.log_prob(choice).sum(dim=-1), expected.entropy().sum(dim=-1)
-    torch.testing.assert_close(policy.judge(features, choice), judged)
+    torch.testing.assert_close(policy.log_prob_and_entropy(features, choice), judged)
     assert choice.abs().max() > 1
     assert torch.equal(action, choice.tanh() if squash == "sample" else choice.clamp(-1, 1))
     assert torch.equal(policy.act(features, greedy=True, stream=Stream(0))[1], expected.mean)

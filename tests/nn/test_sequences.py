@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tensordict import TensorDict
 
 from lit_metarl import InputError
-from lit_metarl.agent import Spec
+from lit_metarl.core.agent import Spec
 from lit_metarl.nn import GRU, LSTM, Transformer
 from tests.on_policy import small_encoder
 

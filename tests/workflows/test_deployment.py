@@ -11,9 +11,9 @@ import torch
 from lit_metarl import InputError, load_agent
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
+from lit_metarl.core.random import Stream
 from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily
 from lit_metarl.methods import OfflineBlind
-from lit_metarl.runtime.random import Stream
 from tests.off_policy import small_pearl, small_rounds
 from tests.offline import LEARNERS
 from tests.on_policy import small_rollouts, small_varibad

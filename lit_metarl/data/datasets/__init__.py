@@ -1,1 +1,1 @@
-"""Reading logs, and checking them."""
+"""Logs: a reader per format, the writer, the cache and the checks."""

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from gymnasium.envs.registration import EnvSpec
 
-from lit_metarl.runtime.errors import InputError
+from lit_metarl.core.errors import InputError
 
 Factory = Callable[..., gymnasium.Env]
 _LIBRARIES = (str(Path(__file__).parents[2]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))

@@ -1,0 +1,135 @@
+"""What it takes to record an update once and replay it: all that differs between updates must be a tensor.
+
+Besides the batch, that is their noise and their schedules. Decisions on the update's number are noted, so
+that a recording is replayed only while they would come out the same.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lit_metarl.core.random import Draw, Stream
+from lit_metarl.core.schedules import stream_at, value_at
+
+
+class HostRoundTrip(RuntimeError):
+    """An operation that makes the host wait for the device."""
+
+
+class _NoReading(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if function in (Tensor.tolist, Tensor.numpy, Tensor.cpu):
+            raise HostRoundTrip(f"it calls {function.__name__}")
+        return function(*args, **kwargs or {})
+
+
+class NoRoundTrips(TorchDispatchMode):
+    """Raises, on any device, at what would wait for a GPU: reading a value, or a shape that depends on one."""
+
+    def __enter__(self) -> "NoRoundTrips":
+        self._reading = _NoReading().__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *raised: Any) -> None:
+        super().__exit__(*raised)
+        self._reading.__exit__(*raised)
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        waits = not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(operation.tags)
+        if operation.overloadpacket in (torch.ops.aten.index, torch.ops.aten.index_put, torch.ops.aten.index_put_):
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        if waits:
+            raise HostRoundTrip(f"{operation} reads a tensor's values")
+        return operation(*args, **kwargs or {})
+
+
+class Tape:
+    """The tensors that one recording takes in besides its batch, and the updates that it holds for."""
+
+    def __init__(self, update: int, like: Tensor) -> None:
+        self.update, self._like = update, like
+        self._conditions: list[tuple[Callable[[int], bool], bool]] = []
+        self._slots: list[tuple[Tensor, Callable[[], Tensor | float]]] = []
+        self._streams: list[tuple[Stream, Callable[[int], Stream]]] = []
+        self._played: list[Tensor] | None = None
+
+    def holds_for(self, update: int) -> bool:
+        return all(condition(update) == outcome for condition, outcome in self._conditions)
+
+    def decide(self, condition: Callable[[int], bool]) -> bool:
+        self._conditions.append((condition, outcome := condition(self.update)))
+        return outcome
+
+    def scalar(self, schedule: Callable[[int], float]) -> Tensor:
+        return self._slot(lambda: schedule(self.update))
+
+    def stream(self, make: Callable[[int], Stream]) -> Stream:
+        """From the update's number to one of its streams."""
+        real = make(self.update)
+        self._streams.append((real, make))
+        return _Taped(lambda *what: self._slot(lambda: real.draw(*what)))
+
+    def _slot(self, source: Callable[[], Tensor | float]) -> Tensor:
+        if self._played is not None:
+            return self._played.pop(0)
+        value = source()
+        self._slots.append((slot := value if isinstance(value, Tensor) else self._like.new_full((), value), source))
+        return slot
+
+    def rewind(self) -> None:
+        """The same calls will now be given the same tensors, with no operation that a tracer would see."""
+        self._played = [slot for slot, _ in self._slots]
+
+    def fill(self, update: int) -> None:
+        """Put that update's values into the tensors."""
+        self.update = update
+        for real, make in self._streams:
+            real.generator = make(update).generator
+        for slot, source in self._slots:
+            slot.copy_(value) if isinstance(value := source(), Tensor) else slot.fill_(value)
+
+
+class _Taped(Stream):
+    def __init__(self, draw: Callable[[Draw, tuple[int, ...]], Tensor]) -> None:
+        self._draw = draw
+
+    def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
+        return self._draw(kind, shape)
+
+
+def _deciding(compare: Callable[[int, int], bool]) -> Any:
+    return lambda self, other: self.tape.decide(lambda update: compare(self.of(update), other))
+
+
+def _deriving(combine: Callable[[int, int], int]) -> Any:
+    return lambda self, other: UpdateNumber(self.tape, lambda update: combine(self.of(update), other))
+
+
+class UpdateNumber:
+    """Stands for the update's number while recording. Any use that cannot be noted raises a TypeError."""
+
+    def __init__(self, tape: Tape, of: Callable[[int], int] = int) -> None:
+        self.tape, self.of = tape, of
+
+    __lt__, __le__, __eq__ = _deciding(operator.lt), _deciding(operator.le), _deciding(operator.eq)
+    __gt__, __ge__, __ne__ = _deciding(operator.gt), _deciding(operator.ge), _deciding(operator.ne)
+    __add__, __sub__, __mod__ = _deriving(operator.add), _deriving(operator.sub), _deriving(operator.mod)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+
+@value_at.register
+def _taped_value(update: UpdateNumber, schedule: Callable[[int], float]) -> Tensor:
+    return update.tape.scalar(lambda number: schedule(update.of(number)))
+
+
+@stream_at.register
+def _taped_stream(update: UpdateNumber, streams: Callable[[int], Stream]) -> Stream:
+    return update.tape.stream(streams)

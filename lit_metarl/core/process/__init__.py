@@ -1,0 +1,1 @@
+"""The process around a run: its terminal, signals, cluster and devices."""

@@ -1,0 +1,1 @@
+"""What is kept of collected steps, and how it is sampled."""

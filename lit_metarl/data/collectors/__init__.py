@@ -1,0 +1,1 @@
+"""Who acts in which tasks, and when."""

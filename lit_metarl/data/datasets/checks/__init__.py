@@ -1,0 +1,1 @@
+"""Whether logs are what a run takes them for."""

@@ -1,0 +1,225 @@
+"""A folder of logs as a run reads it: tied to its tasks, split, checked and cached."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import gather_objects
+from lit_metarl.core.errors import InputError
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.settings import describe
+from lit_metarl.core.tasks import Portion, near_tasks, task_identities
+from lit_metarl.data.datasets.cache import Table, open_table
+from lit_metarl.data.datasets.checks.against_family import check_against_family, check_shifting
+from lit_metarl.data.datasets.checks.ambiguities import Known, ambiguities, known_about
+from lit_metarl.data.datasets.checks.survey import combined
+from lit_metarl.data.datasets.files.folders import Selection
+from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.manifest import read_manifest, read_observation_scale
+from lit_metarl.data.datasets.sampler import Sampler
+from lit_metarl.data.datasets.scaling import ActionBounds, standard_units
+from lit_metarl.data.datasets.tasks import (
+    check_action_units,
+    check_shape,
+    folder_tasks,
+    manifest_family,
+)
+from lit_metarl.data.held_out import copied_logs, note_own_split, without_twins
+from lit_metarl.envs.checks import check_family
+from lit_metarl.envs.splits import split_or_share
+
+
+@dataclass(frozen=True)
+class FolderTasks:
+    """Which tasks the folders stand for, and how they are split. `OfflineDataModule` explains each setting."""
+
+    task_list: str | None
+    count: int | None
+    parameters: list[float | list[float]] | None
+    train: Portion | None
+    val: Portion
+    test: Portion | str
+    shuffle: bool
+    seed: int
+
+    def split(self, count: int, test: Portion | str) -> dict[str, list[int]]:
+        return split_or_share(count, train=self.train, val=self.val, test=test, shuffle=self.shuffle, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Which files are read, and what their numbers mean. `OfflineDataModule` explains each setting."""
+
+    selection: Selection
+    test_selection: Selection
+    episode_limit: int | None
+    observation_size: int | None
+    action_size: int | None
+    action_bounds: list[float | list[float]] | None
+    standardise: Sequence[str]
+    allow_mismatch: bool
+    #: Whether logs whose rewards never vary are refused.
+    labelled: bool = False
+
+
+class Dataset:
+    """Building one settles its `family`, `tasks` and `split`, which is quick. `read` then gives it the rest.
+
+    Args:
+        family: The simulator that the user gave, if any.
+        family_name: The name that they gave it by. The manifest's family stands in for its own name, or for None.
+    """
+
+    sampler: Sampler
+    spec: Spec
+    fingerprint: str
+    #: (K,) indices.
+    train_tasks: Tensor
+
+    def __init__(
+        self, root: Path, family: TaskFamily | None, family_name: str | None, choice: FolderTasks, reading: Reading
+    ) -> None:
+        self.root, self.family, self._choice, self._reading = root, family, choice, reading
+        logs, manifest = open_logs(root), read_manifest(root)
+        self._logs, self._manifest, self._shiftable = logs, manifest, list[TaskFamily]()
+        self.tasks: Tensor | None = None
+        if manifest and family_name in (None, manifest.family):
+            self.family = manifest_family(root, manifest) or family
+        if self.family is not None:
+            if self.family.discrete:
+                raise InputError(
+                    f"Offline methods need continuous actions, and {self.family.name} has none. Use another."
+                )
+            self.tasks = folder_tasks(logs, self.family, choice.parameters, manifest, choice.task_list, choice.count)
+        check_action_units(root, self.family, manifest, reading.action_bounds)
+        task_list = choice.task_list or (manifest.task_list if manifest else None)
+        stated = manifest.tasks if manifest else logs.stated_tasks()
+        self._choose_split(stated, task_list, max(logs.places) + 1)
+        if self.family is not None and self.tasks is not None:
+            check_family(self.family, self.tasks[self.split["train"]])
+            note_own_split(self.family, task_list, len(self.tasks), self.split)
+        known = torch.tensor(stated, dtype=torch.float64) if self.tasks is None and stated else self.tasks
+        self.identities, self._alike = ({}, []) if known is None else (task_identities(known), near_tasks(known))
+        self.episode_limit = reading.episode_limit or (manifest.episode_limit if manifest else None)
+
+    def read(self, cache_dir: Path, *, settled: bool) -> None:
+        """Map the selected files into memory, through the cache.
+
+        Args:
+            settled: Whether a run has been trained on them, so that it is too late to doubt what they mean.
+        """
+        logs, reading, self._settled = self._logs, self._reading, settled
+        used = sorted({task for tasks in self.split.values() for task in tasks})
+        logs.require(used)
+        selections = dict.fromkeys(used, reading.selection) | dict.fromkeys(self.split["test"], reading.test_selection)
+        sources = {task: logs.source(task, selection) for task, selection in selections.items()}
+        self._steps = sorted({file.step for task in self.split["train"] for file in sources[task].files})
+        open_table(
+            cache_dir,
+            f"{self.root.resolve()} {selections}",
+            sources,
+            self.family.observation_size if self.family else reading.observation_size,
+            partial(self._adopt, {task: logs.places[task] for task in used}),
+        )
+        if len(set(gather_objects(self.fingerprint))) > 1:
+            raise InputError(f"{self.root}: holds other transitions on some nodes than on others. Copy it again.")
+
+    def _choose_split(self, stored: list[Any] | None, task_list: str | None, folder_count: int) -> None:
+        known = stored if self._choice.parameters is None else self._choice.parameters
+        count, test = self._choice.count or folder_count if known is None else len(known), self._choice.test
+        if self.family is None and (test == "standard" or self._choice.parameters is not None):
+            raise InputError("task_parameters and a standard split belong to a family. Set family, or leave them out.")
+        if self.family is not None and test == "standard":
+            test = self.family.standard_split(task_list, count)["test"]
+        if self._choice.parameters is not None and count < folder_count:
+            raise InputError(f"task_parameters has {count} tasks for {folder_count} folders. Give one for each.")
+        self.split = self._choice.split(count, test)
+        if self.split["test"] == self.split["train"] and self._reading.selection != replace(
+            self._reading.test_selection, prefix=""
+        ):
+            raise InputError(
+                "The test tasks are the training tasks, so they have no files of their own. Leave test_* out."
+            )
+
+    def _hold_out(self, table: Table) -> None:
+        # Without their parameters, tasks are told apart by their logs.
+        self.identities = self.identities or table.digests
+        alike = self._alike + copied_logs(table.episodes)
+        self.split = without_twins(self.root, self.identities, alike, self.split)
+        self.train_tasks = torch.tensor(self.split["train"])
+
+    def _adopt(self, folders: dict[int, Path], table: Table) -> None:
+        """Sample from `table` from now on, unless it contradicts the settings."""
+        if self._reading.labelled:
+            low, high = combined(table.surveys[task] for task in self.split["train"]).extremes
+            if (low == high)[table.shape.columns["reward"]]:
+                raise InputError(f"{self.root}: its rewards are all the same, but SMAC needs labelled logs. Give some.")
+        if self.family is not None:
+            check_shape(self.root, table.shape, self.family)
+        if self._reading.observation_size not in (None, table.shape.observation_size):
+            raise InputError(f"observation_size is {self._reading.observation_size}, but the files have {table.shape}.")
+        limit = self.episode_limit or table.longest_episode
+        if table.longest_episode > limit:
+            raise InputError(
+                f"{self.root}: an episode has {table.longest_episode} steps, but episode_limit is {limit}. "
+                "Set it to the collector's time limit."
+            )
+        scale = read_observation_scale(self.root, table.shape.observation_size)
+        self._check_meaning(folders, table)
+        bounds = (
+            None
+            if self._reading.action_bounds is None
+            else ActionBounds(self._reading.action_bounds, table.shape.action_size)
+        )
+        self.sampler = Sampler(table, limit, scale, bounds, self.family)
+        if self.family is not None and self.tasks is not None:
+            simulator = self.family, self.tasks
+            check_against_family(
+                self.root, folders, self.sampler, *simulator, allow_mismatch=self._reading.allow_mismatch
+            )
+        self._hold_out(table)
+        reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
+        if self._reading.action_bounds or self._reading.standardise:
+            reading += f" {describe(self._reading.action_bounds)} {sorted(self._reading.standardise)}"
+        self.fingerprint = hashlib.blake2b(reading.encode(), digest_size=16).hexdigest()
+        self.spec = Spec(
+            *table.shape,
+            sparse=self.family is not None and self.family.sparse,
+            observation_scale=None if scale is None else tuple(scale.tolist()),
+            horizon=table.longest_episode,
+            task_size=0 if self.tasks is None else self.tasks.shape[1],
+            task_count=max(self.split["train"]) + 1,
+        )
+        if self._reading.standardise:
+            survey = combined(table.surveys[task] for task in self.split["train"])
+            units = standard_units(survey, table.shape, self._reading.standardise, 1.0 if scale is None else scale)
+            self.spec = replace(self.spec, **units)
+
+    def _check_meaning(self, folders: dict[int, Path], table: Table) -> None:
+        longest, surveys = table.longest_episode, {folder: table.surveys[task] for task, folder in folders.items()}
+        given = self._reading.action_bounds, self._reading.action_size, self.episode_limit
+        known = known_about(longest, self.family, self._manifest, *given)
+        if self._settled:
+            known = Known(
+                self._reading.action_bounds or [-1, 1],
+                self._reading.action_size or table.shape.action_size,
+                endings=True,
+            )
+        for doubt in ambiguities(self.root, surveys, table.shape, flat=table.flat, longest=longest, known=known):
+            raise InputError(doubt)
+
+    def check_shifting(self, family: TaskFamily) -> None:
+        """Refuse the `shifted` protocol if that family cannot replay these logs."""
+        assert self.tasks is not None
+        if family not in self._shiftable:
+            behaviour = self._manifest.behaviour if self._manifest else []
+            stages = [stage for stage in behaviour if stage.get("step") in self._steps]
+            check_shifting(self.root, self.sampler, stages, family, self.tasks, self.train_tasks)
+            self._shiftable.append(family)

@@ -1,0 +1,1 @@
+"""Reading single files of logs, without running code from them."""

@@ -1,0 +1,117 @@
+"""Reading rows of a cached table as transitions."""
+
+import copy
+from typing import Self, cast
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.random import Stream
+from lit_metarl.data.buffers.replay import consecutive
+from lit_metarl.data.datasets.cache import Table
+from lit_metarl.data.datasets.checks.survey import TERMINAL
+from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.datasets.prefetch import copy_table, sent
+from lit_metarl.data.datasets.scaling import ActionBounds
+
+
+def middle_and_reach(bounds: ActionBounds | None) -> Tensor | None:
+    return None if bounds is None else torch.from_numpy(np.stack([bounds.middle, bounds.reach]))
+
+
+def as_transitions(
+    rows: Tensor, shape: Shape, scale: Tensor | None, bounds: Tensor | None, family: TaskFamily | None
+) -> dict[str, Tensor]:
+    """(..., at least width) logged rows -> named columns, in the environment's own units.
+
+    `bounds` is the (2, A) middle and half width of the logged actions.
+    """
+    columns = {name: rows[..., where] for name, where in shape.columns.items()}
+    if scale is not None:
+        for name in ("observation", "next_observation"):
+            columns[name] = columns[name] * scale
+    if bounds is not None:
+        middle, reach = bounds
+        columns["action"] = (columns["action"] - middle) / reach
+    if family is not None and family.sparse:
+        columns["sparse_reward"] = family.sparse_reward(columns["reward"])
+    return columns
+
+
+class Sampler:
+    """Draws transitions from a table, uniformly and with replacement within each task.
+
+    Args:
+        episode_limit: Unless its file says otherwise, an episode shorter than this ended in a terminal state.
+            One that reached it was cut off by time, which is no terminal.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        episode_limit: int,
+        observation_scale: np.ndarray | None,
+        action_bounds: ActionBounds | None,
+        family: TaskFamily | None,
+    ) -> None:
+        self.table, self._bounds, self._family = table, middle_and_reach(action_bounds), family
+        self._scale = None if observation_scale is None else torch.from_numpy(observation_scale)
+        #: Where its transitions are, and the table's copy there, if it has one.
+        self.device, self._copy = torch.device("cpu"), cast(Tensor | None, None)
+        self.terminal_below = episode_limit if family is None or family.terminates else 0
+        spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
+        spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
+        self._firsts, self.counts = spans.unbind(dim=1)
+        self._lengths = torch.from_numpy(table.lengths)
+        self._starts = self._lengths.cumsum(dim=0) - self._lengths
+        self._first_episodes = torch.searchsorted(self._starts, self._firsts.contiguous())
+        self._episode_counts = torch.searchsorted(self._starts, self._firsts + self.counts) - self._first_episodes
+        self.longest = table.longest_episode
+
+    def on(self, device: torch.device) -> Self:
+        """The same, with the table on that device. Places are still drawn on the host, so batches stay the same."""
+        other = copy.copy(self)
+        other.device, other._copy = device, copy_table(self.table.rows, device)
+        other._scale, other._bounds = (None if own is None else own.to(device) for own in (self._scale, self._bounds))
+        return other
+
+    def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
+        """(N,) task indices -> (N, rows) transitions. If `ordered`, they are consecutive from a random one on."""
+        counts = self.counts[tasks]
+        places = consecutive(counts, rows, stream) % counts[:, None] if ordered else stream.integers(counts, rows)
+        return self._at(self._firsts[tasks, None] + places)
+
+    def beginnings(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """(N,) -> (N, rows) from the start of an episode on, as a new agent meets them, and masked from some row on.
+
+        Lengths are uniform in their logarithm, since the first few steps are where the belief changes most.
+        """
+        chosen = self._some_episodes(tasks, 1, stream)
+        firsts, steps = self._firsts[tasks, None], torch.arange(rows)
+        drawn = self._at(firsts + (self._starts[chosen] - firsts + steps) % self.counts[tasks, None])
+        lengths = ((rows + 1) ** stream.uniform(torch.empty(len(tasks), 1))).floor()
+        return drawn.set("mask", sent(steps < lengths, self.device))
+
+    def episodes(self, tasks: Tensor, count: int, stream: Stream) -> TensorDict:
+        """(N,) task indices -> (N, count, longest) whole episodes, masked, and with `truncated`."""
+        chosen = self._some_episodes(tasks, count, stream)
+        steps, last = torch.arange(self.longest), self._lengths[chosen][..., None] - 1
+        rows = self._at(self._starts[chosen][..., None] + steps.minimum(last))
+        return rows.update({"mask": steps <= last, "truncated": (steps == last) & ~rows["terminated"]})
+
+    def _some_episodes(self, tasks: Tensor, count: int, stream: Stream) -> Tensor:
+        return self._first_episodes[tasks, None] + stream.integers(self._episode_counts[tasks], count)
+
+    def _at(self, indices: Tensor) -> TensorDict:
+        if self._copy is None:
+            drawn = torch.from_numpy(self.table.rows.take(indices.numpy(), axis=0))
+        else:
+            drawn = self._copy[sent(indices, self.device)]
+        columns = as_transitions(drawn, self.table.shape, self._scale, self._bounds, self._family)
+        ends = drawn[..., -1]
+        # In a family that never terminates, a logged terminal is a time limit under another name.
+        terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)
+        return TensorDict(columns | {"terminated": terminal, "mask": torch.ones_like(terminal)}, indices.shape)

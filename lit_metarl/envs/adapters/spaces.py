@@ -1,0 +1,143 @@
+"""Between our vectors and a Gymnasium environment's observations, actions and tasks. `name` is for messages."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lit_metarl.core.errors import InputError
+
+MAX_OBSERVATION_SIZE = 10_000
+# Tasks travel as float32.
+_LARGEST_INTEGER = 2**24
+# Beyond this, a bound only stands for "unbounded".
+_LARGEST_BOUND = 1e9
+#: A space as plain data.
+Outline = dict[str, Any]
+
+
+def _is_vector(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return all(map(_is_vector, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def observation_size(name: str, space: spaces.Space) -> int:
+    if not _is_vector(space) or spaces.flatdim(space) > MAX_OBSERVATION_SIZE:
+        raise InputError(
+            f"{name}: its observation space {space} is not supported. "
+            f"Use Box and discrete spaces, or a Dict or Tuple of them, with up to {MAX_OBSERVATION_SIZE:,} entries."
+        )
+    return spaces.flatdim(space)
+
+
+def outline(space: spaces.Space) -> Outline:
+    """All but a Box's bounds, as plain data for a checkpoint."""
+    if isinstance(space, spaces.Dict):
+        return {"keys": list(space), "parts": [outline(part) for part in space.values()]}
+    if isinstance(space, spaces.Tuple):
+        return {"keys": list(range(len(space))), "parts": [outline(part) for part in space]}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return {"choices": np.ravel(counts).tolist(), "start": np.ravel(space.start).tolist()}
+    return {"shape": list(space.shape or ()), "type": str(space.dtype)}
+
+
+def flatten(name: str, space: Outline, observation: Any) -> np.ndarray:
+    """In the order of Gymnasium's own `flatten`, with choices one-hot. Unlike that, it cuts no fractions off."""
+    if "parts" in space:
+        pairs = zip(space["keys"], space["parts"], strict=True)
+        return np.concatenate([flatten(name, part, observation[key]) for key, part in pairs])
+    vector = np.asarray(observation, np.float32 if space.get("type") == "float32" else np.float64).ravel()
+    if len(vector) != (size := len(space["choices"]) if "choices" in space else math.prod(space["shape"])):
+        raise InputError(
+            f"{name}: returned an observation of the wrong shape, with {len(vector)} entries where its space "
+            f"has {size}. Make them agree."
+        )
+    if not np.isfinite(vector).all():
+        raise InputError(f"{name}: returned an observation with NaN or infinity. Keep it finite.")
+    if "choices" not in space:
+        return vector
+    chosen = [np.arange(count) == index for count, index in zip(space["choices"], vector - space["start"], strict=True)]
+    if not all(map(np.any, chosen)):
+        raise InputError(f"{name}: returned the observation {observation}, which its space lacks. Make them agree.")
+    return np.concatenate(chosen)
+
+
+def action_size(name: str, space: spaces.Space) -> tuple[int, bool]:
+    """The size of our action, and whether it is one-hot."""
+    if isinstance(space, spaces.Discrete):
+        return spaces.flatdim(space), True
+    if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
+        raise InputError(f"{name}: its action space {space} is not supported. Use Discrete, or a Box of floats.")
+    largest = min(_LARGEST_BOUND, float(np.finfo(space.low.dtype).max))
+    if not ((-largest < space.low) & (space.low < space.high) & (space.high < largest)).all():
+        raise InputError(
+            f"{name}: its action space {space} is not supported, since a policy spreads over all between the bounds. "
+            f"Give the bounds that actions really have, apart from each other and within ±{largest:g}."
+        )
+    return spaces.flatdim(space), False
+
+
+def unusual_bounds(space: spaces.Space) -> list[list[float]] | None:
+    if isinstance(space, spaces.Box) and ((space.low != -1) | (space.high != 1)).any():
+        return [_as_typed(bound).tolist() for bound in (space.low, space.high)]
+    return None
+
+
+def _as_typed(values: np.ndarray) -> np.ndarray:
+    """Flat, with the float32 nearest to 0.1 as 0.1."""
+    return values.astype(np.float32).ravel().astype(str).astype(np.float64)
+
+
+def action(space: Any, vector: np.ndarray) -> Any:
+    """From one-hot, or from [-1, 1] to a Box's bounds."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start + vector.argmax())
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    return ((high + low + vector.reshape(space.shape) * (high - low)) / 2).clip(low, high).astype(space.dtype)
+
+
+class TaskLayout:
+    """Packs tasks like the `examples` into vectors, and unpacks them. A dict's entries lie in the first one's order.
+
+    Args:
+        keep_integers: Unpack an entry as integers, if it is that in every example. It may be an index.
+    """
+
+    def __init__(self, name: str, examples: Sequence[Any], *, keep_integers: bool) -> None:
+        try:
+            self.example = examples[0]
+            self._columns = [np.array(column) for column in zip(*map(self._entries, examples), strict=True)]
+            if not self._columns or any(column.dtype.kind not in "fiub" for column in self._columns):
+                raise ValueError
+        except (IndexError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{name}: its tasks are {str(examples)[:200]}. "
+                "Make each a number, a list of numbers or a dict of those, all of one shape."
+            ) from None
+        if not keep_integers:
+            self._columns = [column.astype(np.float64) for column in self._columns]
+        if any(column.dtype.kind in "iu" and abs(column).max() > _LARGEST_INTEGER for column in self._columns):
+            raise InputError(f"{name}: a task holds an integer above {_LARGEST_INTEGER:,}. Use smaller ones.")
+
+    def _entries(self, task: Any) -> list[Any]:
+        if not isinstance(self.example, Mapping):
+            return [task]
+        if len(task) != len(self.example):
+            raise KeyError
+        return [task[key] for key in self.example]
+
+    def vectors(self, tasks: Sequence[Any]) -> np.ndarray:
+        """(tasks, P)."""
+        return np.array([np.concatenate([np.ravel(entry) for entry in self._entries(task)]) for task in tasks], float)
+
+    def task(self, vector: np.ndarray) -> Any:
+        entries, vector = [], _as_typed(vector)
+        for column in self._columns:
+            own, vector = np.split(vector, [column[0].size])
+            entry = own.reshape(column.shape[1:]).astype(column.dtype)
+            entries.append(entry if entry.ndim else entry.item())
+        return dict(zip(self.example, entries, strict=True)) if isinstance(self.example, Mapping) else entries[0]

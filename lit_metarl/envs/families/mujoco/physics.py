@@ -1,0 +1,28 @@
+"""MuJoCo, imported at its first use. Without the graphics library that it is told to use, even that fails."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lit_metarl.core.errors import InputError
+
+
+class _OnFirstUse:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        try:
+            importlib.import_module("mujoco.batch")
+        except Exception as error:  # Each graphics back end fails in a way of its own.
+            raise InputError(
+                f"This family needs MuJoCo, and `import mujoco` fails ({type(error).__name__}: {error}). "
+                "Install it again, or unset MUJOCO_GL."
+            ) from None
+        return vars(self).setdefault(name, getattr(importlib.import_module("mujoco"), name))
+
+
+if TYPE_CHECKING:
+    import mujoco
+else:
+    mujoco = _OnFirstUse()
+
+__all__ = ["mujoco"]

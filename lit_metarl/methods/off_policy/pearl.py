@@ -1,0 +1,88 @@
+"""PEARL: probabilistic embeddings for actor-critic RL (Rakelly et al., ICML 2019).
+
+An encoder turns a task's recent transitions into a posterior over a latent z. It learns from the critics' loss
+and a KL to the prior, and from nothing else. The agent explores by acting for a whole episode on one sample of z.
+What is collected, and for which of the two buffers, is in `data/collectors/rounds.py`.
+
+Shapes: M slots, Z latent size.
+"""
+
+from tensordict import TensorDict
+from torch import Tensor
+
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.needs import ContextReplay
+from lit_metarl.core.random import Stream
+from lit_metarl.learners.base import Learner, Metrics, Trainable
+from lit_metarl.learners.brac import BRAC
+from lit_metarl.methods.context import ContextMethod
+from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.normalisers import RunningScale
+from lit_metarl.nn.posteriors import ProductEncoder
+
+
+class PEARL(ContextMethod):
+    """PEARL. The defaults are the authors'.
+
+    Args:
+        encoder: Infers z. By default `ProductEncoder()`. A deterministic one, such as `MeanEncoder`, has no KL.
+        learner: The policy and its critics. By default SAC with a value network, which is an unregularised
+            `BRAC` with three layers of 300.
+        kl_weight: Multiplies the KL to N(0, I), which is averaged over the slots.
+        encoder_learning_rate: For the encoder.
+        decay_updates: Let that rate fall linearly to 2% over this many updates.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
+        next_observation_in_context: Needed when tasks differ in their dynamics.
+        standardise: Standardise observations by the running moments of the batches.
+    """
+
+    def __init__(
+        self,
+        *,
+        encoder: ContextEncoder | None = None,
+        learner: Learner | None = None,
+        kl_weight: float = 1.6,
+        encoder_learning_rate: float = 3e-4,
+        decay_updates: int | None = None,
+        sparse_context: bool | None = None,
+        next_observation_in_context: bool = False,
+        standardise: bool = False,
+    ) -> None:
+        learner = learner or BRAC(hidden_sizes=(300, 300, 300), initialisation="fan_in", max_log_std=2)
+        super().__init__(encoder or ProductEncoder(), learner, sparse_context, next_observation_in_context)
+        require_range(0, kl_weight=kl_weight, encoder_learning_rate=encoder_learning_rate)
+        require_range(1, decay_updates=decay_updates)
+        if learner.extra_batches:
+            raise InputError("PEARL has no fixed behaviour policy to stay near. Set the learner's mode to none.")
+        self.needs = ContextReplay(ordered=self.encoder.ordered)
+        self.kl_weight, self.standardise = kl_weight, standardise
+        self.encoder_learning_rate, self.decay_updates = encoder_learning_rate, decay_updates
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        super().build(spec)
+        if self.standardise:
+            self.scale = RunningScale(spec)
+
+    def trainables(self) -> dict[str, Trainable]:
+        encoder = Trainable(self.encoder, self.encoder_learning_rate, self.decay_updates)
+        return {"encoder": encoder} | self.learner.trainables()
+
+    # The update
+
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        self.scale.update(batch["transitions", "observation"])
+        posterior = self.posterior(batch["context"])
+        metrics = {"latent/magnitude": posterior.mean.abs()}
+        if self.encoder.probabilistic:
+            metrics |= {"latent/variance": posterior.variance, "loss/kl": posterior.divergence().mean()}
+
+        def descend(names: str | tuple[str, ...], loss: Tensor) -> None:
+            if names == "critics":
+                names, loss = ("critics", "encoder"), loss + self.kl_weight * metrics.get("loss/kl", 0)
+            self.descend(names, loss)
+
+        return metrics | self.learner.update(self.scale.batch(batch), self.draw(posterior, stream), stream, descend)

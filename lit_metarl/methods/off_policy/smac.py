@@ -1,0 +1,140 @@
+"""SMAC: semi-supervised meta actor-critic (Pong et al., ICML 2022).
+
+Offline, an encoder and a reward decoder learn from labelled logs, and an actor-critic learns given z. But the
+trained policy explores otherwise than the logs did, so its own contexts give latents that it has never acted on.
+So it goes on online, without rewards: it collects, the frozen decoder labels, and the actor-critic learns from that.
+The collecting is in `data/self_labelling.py`.
+
+Shapes: M slots, B rows per slot, Z latent size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from lit_metarl.core.agent import Spec, scored_reward
+from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.needs import SelfLabelling
+from lit_metarl.core.random import Stream
+from lit_metarl.learners.awac import AWAC
+from lit_metarl.learners.base import Metrics, Trainable
+from lit_metarl.methods.context import ContextMethod
+from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.mlp import MLP, check_widths
+from lit_metarl.nn.posteriors import Gaussian, ProductEncoder
+
+
+class SMAC(ContextMethod):
+    """SMAC. The defaults are the authors'.
+
+    Args:
+        encoder: Infers z. By default `ProductEncoder()`.
+        learner: The policy and its critics. By default `AWAC()`.
+        offline_updates: The length of the first phase. The second lasts until `max_steps`.
+        online_q_weight: ρ, which takes the place of the learner's `q_weight` in the second phase.
+        decoder_sizes: Widths of the reward decoder's hidden layers.
+        kl_weight: Multiplies the KL to N(0, I).
+        encoder_learning_rate: For the encoder and the decoder.
+        encoder_decay: Let that rate fall linearly to 2% over the first phase.
+        redraw: Whether the policy gets a new sample of z at every `step`, or one per `episode`.
+        sparse_context: Read only the sparse reward, as by default in a sparse family. The dense one gives the task
+            away, so False is a privilege.
+        next_observation_in_context: Show the encoder the next observation too.
+    """
+
+    learner: AWAC
+
+    def __init__(
+        self,
+        *,
+        encoder: ContextEncoder | None = None,
+        learner: AWAC | None = None,
+        offline_updates: int = 50_000,
+        online_q_weight: float = 1.0,
+        decoder_sizes: Sequence[int] = (64, 64),
+        kl_weight: float = 0.1,
+        encoder_learning_rate: float = 3e-4,
+        encoder_decay: bool = False,
+        redraw: Literal["step", "episode"] = "step",
+        sparse_context: bool | None = None,
+        next_observation_in_context: bool = False,
+    ) -> None:
+        super().__init__(encoder or ProductEncoder(), learner or AWAC(), sparse_context, next_observation_in_context)
+        require_range(1, offline_updates=offline_updates)
+        require_range(0, online_q_weight=online_q_weight, kl_weight=kl_weight)
+        require_range(0, encoder_learning_rate=encoder_learning_rate)
+        require_choice("redraw", redraw, ("step", "episode"))
+        check_widths(decoder_sizes)
+        if self.encoder.ordered or not self.encoder.probabilistic:
+            raise InputError("SMAC's encoder must give a posterior from rows in any order. Use a ProductEncoder.")
+        self.offline_updates, self.online_q_weight, self.redraws = offline_updates, online_q_weight, redraw == "step"
+        self.needs = SelfLabelling(labeller=self, offline_updates=offline_updates)
+        self.decoder_sizes, self.kl_weight = decoder_sizes, kl_weight
+        self.encoder_learning_rate, self.encoder_decay = encoder_learning_rate, encoder_decay
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        # The logs' reward scale is the dense reward's.
+        super().build(replace(spec, reward_scale=None) if spec.sparse and self._sparse_context is not False else spec)
+        self.decoder = MLP(sum(spec.sizes) + self.encoder.latent_size, self.decoder_sizes, 1, "fan_in")
+
+    def trainables(self) -> dict[str, Trainable]:
+        schedule = self.encoder_learning_rate, self.offline_updates if self.encoder_decay else None
+        own = {name: Trainable(getattr(self, name), *schedule) for name in ("encoder", "decoder")}
+        return own | self.learner.trainables()
+
+    # Labelling
+
+    @property
+    def latent_size(self) -> int:
+        return self.encoder.latent_size
+
+    def infer_latent(self, logs: TensorDict, stream: Stream) -> Tensor:
+        """(M, any) logged rows -> (M, Z): a sample of z, which then labels one whole episode in that task."""
+        return self.draw(self.posterior(logs), stream)
+
+    def as_labelled(self, rows: TensorDict) -> TensorDict:
+        """Logged rows as it labels its own: with the one reward that it may read."""
+        reward = scored_reward(rows) if self.sparse_context else rows["reward"]
+        return rows.exclude("sparse_reward").set("reward", reward)
+
+    def label(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
+        """(..., any) each -> (...): the decoded reward, in the environment's units."""
+        return self.decoder(self.scale(observation), action, latent).squeeze(-1) * self.scale.reward_unit
+
+    # Losses
+
+    def inference_losses(self, rows: TensorDict, posterior: Gaussian, latent: Tensor) -> Metrics:
+        """On (M, B) rows that the encoder has not seen, given a sample `latent` of its posterior."""
+        decoded = self.label(rows["observation"], rows["action"], latent[:, None].expand(*rows.shape, -1))
+        error = mse_loss(self.scale.reward(decoded), self.scale.reward(rows["reward"]))
+        return {"reward": error, "kl": posterior.divergence().mean()}
+
+    # The update
+
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        offline = self.updates < self.offline_updates
+        batch = batch.copy().set("transitions", self.as_labelled(batch["transitions"]))
+        with torch.set_grad_enabled(offline):
+            posterior = self.posterior(batch["context"])
+            latent = self.draw(posterior, stream)
+        metrics = {"latent/magnitude": posterior.mean.abs(), "latent/variance": posterior.variance}
+        if offline:
+            losses = self.inference_losses(batch["transitions"], posterior, latent)
+            self.descend(("encoder", "decoder"), losses["reward"] + self.kl_weight * losses["kl"])
+            metrics |= {f"loss/{name}": loss for name, loss in losses.items()}
+        q_weight = None if offline else self.online_q_weight
+        return metrics | self.learner.update(self.scale.batch(batch), latent.detach(), stream, self.descend, q_weight)
+
+    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        batch = batch.copy().set("transitions", self.as_labelled(batch["transitions"]))
+        posterior = self.posterior(batch["context"])
+        latent = self.draw(posterior, stream)
+        losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)
+        return self.inference_losses(batch["transitions"], posterior, latent) | losses

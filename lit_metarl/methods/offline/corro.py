@@ -1,0 +1,144 @@
+"""CORRO: contrastive robust task representation for offline meta-RL (Yuan and Lu, ICML 2022).
+
+The encoder learns on single rows, and must tell a row from others that have the same observation and action. So it
+cannot go by behaviour. One `fit` runs the three stages in turn:
+
+1. The source of those negatives is fitted, if it needs to be.
+2. The encoder learns by InfoNCE, with another row of the same task as the positive.
+3. It is frozen. The learner learns, and its critics' loss trains the weights that pool the rows into z.
+
+Shapes: M slots, B rows per slot, K negatives per row, F features, Z latent size.
+"""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from lit_metarl.core.agent import Spec
+from lit_metarl.core.distributed import gather
+from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.random import Stream
+from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
+from lit_metarl.learners.sac import fixed_temperature
+from lit_metarl.methods.context import ContextMethod, Inference
+from lit_metarl.methods.offline.base import HELD_OUT, Step
+from lit_metarl.nn.encoders import UnitEncoder
+from lit_metarl.nn.negatives import GeneratedOutcomes, Negatives
+
+
+def info_nce(scores: Tensor, temperature: float) -> Tensor:
+    """From (M, B, any) dot products, of which the first is with the positive."""
+    return -(scores / temperature).log_softmax(dim=-1)[..., 0].mean()
+
+
+class CORRO(ContextMethod):
+    """CORRO. The defaults follow the authors', but for the departures in the docs.
+
+    Args:
+        encoder: Embeds rows and pools them. By default `UnitEncoder()`.
+        negatives: `GeneratedOutcomes`, the default, or `NoisyRewards`.
+        learner: The policy and its critics. By default SAC at a temperature of 0.2. It begins in stage 3.
+        encoder_updates: The length of stage 2, over which the encoder's rate falls linearly to 2%.
+        negatives_per_row: K.
+        other_tasks: Also take a real row of every other task in the batch as a negative. The authors do not. Where the
+            behaviour all but fixes the outcome, their negatives cannot keep the tasks from merging.
+        temperature: Divides the dot products.
+        encoder_learning_rate: For stage 2.
+        pooling_learning_rate: For the pooling weights in stage 3.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
+        next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
+    """
+
+    encoder: UnitEncoder
+
+    def __init__(
+        self,
+        *,
+        encoder: UnitEncoder | None = None,
+        negatives: Negatives | None = None,
+        learner: Learner | None = None,
+        encoder_updates: int = 200_000,
+        negatives_per_row: int = 16,
+        other_tasks: bool = False,
+        temperature: float = 0.1,
+        encoder_learning_rate: float = 3e-4,
+        pooling_learning_rate: float = 3e-4,
+        sparse_context: bool | None = None,
+        next_observation_in_context: bool = True,
+        inference: Inference = "episode",
+        probing_steps: int = 0,
+    ) -> None:
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder or UnitEncoder(), learner or fixed_temperature(), *context)
+        require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
+        require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
+        require_range(1e-6, temperature=temperature)
+        if not isinstance(self.encoder, UnitEncoder):
+            raise InputError("CORRO trains its encoder's rows and pooling apart. Use a UnitEncoder.")
+        self.negatives = self.settings["negatives"] = negatives or GeneratedOutcomes()
+        self.encoder_updates, self.negatives_per_row, self.temperature = encoder_updates, negatives_per_row, temperature
+        self.encoder_learning_rate, self.pooling_learning_rate = encoder_learning_rate, pooling_learning_rate
+        self.other_tasks = other_tasks
+        self.pretraining_updates = self.negatives.updates + encoder_updates
+
+    # Networks
+
+    def build(self, spec: Spec) -> None:
+        super().build(spec)
+        self.negatives.build(sum(spec.sizes), self.feature_size)
+
+    def trainables(self) -> dict[str, Trainable]:
+        source = self.negatives
+        first = {"negatives": Trainable(source, source.learning_rate, source.updates)} if source.updates else {}
+        second = {"encoder": Trainable(self.encoder.network, self.encoder_learning_rate, self.encoder_updates)}
+        third = {"pooling": Trainable(self.encoder.pooling, self.pooling_learning_rate)} | self.learner.trainables()
+        return first | starting_at(source.updates, second) | starting_at(self.policy_start, third)
+
+    def policy_parts(self) -> list[nn.Module]:
+        return [self.learner, self.encoder.pooling]
+
+    # Losses
+
+    def contrastive_loss(self, batch: TensorDict, stream: Stream, step: Step) -> Tensor:
+        anchors, context = self.features(batch["transitions"]), batch["context"]
+        positives = self.features(context)[:, torch.arange(anchors.shape[1], device=self.device) % context.shape[1]]
+        with torch.no_grad():
+            negatives = self.negatives(anchors, self.negatives_per_row, stream)
+        embedded = self.encoder.rows(torch.cat([anchors[:, :, None], positives[:, :, None], negatives], dim=2))
+        scores = (embedded[:, :, :1] * embedded[:, :, 1:]).sum(dim=-1)
+        if not self.other_tasks:
+            return info_nce(scores, self.temperature)
+        # This compares slots, so every rank computes it whole.
+        pairs, tasks = step.gather(embedded[:, :, :2]), step.gather(batch["task"])
+        across = torch.einsum("mbz,nbz->mbn", pairs[:, :, 0], pairs[:, :, 1])
+        across = across.masked_fill(tasks[:, None, None] == tasks, -torch.inf)
+        return info_nce(torch.cat([step.gather(scores), across], dim=-1), self.temperature)
+
+    def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
+        latent = self.posterior(batch["context"]).mean
+        losses = self.learner.held_out_losses(self.scale.batch(batch)["transitions"], latent, stream)
+        return {"encoder": self.contrastive_loss(batch, stream, HELD_OUT)} | losses
+
+    # The update
+
+    def update(self, batch: TensorDict, stream: Stream) -> Metrics:
+        metrics: Metrics = {}
+        if self.updates < self.negatives.updates:
+            self.descend("negatives", loss := self.negatives.loss(self.features(batch["transitions"]), stream))
+            metrics["loss/negatives"] = loss
+        elif self.updates < self.pretraining_updates:
+            self.descend("encoder", loss := self.contrastive_loss(batch, stream, Step(self.descend, gather)))
+            metrics["loss/encoder"] = loss
+        if self.updates < self.policy_start:
+            return metrics
+
+        def descend(names: str | tuple[str, ...], loss: Tensor) -> None:
+            self.descend(("critics", "pooling") if names == "critics" else names, loss)
+
+        latent = self.posterior(batch["context"]).mean
+        metrics |= self.learner.update(self.scale.batch(batch), latent, stream, descend)
+        return metrics | {"latent/magnitude": latent.abs()}

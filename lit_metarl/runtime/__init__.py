@@ -1,1 +1,0 @@
-"""What every layer needs: errors, settings, random streams, collectives and files."""

@@ -1,0 +1,185 @@
+"""What a GPU needs of a run, as far as a CPU can check it."""
+
+import contextlib
+
+import pytest
+import torch
+from pytorch_lightning import Callback
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from lit_metarl import InputError
+from lit_metarl.acceleration.tape import HostRoundTrip, NoRoundTrips
+from lit_metarl.callbacks import Evaluation, Graphs, resume_point
+from lit_metarl.core.random import Stream
+from lit_metarl.data.datasets import prefetch
+from lit_metarl.envs.registry import make_family
+from lit_metarl.learners import SoftActorCritic
+from lit_metarl.methods import OfflineOracle
+from lit_metarl.nn import MeanEncoder
+from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_data, small_focal
+
+QUICK = ("csro", "sac per task", "task-blind")
+NEVER = {"evaluation": Evaluation(interval=None)}
+
+
+class NoStrayTensor(TorchDispatchMode):
+    """With `meta` as torch's default device, a tensor that was made without naming one lands there."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        assert not any(torch.is_tensor(part) and part.is_meta for part in tree_leaves(result)), operation
+        return result
+
+
+class Watch(Callback):
+    def on_train_start(self, trainer, module):
+        def watched(*arguments):
+            with torch.device("meta"), NoStrayTensor(), NoRoundTrips():
+                return update(*arguments)
+
+        update, module.update = module.update, watched
+        # Their state is torch's affair, and RMSprop counts its steps on the host.
+        for optimiser in trainer.optimizers:
+            optimiser.step = lambda closure=None: None
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_an_update_neither_waits_for_the_device_nor_strays_from_it(dataset, name):
+    assert fit(dataset, model=METHODS[name](), extra=[Watch()], steps=8, **NEVER).model.updates == 8
+
+
+@pytest.mark.parametrize(
+    ("slip", "error"),
+    [
+        (lambda latents: latents.sum() * float(latents[0, 0].detach()), HostRoundTrip),
+        (lambda latents: latents[latents > 0].sum(), HostRoundTrip),
+        (lambda latents: latents.sum() * len(latents.tolist()), HostRoundTrip),
+        (lambda latents: latents.sum() + torch.zeros(()), AssertionError),
+    ],
+)
+def test_that_check_can_fail(dataset, monkeypatch, slip, error):
+    monkeypatch.setattr(SpreadLoss, "forward", lambda self, latents, tasks: slip(latents))
+    with pytest.raises(error):
+        fit(dataset, model=small_focal(encoder_loss=SpreadLoss()), extra=[Watch()], **NEVER)
+    with pytest.raises(InputError, match="cannot be recorded") if error is HostRoundTrip else contextlib.nullcontext():
+        fit(
+            dataset,
+            "recorded",
+            model=small_focal(encoder_loss=SpreadLoss()),
+            graphs=Graphs(capture=True),
+            steps=1,
+            **NEVER,
+        )
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in METHODS]
+)
+def test_a_recorded_update_is_the_plain_one(dataset, trained, name):
+    fit(dataset, model=METHODS[name](), graphs=Graphs(capture=True), **NEVER)
+    assert_near("run", trained(name))
+    plain = {row["step"]: row for row in metric_rows(trained(name))}
+    for row in metric_rows("run"):
+        logged = {key: float(cell) for key, cell in row.items() if cell}
+        assert logged == pytest.approx({key: float(plain[row["step"]][key]) for key in logged}, rel=1e-3, abs=1e-5)
+
+
+def test_an_lstm_is_recorded_step_by_step_where_there_is_no_onednn(dataset, monkeypatch):
+    """As on a GPU."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    for run, graphs in {"plain": Graphs(), "run": Graphs(capture=True)}.items():
+        fit(dataset, run, model=METHODS["recurrent pearl"](), graphs=graphs, steps=3, **NEVER)
+    assert_near("run", "plain")
+
+
+def assert_near(first, second):
+    """Adam turns a gradient that is all rounding, such as that of attention's key bias, into a whole step."""
+    ours, theirs = (torch.cat([part.flatten() for part in load(run)["state_dict"].values()]) for run in (first, second))
+    assert (~torch.isclose(ours, theirs, rtol=1e-4, atol=1e-5)).double().mean() < 0.02
+
+
+def test_a_recorded_run_resumes_exactly(dataset):
+    def train(run, **settings):
+        fit(dataset, run, model=METHODS["offline oracle"](), graphs=Graphs(capture=True), **settings)
+
+    train("whole")
+    with pytest.raises(ZeroDivisionError):
+        train("broken", extra=[Crash(7)])
+    train("broken", ckpt_path=resume_point("broken"))
+    assert_same_run("whole", "broken")
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        ("sac", "aot_eager"),
+        *(pytest.param(name, "aot_eager", marks=pytest.mark.slow) for name in METHODS if name != "sac"),
+        *(pytest.param(name, "inductor", marks=pytest.mark.slow) for name in ("focal", "sac")),
+    ],
+)
+def test_it_compiles_as_one_graph(dataset, name, backend):
+    """In float64. The gradient of the bias of FOCAL's z is all rounding, which in float32 is enough to steer Adam."""
+    graphs = Graphs(compile=True)
+    graphs.backend = backend
+    fit(dataset, "plain", model=METHODS[name](), precision="64-true", **NEVER)
+    fit(dataset, model=METHODS[name](), graphs=graphs, precision="64-true", **NEVER)
+    assert_near("run", "plain")
+
+
+class Products(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.types = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        if operation.overloadpacket in (torch.ops.aten.addmm, torch.ops.aten.bmm, torch.ops.aten.linear):
+            self.types.add((args[1].shape[-1], result.shape[-1], result.dtype))
+        return result
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: small_focal(encoder=MeanEncoder(3, [16, 16])),
+        lambda: OfflineOracle(learner=SoftActorCritic(hidden_sizes=[16, 16])),
+    ],
+)
+def test_mixed_precision_narrows_only_the_products_between_hidden_layers(dataset, make):
+    fit(dataset, "full", model=make(), steps=3, **NEVER)
+    with Products() as products:
+        trainer = fit(dataset, "mixed", model=make(), steps=3, precision="bf16-mixed", **NEVER)
+    assert {tuple(shape) for *shape, kind in products.types if kind == torch.bfloat16} == {(16, 16)}
+    losses = [float(metric_rows(run)[-1]["loss/critics"]) for run in ("full", "mixed")]
+    assert losses[0] == pytest.approx(losses[1], rel=0.02)
+    assert losses[0] != losses[1]
+    with Products() as products:
+        trainer.test(trainer.model, datamodule=trainer.datamodule, verbose=False)
+    assert {kind for *_, kind in products.types} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    "name", ["point-robot", "sparse-point-robot", "point-robot-wind", "sparse-semicircle", "grid-7x7"]
+)
+def test_a_tensor_family_steps_on_the_device_of_its_tasks(name):
+    family = make_family(name)
+    tasks = family.task_list().to("meta", torch.float32)
+    with NoRoundTrips():
+        observation = family.reset(tasks, Stream(0))
+        step = family.step(tasks.new_zeros(len(tasks), family.action_size))
+    assert all(part.is_meta for part in (observation, *step.values(), *family.state.values()))
+
+
+def test_batches_are_the_same_from_a_copy_of_the_table_and_when_prefetched(dataset, monkeypatch):
+    monkeypatch.setattr(prefetch, "_ROWS_AT_ONCE", 100)
+    data, cpu = small_data(dataset), torch.device("cpu")
+    data.setup("fit")
+    prefetched = prefetch.Prefetched(lambda step: data.training_batch(0, step, 2), cpu)
+    for step in (0, 1, 2, 7):
+        expected = data.training_batch(0, step, 2)
+        assert (prefetched(step) == expected).all()
+        assert (data.training_batch(0, step, 2, data.sampler.on(cpu)) == expected).all()
+    with NoRoundTrips():
+        batch = data.training_batch(0, 0, 2, data.sampler.on(torch.device("meta")))
+    assert all(part.is_meta for part in batch.values(include_nested=True, leaves_only=True))

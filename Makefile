@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 DEMO := runs/demo
 
-.PHONY: setup demo test check docs gpu-check
+.PHONY: setup demo test test-slow check docs gpu-check
 
 setup: .venv/ready
 
@@ -21,6 +21,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 check: setup
 	$(BIN)/ruff check .

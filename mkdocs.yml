@@ -11,6 +11,7 @@ nav:
       - guides/own-data.md
       - guides/own-environment.md
       - guides/own-method.md
+      - guides/scoring.md
       - guides/coming-from.md
       - guides/tuning.md
       - guides/clusters.md

@@ -55,8 +55,8 @@ def measure(stage, updates):
 
     from stopwatch import spread, timed_fit
 
+    from lit_metarl.core.configs import read_config
     from lit_metarl.core.settings import Configurable, rebuild
-    from lit_metarl.core.storage.configs import read_config
     from lit_metarl.data import OfflineDataModule
 
     config = read_config("focal/cheetah-vel")

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from common import add_result, command, timed_command, write_authors_folder
 
-from lit_metarl.core.storage.configs import shipped_names
+from lit_metarl.core.configs import shipped_names
 
 CASES = ["sparse-point-robot", "authors-folder", "point-robot", "semicircle", "point-robot-wind"]
 LONG = [name.removeprefix("focal/") for name in shipped_names() if name.startswith("focal/") and name.endswith("-long")]

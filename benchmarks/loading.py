@@ -19,8 +19,8 @@ def measure(data_dir, cache_dir):
     """In a fresh process: open the dataset twice and train on it, while watching the process's memory."""
     from pytorch_lightning import Trainer
 
+    from lit_metarl.core.configs import read_config
     from lit_metarl.core.settings import Configurable, rebuild
-    from lit_metarl.core.storage.configs import read_config
 
     def watch():
         while True:

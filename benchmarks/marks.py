@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from common import REFERENCE_RATES, add_result, command, timed_command
 
-from lit_metarl.core.storage.configs import read_config
+from lit_metarl.core.configs import read_config
 
 #: 80% of the way from the best task-blind path to the oracle, in the semicircle's test tasks.
 SEMICIRCLE = -15.13 + 0.8 * (15.13 - 3.86)

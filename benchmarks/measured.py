@@ -8,6 +8,8 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
+from lit_metarl.core.configs import shipped_names
+
 HERE = Path(__file__).parent
 #: Per file: the metric, and the columns of its score and of the oracle's.
 SOURCES = {
@@ -22,12 +24,12 @@ WHOLE_TRIAL = ("online/test/trial_return", "trial_return", None)
 
 
 def summary():
-    found = defaultdict(list)
+    found, shipped = defaultdict(list), shipped_names()
     for name, source in SOURCES.items():
         with (HERE / "results" / name).open() as file:
             for row in csv.DictReader(file):
                 config = row.get("config") or f"focal/{row['case']}"
-                if (HERE.parent / "configs" / f"{config}.yaml").exists():
+                if config in shipped:
                     metric, score, oracle = WHOLE_TRIAL if "/grid-" in config else source
                     metric = "its last stage's return" if config.startswith("collect/") else metric
                     found[config].append((metric, float(row[score]), row.get(oracle), int(row["seconds"])))

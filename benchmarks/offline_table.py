@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from common import REFERENCE_RATES, add_result, command, timed_command
 
-from lit_metarl.core.storage.configs import read_config
+from lit_metarl.core.configs import read_config
 from lit_metarl.data import OfflineDataModule
 from lit_metarl.data.datasets.scaling import pieces
 from lit_metarl.envs.families.point import SPEED

@@ -18,7 +18,7 @@ from stopwatch import shipped, spread, timed_fit
 from torch.utils.flop_counter import FlopCounterMode
 
 from lit_metarl.callbacks import Evaluation, Graphs
-from lit_metarl.core.storage.configs import read_config
+from lit_metarl.core.configs import read_config
 
 #: The updates in a block. Where a method collects or fits now and then, they span one such round.
 BLOCKS = {

@@ -10,9 +10,9 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from lit_metarl.callbacks import Evaluation, Latents, Plots, standard_callbacks
+from lit_metarl.core.configs import read_config
 from lit_metarl.core.process.console import quieten_lightning
 from lit_metarl.core.settings import Configurable, rebuild
-from lit_metarl.core.storage.configs import read_config
 from lit_metarl.workflows import collect
 
 

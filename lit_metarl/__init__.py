@@ -7,6 +7,7 @@ from lit_metarl.core.errors import InputError, TrainingDiverged
 from lit_metarl.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from lit_metarl import needs
     from lit_metarl.core.agent import Agent, Memoryless, Spec
     from lit_metarl.core.random import Stream
     from lit_metarl.evaluation.evaluate import Scores, evaluate
@@ -23,6 +24,7 @@ __all__ = [
     "TrainingDiverged",
     "evaluate",
     "load_agent",
+    "needs",
 ]
 __getattr__ = lazy_exports(
     __name__,

@@ -52,7 +52,7 @@ def data_for(model, data_dir):
         "ContextReplayDataModule": small_rounds,
         "ModelBasedDataModule": small_models,
     }
-    return makers[model.data_kind]()
+    return makers[model.needs.data_module]()
 
 
 def small_trainer(run="run", steps=12, extra=(), precision="32-true", devices=1, accelerator="cpu", **callbacks):

@@ -15,7 +15,7 @@ from mkdocs.config import load_config
 
 from lit_metarl.cli import main
 from lit_metarl.core.settings import flatten
-from lit_metarl.core.storage.configs import load_yaml
+from lit_metarl.core.storage.yaml_files import load_yaml
 from lit_metarl.workflows import sweeping
 from tests import guide_method
 from tests.pages import PAGES, ROOT, blocks
@@ -42,6 +42,7 @@ OUTCOMES = {
     "own-data": ["runs/mine/test.json"],
     "own-environment": ["runs/slider/test.json", "slider.gif"],
     "own-method": ["runs/predictor/test.json"],
+    "scoring": ["runs/unicorn/checkpoints/best.ckpt"],
     "coming-from": [],
     "tuning": ["runs/tuning/*/*/*/seed-1/validate.json", "runs/tuned/*/*/*/seed-3/test.json"],
     "clusters": ["runs/seeds/*/seed-0/test.json", "runs/array/rl2*/seed-0/test.json", "runs/nodes/metrics.csv"],

@@ -1,10 +1,16 @@
-"""Trains every small method on two ranks, each in a folder of its name. One launch saves the ranks' start-up."""
+"""Trains every small method on two ranks, each in a folder of its name. One launch saves the ranks' start-up.
+
+They run as if `acceleration/` had been deleted, and are then compared with one rank that has it.
+"""
 
 import atexit
 import contextlib
 import os
 import sys
 from pathlib import Path
+
+if __name__ == "__main__":
+    sys.modules["lit_metarl.acceleration"] = None
 
 from lit_metarl.envs import HopperParams
 from tests.off_policy import small_replay, small_sac

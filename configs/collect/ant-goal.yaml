@@ -1,17 +1,5 @@
-# Our settings. docs/mujoco.md says which have been run at length.
-family: {class_path: lit_metarl.envs.AntGoal, init_args: {observe_contacts: false}}
+extends: ant-dir
+family: {class_path: lit_metarl.envs.AntGoal, observe_contacts: false}
 task_list: csro
 task_count: 40
-episodes: 20
-updates: 500000
-learner:
-  learning_rate: 1e-3
-  discount: 0.98
-  target_rate: 0.01
-  temperature: 0.1
-replay:
-  rollout_steps: 2
-  updates_per_rollout: 16
-  warm_up_steps: 20000
-  rows_per_task: 7
-  buffer_rows: 25000
+replay: {rows_per_task: 7}

@@ -1,2 +1,1 @@
-family: point-robot-wind
 task_count: 50

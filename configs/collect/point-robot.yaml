@@ -1,1 +1,1 @@
-family: point-robot
+# The scripted controller, with every default.

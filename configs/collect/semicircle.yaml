@@ -1,20 +1,9 @@
 # As CSRO's data is made: each task has a SAC of its own, which writes episodes at eight stages as it learns.
-family: semicircle
+# Its temperature starts high and falls by about the same factor in each stage, from near random to expert.
+extends: cheetah-vel
 task_count: 40
-episodes: 20
 policy: per-task
 updates: 4800
 stages: 8
-learner:
-  hidden_sizes: [32, 32]
-  learning_rate: 2e-3
-  decay_updates: null
-  discount: 0.8
-  target_rate: 0.05
-  # It falls by about the same factor in each stage, which spreads them from near random to expert.
-  temperature: 10
-replay:
-  rollout_steps: 2
-  updates_per_rollout: 8
-  warm_up_steps: 4000
-  rows_per_task: 32
+learner: {hidden_sizes: [32, 32], decay_updates: null, discount: 0.8, target_rate: 0.05, temperature: 10}
+replay: {rollout_steps: 2, updates_per_rollout: 8, warm_up_steps: 4000, rows_per_task: 32}

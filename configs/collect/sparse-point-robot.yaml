@@ -1,1 +1,1 @@
-family: sparse-point-robot
+# The scripted controller, with every default.

@@ -1,27 +1,17 @@
 # The authors' settings. Score it at last.ckpt.
 model:
-  class_path: lit_metarl.methods.CSRO
-  init_args:
-    encoder: {class_path: lit_metarl.nn.MeanEncoder}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    information_weight: 10
-    learner:
-      class_path: lit_metarl.learners.BRAC
-      init_args: {mode: policy, alpha: 50}
+  encoder: {class_path: lit_metarl.nn.MeanEncoder}
+  encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
+  information_weight: 10
+  learner: {class_path: lit_metarl.learners.BRAC, mode: policy, alpha: 50}
 data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/cheetah-vel
-    standardise: []  # As the authors' code reads the logs.
-    family: cheetah-vel
-    task_list: csro
-    task_count: 40
-    val_tasks: 0
-    test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
-    context_size: 100
-    distinct_tasks: true
-trainer:
-  max_steps: 105000
-evaluation:
-  protocols: [non_prior, offline, online]
-  repeats: 2
+  # The authors' code does not standardise the logs.
+  standardise: []
+  task_list: csro
+  task_count: 40
+  val_tasks: 0
+  test_tasks: [2, 6, 10, 14, 18, 22, 26, 30, 34, 38]
+  context_size: 100
+  distinct_tasks: true
+trainer: {max_steps: 105000}
+evaluation: {protocols: [non_prior, offline, online], repeats: 2}

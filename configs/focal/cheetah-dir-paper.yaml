@@ -1,27 +1,3 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder: {class_path: lit_metarl.nn.MeanEncoder}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    learner: {class_path: lit_metarl.learners.BRAC, init_args: {mode: value}}
-data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/cheetah-dir
-    standardise: []  # As the authors' code reads the logs.
-    family: cheetah-dir
-    task_list: focal
-    task_count: 2
-    val_tasks: 0
-    test_tasks: train
-    shuffle_tasks: false
-    files_per_task: 50
-    tasks_per_batch: 4
-trainer:
-  max_steps: 1000000
-evaluation:
-  protocols: [offline]
-  repeats: 1
-checkpoints:
-  monitor: step
+extends: ant-dir-paper
+model: {learner: {alpha: default, alpha_max: default}}
+trainer: {max_steps: 1000000}

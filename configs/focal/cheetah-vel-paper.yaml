@@ -1,28 +1,19 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # They read step 600000.
 model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder: {class_path: lit_metarl.nn.MeanEncoder}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    learner: {class_path: lit_metarl.learners.BRAC, init_args: {mode: policy, alpha: 50}}
+  encoder: {class_path: lit_metarl.nn.MeanEncoder}
+  encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
+  learner: {class_path: lit_metarl.learners.BRAC, mode: policy, alpha: 50}
 data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/cheetah-vel
-    standardise: []  # As the authors' code reads the logs.
-    family: cheetah-vel
-    task_list: focal
-    task_count: 100
-    val_tasks: 0
-    shuffle_tasks: false
-    steps: last
-    files_per_task: 50
-    context_size: 100
-trainer:
-  max_steps: 100000
-evaluation:
-  protocols: [offline]
-  repeats: 1
-checkpoints:
-  monitor: step
+  # The authors' code does not standardise the logs.
+  standardise: []
+  task_list: focal
+  task_count: 100
+  val_tasks: 0
+  shuffle_tasks: false
+  steps: last
+  files_per_task: 50
+  context_size: 100
+trainer: {max_steps: 100000}
+evaluation: {protocols: [offline], repeats: 1}
+checkpoints: {monitor: step}

@@ -1,39 +1,15 @@
-# Our settings. docs/mujoco.md says which have been run at length.
 model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder:
-      class_path: lit_metarl.nn.MeanEncoder
-      init_args: {latent_size: 4, hidden_sizes: [128, 128], initialisation: fan_in}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss, init_args: {decorrelation: 50}}
-    encoder_learning_rate: 1e-3
-    encoder_updates: 1500
-    learner:
-      class_path: lit_metarl.learners.BRAC
-      init_args:
-        hidden_sizes: [128, 128]
-        initialisation: fan_in
-        learning_rate: 2e-3
-        decay_updates: 10000
-        discount: 0.9
-        reward_scale: 1
-        temperature: 0.003
-        target_rate: 0.02
-        output_penalty: 1e-5
-        cloning_weight: 100
-data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/cheetah-vel
-    family: cheetah-vel
-    task_list: focal
-    task_count: 50
-    steps: last
-    tasks_per_batch: 32
-    rows_per_task: 8
-    context_size: 64
-trainer:
-  max_steps: 10000
-evaluation:
-  interval: 2000
-  repeats: 1
+  encoder: {class_path: lit_metarl.nn.MeanEncoder, latent_size: 4, hidden_sizes: [128, 128], initialisation: fan_in}
+  encoder_learning_rate: 1e-3
+  encoder_updates: 1500
+  learner:
+    hidden_sizes: [128, 128]
+    learning_rate: 2e-3
+    decay_updates: 10000
+    discount: 0.9
+    target_rate: 0.02
+    cloning_weight: 100
+  next_observation_in_context: default
+data: {task_list: focal, task_count: 50, steps: last, rows_per_task: 8, context_size: 64}
+trainer: {max_steps: 10000}
+evaluation: {interval: 2000, repeats: 1, episodes: default}

@@ -1,30 +1,7 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their tasks cannot be regenerated, so this has CSRO's.
 # Their config lacks a file selection and does not start. This keeps its values.
-model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder: {class_path: lit_metarl.nn.MeanEncoder}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    next_observation_in_context: true
-    learner: {class_path: lit_metarl.learners.BRAC, init_args: {mode: policy}}
-data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/hopper-params
-    standardise: []  # As the authors' code reads the logs.
-    family: hopper-params
-    task_list: csro
-    task_count: 50
-    val_tasks: 0
-    shuffle_tasks: false
-    files_per_task: 50
-    tasks_per_batch: 10
-    context_size: 100
-trainer:
-  max_steps: 2000000
-evaluation:
-  protocols: [offline]
-  repeats: 2
-checkpoints:
-  monitor: step
+extends: cheetah-vel-paper
+model: {next_observation_in_context: true, learner: {alpha: default}}
+data: {task_list: csro, task_count: 50, tasks_per_batch: 10, steps: default}
+trainer: {max_steps: 2000000}
+evaluation: {repeats: 2}

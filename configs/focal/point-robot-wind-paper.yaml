@@ -1,29 +1,5 @@
-# The settings of FOCAL's authors. Score it at last.ckpt.
-model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder: {class_path: lit_metarl.nn.MeanEncoder}
-    encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
-    next_observation_in_context: true
-    learner:
-      class_path: lit_metarl.learners.BRAC
-      init_args:
-        discount: 0.9
-        reward_scale: 100
-data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/point-robot-wind
-    standardise: []  # As the authors' code reads the logs.
-    family: point-robot-wind
-    task_list: focal
-    task_count: 50
-    val_tasks: 0
-    steps: 4800
-    files_per_task: 50
-trainer:
-  max_steps: 100000
-evaluation:
-  protocols: [offline]
-  episodes: 16
-  repeats: 2
+extends: point-robot-paper
+model: {next_observation_in_context: true, learner: {discount: 0.9, mode: default}}
+data: {task_count: 50, steps: 4800, files_per_task: 50, shuffle_tasks: default, context_size: default}
+trainer: {max_steps: 100000}
+evaluation: {episodes: 16}

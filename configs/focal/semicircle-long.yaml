@@ -1,46 +1,10 @@
-# The encoder learns first, and then a deeper TD3+BC. docs/focal.md says why.
-model:
-  class_path: lit_metarl.methods.FOCAL
-  init_args:
-    encoder:
-      class_path: lit_metarl.nn.AttentionEncoder
-      init_args: {latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
-    encoder_loss:
-      class_path: lit_metarl.nn.MetricLoss
-      init_args: {decorrelation: 50}
-    encoder_learning_rate: 2e-3
-    encoder_updates: 1500
-    pretraining_updates: 1500
-    next_observation_in_context: true
-    learner:
-      class_path: lit_metarl.learners.TD3BC
-      init_args:
-        hidden_sizes: [96, 96, 96]
-        learning_rate: 2e-3
-        decay_updates: 40500
-        discount: 0.2
-        target_rate: 0.1
-        q_weight: 5
-        actor_interval: 1
+extends: point-robot-wind-long
+model: {learner: {decay_updates: 40500}}
 data:
-  class_path: lit_metarl.data.OfflineDataModule
-  init_args:
-    data_dir: data/semicircle
-    standardise: []  # The settings above are for this family's own units.
-    family: semicircle
-    task_list: csro
-    task_count: 40
-    steps: last
-    tasks_per_batch: 128
-    rows_per_task: 4
-trainer:
-  max_steps: 42000
-evaluation:
-  interval: 3000
-  # The scored episode has 400 rows of context, as the authors' has.
-  episodes: 4
-  context_rows: 100
-plots:
-  interval: 42000
-checkpoints:
-  monitor: step
+  task_list: csro
+  task_count: 40
+  tasks_per_batch: 128
+  rows_per_task: 4
+  val_tasks: default
+  test_tasks: default
+trainer: {max_steps: 42000}

@@ -1,29 +1,10 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their configs do not say when to stop, so the length is ours.
 model:
-  class_path: lit_metarl.methods.MBPO
-  init_args:
-    dynamics: {class_path: lit_metarl.learners.DynamicsModel}
-    learner:
-      class_path: lit_metarl.learners.SoftActorCritic
-      init_args: {target_entropy: -0.333}
-data:
-  class_path: lit_metarl.data.ModelBasedDataModule
-  init_args:
-    family: hopper
-    updates_per_rollout: 20
-    schedule: [25000, 155000, 1, 15]
-trainer:
-  max_steps: 2500000
-  log_every_n_steps: 250
-evaluation:
-  interval: 20000
-  splits: [train]
-  repeats: 1
-plots:
-  interval: 250000
-checkpoints:
-  monitor: step
-  seconds: 900
-latents:
-  interval: null
+  dynamics: {class_path: lit_metarl.learners.DynamicsModel}
+  learner: {class_path: lit_metarl.learners.SoftActorCritic, target_entropy: -0.333}
+data: {updates_per_rollout: 20, schedule: [25000, 155000, 1, 15]}
+trainer: {max_steps: 2500000, log_every_n_steps: 250}
+evaluation: {interval: 20000, splits: [train], repeats: 1}
+checkpoints: {monitor: step, seconds: 900}
+latents: {interval: null}

@@ -1,28 +1,4 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-model:
-  class_path: lit_metarl.methods.MBPO
-  init_args:
-    dynamics: {class_path: lit_metarl.learners.DynamicsModel}
-    learner:
-      class_path: lit_metarl.learners.SoftActorCritic
-      init_args: {target_entropy: -0.5}
-data:
-  class_path: lit_metarl.data.ModelBasedDataModule
-  init_args:
-    family: inverted-double-pendulum
-    updates_per_rollout: 20
-    warm_up_steps: 500
-    retained_fits: 1
-trainer:
-  max_steps: 400000
-  log_every_n_steps: 250
-evaluation:
-  interval: 5000
-  splits: [train]
-  repeats: 1
-plots:
-  interval: 40000
-checkpoints:
-  monitor: step
-latents:
-  interval: null
+extends: cheetah-paper
+data: {updates_per_rollout: 20, warm_up_steps: 500, retained_fits: 1}
+trainer: {max_steps: 400000}
+evaluation: {interval: 5000}

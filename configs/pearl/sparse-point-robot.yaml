@@ -1,43 +1,4 @@
-# Our settings. docs/pearl.md explains them, and says which have been run at length.
-model:
-  class_path: lit_metarl.methods.PEARL
-  init_args:
-    encoder:
-      class_path: lit_metarl.nn.ProductEncoder
-      init_args: {latent_size: 6, hidden_sizes: [64, 64]}
-    learner:
-      class_path: lit_metarl.learners.SoftActorCritic
-      init_args:
-        hidden_sizes: [64, 64]
-        learning_rate: 4e-3
-        decay_updates: 18000
-        discount: 0.5
-        target_rate: 0.05
-        temperature: 0.02
-    kl_weight: 3e-4
-    encoder_learning_rate: 3e-3
-    decay_updates: 18000
-    sparse_context: true
-data:
-  class_path: lit_metarl.data.ContextReplayDataModule
-  init_args:
-    family: sparse-point-robot
-    warm_up_episodes: 4
-    updates_per_round: 150
-    tasks_per_round: 70
-    prior_episodes: 4
-    posterior_episodes: 4
-    extra_episodes: 0
-    tasks_per_batch: 48
-    rows_per_task: 6
-    context_size: 160
-trainer:
-  max_steps: 18000
-evaluation:
-  interval: 3000
-  episodes: 9
-  prior_episodes: 4
-plots:
-  interval: 18000
-latents:
-  interval: null
+extends: semicircle
+model: {sparse_context: true}
+data: {prior_episodes: 4, posterior_episodes: 4, context_size: 160}
+evaluation: {episodes: 9, prior_episodes: 4}

@@ -1,37 +1,5 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
 # Their two directions are ±1 radian, by a slip. These are forward and backward.
-model:
-  class_path: lit_metarl.methods.RL2
-  init_args:
-    encoder:
-      class_path: lit_metarl.nn.TrialEncoder
-      init_args:
-        sequence: {class_path: lit_metarl.nn.GRU}
-        latent_size: 128
-    policy:
-      class_path: lit_metarl.nn.ActorCritic
-      init_args:
-        hidden_sizes: [128]
-        observation_embedding: 0
-        latent_embedding: null
-        standardise: []
-    learner: {class_path: lit_metarl.learners.PPO, init_args: {clip: 0.05}}
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: ant-dir
-    task_list: focal
-    rollout_steps: 200
-trainer:
-  max_steps: 31250
-evaluation:
-  interval: 25
-  tasks: 16
-  repeats: 1
-plots:
-  interval: 7812
-latents:
-  interval: null
-checkpoints:
-  monitor: step
+extends: cheetah-vel-paper
+model: {learner: {clip: 0.05}}
+data: {task_list: focal, rollout_steps: 200, task_count: default, val_tasks: default, test_tasks: default}
+trainer: {max_steps: 31250}

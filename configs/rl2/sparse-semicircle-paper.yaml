@@ -1,35 +1,5 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
-model:
-  class_path: lit_metarl.methods.RL2
-  init_args:
-    encoder:
-      class_path: lit_metarl.nn.TrialEncoder
-      init_args:
-        sequence: {class_path: lit_metarl.nn.GRU}
-        latent_size: 128
-    policy:
-      class_path: lit_metarl.nn.ActorCritic
-      init_args: {hidden_sizes: [128], observation_embedding: 0, latent_embedding: null, standardise: []}
-    learner:
-      class_path: lit_metarl.learners.PPO
-      init_args: {minibatches: 8, discount: 0.99, entropy_weight: 1e-3}
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: sparse-semicircle
-    episodes: 3
-    task_count: 1000
-    val_tasks: 0
-    test_tasks: train
-    rollout_steps: 600
-trainer:
-  max_steps: 5208
-evaluation:
-  interval: 25
-  tasks: 16
-  repeats: 1
-plots:
-  interval: 2000
-checkpoints:
-  monitor: step
+extends: cheetah-vel-paper
+model: {learner: {minibatches: 8, discount: 0.99, entropy_weight: 1e-3}}
+data: {episodes: 3, rollout_steps: 600}
+trainer: {max_steps: 5208}
+latents: default

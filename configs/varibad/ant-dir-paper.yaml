@@ -1,38 +1,5 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
 # Their two directions are ±1 radian, by a slip. These are forward and backward.
-model:
-  class_path: lit_metarl.methods.VariBAD
-  init_args:
-    vae:
-      class_path: lit_metarl.learners.VAE
-      init_args:
-        encoder:
-          class_path: lit_metarl.nn.TrialEncoder
-          init_args:
-            sequence: {class_path: lit_metarl.nn.GRU, init_args: {truncation: 50}}
-        reward_decoder: {class_path: lit_metarl.nn.RewardDecoder}
-        prefixes: 50
-        decoded_steps: 50
-        max_gradient_norm: 1
-    policy: {class_path: lit_metarl.nn.ActorCritic}
-    learner: {class_path: lit_metarl.learners.PPO, init_args: {minibatches: 1}}
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: ant-dir
-    task_list: focal
-    rollout_steps: 200
-    warm_up_steps: 5000
-trainer:
-  max_steps: 31250
-evaluation:
-  interval: 25
-  tasks: 16
-  repeats: 1
-plots:
-  interval: 7812
-latents:
-  interval: null
-checkpoints:
-  monitor: step
+extends: cheetah-vel-paper
+model: {learner: {minibatches: 1}}
+data: {task_list: focal, rollout_steps: 200, task_count: default, val_tasks: default, test_tasks: default}
+trainer: {max_steps: 31250}

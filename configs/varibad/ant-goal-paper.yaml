@@ -1,43 +1,11 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
+extends: cheetah-vel-paper
 model:
-  class_path: lit_metarl.methods.VariBAD
-  init_args:
-    vae:
-      class_path: lit_metarl.learners.VAE
-      init_args:
-        encoder:
-          class_path: lit_metarl.nn.TrialEncoder
-          init_args:
-            sequence: {class_path: lit_metarl.nn.GRU}
-            latent_size: 10
-        reward_decoder: {class_path: lit_metarl.nn.RewardDecoder}
-        batches: 5
-        max_gradient_norm: 1
-    policy:
-      class_path: lit_metarl.nn.ActorCritic
-      init_args: {standardise: [observation], initialisation: orthogonal}
-    learner:
-      class_path: lit_metarl.learners.PPO
-      init_args: {minibatches: 1, clip: 0.05, learning_rate: 0.001, decay_updates: 31250}
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: ant-goal
-    task_count: 1000
-    val_tasks: 0
-    test_tasks: train
-    rollout_steps: 200
-    warm_up_steps: 5000
-trainer:
-  max_steps: 31250
-evaluation:
-  interval: 25
-  tasks: 16
-  repeats: 1
-plots:
-  interval: 7812
-latents:
-  interval: null
-checkpoints:
-  monitor: step
+  vae:
+    encoder: {sequence: {truncation: default}, latent_size: 10}
+    batches: 5
+    prefixes: default
+    decoded_steps: default
+  policy: {standardise: [observation], initialisation: orthogonal}
+  learner: {minibatches: 1, clip: 0.05, learning_rate: 1e-3, decay_updates: 31250}
+data: {rollout_steps: 200}
+trainer: {max_steps: 31250}

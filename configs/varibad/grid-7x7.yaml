@@ -1,60 +1,20 @@
-# Our settings. docs/varibad.md explains them.
 model:
-  class_path: lit_metarl.methods.VariBAD
-  init_args:
-    vae:
-      class_path: lit_metarl.learners.VAE
-      init_args:
-        encoder:
-          class_path: lit_metarl.nn.TrialEncoder
-          init_args:
-            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 32}}
-            latent_size: 4
-            action_embedding: 0
-            observation_embedding: 16
-            reward_embedding: 8
-        reward_decoder: {class_path: lit_metarl.nn.GoalDecoder}
-        kl_weight: 0.1
-        prefixes: 8
-        decoded_steps: 32
-        trials_per_batch: 16
-        batches: 4
-        learning_rate: 0.01
-        decay_updates: 800
-        max_gradient_norm: 50
-    policy:
-      class_path: lit_metarl.nn.ActorCritic
-      init_args:
-        hidden_sizes: [64, 64]
-        observation_embedding: 32
-        latent_embedding: null
-        standardise: [latent]
-        activation: relu
-        clock: true
-    learner:
-      class_path: lit_metarl.learners.PPO
-      init_args:
-        learning_rate: 3e-3
-        decay_updates: 800
-        clip: 0.2
-        clip_value: false
-        time_limit: terminal
-        minibatches: 8
-        gae_lambda: 0.8
-        entropy_weight: 0.15
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: {class_path: lit_metarl.envs.Grid7x7, init_args: {view: centred}}
-    episodes: 4
-    environments: 128
-    buffer_trials: 2000
-trainer:
-  max_steps: 800
-evaluation:
-  interval: 50
-  repeats: 1
-plots:
-  interval: 400
-checkpoints:
-  monitor: step
+  vae:
+    encoder:
+      sequence: {hidden_size: 32}
+      latent_size: 4
+      observation_embedding: 16
+    reward_decoder: {class_path: lit_metarl.nn.GoalDecoder}
+    kl_weight: 0.1
+    prefixes: 8
+    batches: 4
+    learning_rate: 0.01
+    decay_updates: 800
+    max_gradient_norm: 50
+    state_decoder: default
+  policy: {latent_embedding: null, standardise: [latent]}
+  learner: {learning_rate: 3e-3, decay_updates: 800, gae_lambda: 0.8, entropy_weight: 0.15, discount: default}
+data: {episodes: 4}
+trainer: {max_steps: 800}
+evaluation: {interval: 50}
+checkpoints: {monitor: step}

@@ -1,55 +1,5 @@
-# Our settings. docs/varibad.md explains them.
 model:
-  class_path: lit_metarl.methods.VariBAD
-  init_args:
-    vae:
-      class_path: lit_metarl.learners.VAE
-      init_args:
-        encoder:
-          class_path: lit_metarl.nn.TrialEncoder
-          init_args:
-            sequence: {class_path: lit_metarl.nn.LSTM, init_args: {hidden_size: 48}}
-            latent_size: 8
-            action_embedding: 8
-            observation_embedding: 24
-            reward_embedding: 8
-        kl_weight: 0.03
-        prefixes: 16
-        decoded_steps: 32
-        trials_per_batch: 16
-        batches: 8
-        learning_rate: 7e-3
-        decay_updates: 300
-        max_gradient_norm: 10
-        state_decoder: {class_path: lit_metarl.nn.StateDecoder, init_args: {difference: true, weight: 1000}}
-    policy:
-      class_path: lit_metarl.nn.ActorCritic
-      init_args:
-        hidden_sizes: [64, 64]
-        observation_embedding: 32
-        latent_embedding: 32
-        activation: relu
-        clock: true
-    learner:
-      class_path: lit_metarl.learners.PPO
-      init_args:
-        learning_rate: 2e-3
-        decay_updates: 300
-        clip: 0.2
-        clip_value: false
-        time_limit: terminal
-        minibatches: 8
-        discount: 0.9
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: point-robot-wind
-    environments: 128
-    buffer_trials: 2000
-trainer:
-  max_steps: 300
-evaluation:
-  interval: 25
-  repeats: 1
-plots:
-  interval: 150
+  vae:
+    encoder: {action_embedding: 8}
+    state_decoder: {weight: 1000}
+    reward_decoder: default

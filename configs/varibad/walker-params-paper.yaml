@@ -1,45 +1,10 @@
-# The authors' settings. As they score the last checkpoint, best.ckpt follows it.
-# Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
+extends: cheetah-vel-paper
 model:
-  class_path: lit_metarl.methods.VariBAD
-  init_args:
-    vae:
-      class_path: lit_metarl.learners.VAE
-      init_args:
-        encoder:
-          class_path: lit_metarl.nn.TrialEncoder
-          init_args:
-            sequence: {class_path: lit_metarl.nn.GRU, init_args: {truncation: 50}}
-            latent_size: 10
-            action_embedding: 32
-            reward_embedding: 32
-        state_decoder:
-          class_path: lit_metarl.nn.StateDecoder
-          init_args: {hidden_sizes: [256, 128], action_embedding: 32}
-        kl_weight: 10
-        prefixes: 50
-        decoded_steps: 50
-        max_gradient_norm: 1
-    policy: {class_path: lit_metarl.nn.ActorCritic}
-    learner: {class_path: lit_metarl.learners.PPO, init_args: {minibatches: 2, clip: 0.05}}
-data:
-  class_path: lit_metarl.data.OnPolicyDataModule
-  init_args:
-    family: walker-params
-    task_count: 1000
-    val_tasks: 0
-    test_tasks: train
-    rollout_steps: 200
-    warm_up_steps: 5000
-trainer:
-  max_steps: 31250
-evaluation:
-  interval: 25
-  tasks: 16
-  repeats: 1
-plots:
-  interval: 7812
-latents:
-  interval: null
-checkpoints:
-  monitor: step
+  vae:
+    encoder: {latent_size: 10, action_embedding: 32, reward_embedding: 32}
+    state_decoder: {class_path: lit_metarl.nn.StateDecoder, hidden_sizes: [256, 128], action_embedding: 32}
+    kl_weight: 10
+    reward_decoder: default
+  learner: {minibatches: 2, clip: 0.05}
+data: {rollout_steps: 200}
+trainer: {max_steps: 31250}

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lit_metarl.core.storage.configs import EXPONENT, load_yaml, read_config
+from lit_metarl.core.configs import read_config
+from lit_metarl.core.storage.yaml_files import EXPONENT, load_yaml
 
 
 def take_configs(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:

@@ -8,10 +8,10 @@ import argcomplete
 from argcomplete.completers import FilesCompleter
 
 from lit_metarl.cli import COMMANDS, plain_commands
+from lit_metarl.core.configs import read_config, shipped_names
 from lit_metarl.core.errors import InputError
+from lit_metarl.core.registry import families, methods
 from lit_metarl.core.settings import flatten
-from lit_metarl.core.storage.configs import read_config, shipped_names
-from lit_metarl.workflows.catalogue import FAMILIES, METHODS
 
 _USUAL_KEYS = (
     *("ckpt_path", "seed_everything", "print_config", "data.data_dir", "data.family", "data.help", "model.help"),
@@ -20,8 +20,8 @@ _USUAL_KEYS = (
     *(f"{section}.interval" for section in ("checkpoints", "latents", "plots", "videos")),
 )
 _CHOICES = {
-    **dict.fromkeys(["family", "data.family"], tuple(FAMILIES)),
-    "what": ("methods", "families", "configs", *METHODS, *FAMILIES),
+    **dict.fromkeys(["family", "data.family"], tuple(families())),
+    "what": ("methods", "families", "configs", *methods(), *families()),
     "protocol": ("offline", "online", "non_prior", "shifted"),
 }
 

@@ -14,7 +14,7 @@ import yaml
 from lit_metarl import learners, methods, nn
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.settings import Configurable, class_path, describe, flatten, rebuild
-from lit_metarl.core.storage.configs import load_yaml
+from lit_metarl.core.storage.yaml_files import load_yaml
 
 
 def with_default_parts(arguments: list[str]) -> Iterator[str]:

@@ -21,8 +21,8 @@ from lit_metarl.core.limits import check_sizes
 from lit_metarl.core.process.console import console, quieten_lightning
 from lit_metarl.core.process.devices import check_trainer, usable_accelerator
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
-from lit_metarl.core.storage.configs import load_yaml
 from lit_metarl.core.storage.trust import SECTIONS, trusted_config
+from lit_metarl.core.storage.yaml_files import load_yaml
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.surroundings import OTHER_NAMESPACE
 from lit_metarl.report.metrics import CLOCKS

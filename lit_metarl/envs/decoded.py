@@ -19,7 +19,7 @@ class DecodedFamily(TaskFamily):
     def __init__(self, real: TaskFamily, decode: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
         super().__init__(real.horizon)
         self._real, self._decode = real, decode
-        self.name, self.terminates = real.name, real.terminates
+        self.name, self.terminates, self.action_size = real.name, real.terminates, real.action_size
 
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
         real_tasks, self._latent = tasks.tensor_split([self._real.task_size], dim=1)

@@ -10,8 +10,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from lit_metarl.core.errors import listing
-from lit_metarl.envs.adapters.termination import NAMED
-from lit_metarl.envs.registry import FAMILIES
+from lit_metarl.core.registry import own_families
 from lit_metarl.report.runs import Run
 
 Item = TypeVar("Item")
@@ -82,9 +81,8 @@ def _family_name(run: Run) -> str | None:
     if isinstance(family, dict):  # The config may have left it to the dataset's manifest.
         settings = {"data.family.class_path": family["class_path"], "data.family.env": family["init_args"].get("env")}
     kind = str(settings.get("data.family.class_path") or "").rpartition(".")[2]
-    names = {known.__name__: name for name, known in FAMILIES.items()} | {
-        arguments["env"]: name for name, arguments in NAMED.items()
-    }
+    known = {name: entry.family for name, entry in own_families().items()}
+    names = {own.get("env") or own["class_path"].rpartition(".")[2]: name for name, own in known.items()}
     name = settings.get("data.family") or settings.get("data.family.env") or kind
     return str(names.get(name, name)) or None
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from lit_metarl.core.configs import read_config
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.settings import describe, flatten
 from lit_metarl.core.storage import runs
 from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
-from lit_metarl.core.storage.configs import read_config
 from lit_metarl.report.metrics import CLOCKS, read_columns
 
 #: What a file may raise that is not as a run wrote it.

@@ -10,8 +10,7 @@ import matplotlib.style
 import torch
 
 from lit_metarl.core.errors import InputError, suggest
-from lit_metarl.core.settings import class_path
-from lit_metarl.envs.registry import FAMILIES, make_family
+from lit_metarl.envs.registry import make_family, own_classes
 from lit_metarl.report.chapters import add_chapter
 from lit_metarl.report.comparisons import PAPER
 from lit_metarl.report.groups import sections
@@ -75,7 +74,7 @@ def _read(given: Sequence[Path]) -> tuple[list[Run], list[str]]:
 def _blind_return(run: Run, split: str) -> float | None:
     """Only in our own families, since a report runs no code that a run names."""
     family = run.record.get("family")
-    own = [*FAMILIES, *map(class_path, FAMILIES.values())]
+    own = [*own_classes(), *own_classes().values()]
     if (family["class_path"] if isinstance(family, dict) else family) not in own or split not in run.record["split"]:
         return None
     if json.dumps(family).count("class_path") > 1:

@@ -15,12 +15,12 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
+from lit_metarl.core.configs import read_config
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.process import slurm
 from lit_metarl.core.process.console import console
 from lit_metarl.core.process.signals import IN_SWEEP, Stopped, stop_signals
 from lit_metarl.core.storage import runs
-from lit_metarl.core.storage.configs import read_config
 from lit_metarl.core.storage.files import write_text
 from lit_metarl.evaluation.score_files import set_aside
 from lit_metarl.report.metrics import read_rows

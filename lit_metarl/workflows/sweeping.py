@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from lit_metarl.core.configs import read_config
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.limits import LARGEST
 from lit_metarl.core.process import slurm
 from lit_metarl.core.process.console import console
-from lit_metarl.core.storage.configs import read_config
 from lit_metarl.core.storage.runs import CONFIG
 from lit_metarl.workflows.sweep_pool import RECEIPT, Job, Pool, Sweep, job_slots
 

@@ -16,6 +16,7 @@ from lit_metarl.data.datasets import prefetch
 from lit_metarl.envs.registry import make_family
 from lit_metarl.learners import SoftActorCritic
 from lit_metarl.methods import OfflineOracle
+from lit_metarl.needs import Logs
 from lit_metarl.nn import MeanEncoder
 from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_data, small_focal
 
@@ -175,11 +176,11 @@ def test_batches_are_the_same_from_a_copy_of_the_table_and_when_prefetched(datas
     monkeypatch.setattr(prefetch, "_ROWS_AT_ONCE", 100)
     data, cpu = small_data(dataset), torch.device("cpu")
     data.setup("fit")
-    prefetched = prefetch.Prefetched(lambda step: data.training_batch(0, step, 2), cpu)
+    prefetched = prefetch.Prefetched(lambda step: data.training_batch(0, step, Logs(extra_batches=2)), cpu)
     for step in (0, 1, 2, 7):
-        expected = data.training_batch(0, step, 2)
+        expected = data.training_batch(0, step, Logs(extra_batches=2))
         assert (prefetched(step) == expected).all()
-        assert (data.training_batch(0, step, 2, data.sampler.on(cpu)) == expected).all()
+        assert (data.training_batch(0, step, Logs(extra_batches=2), data.sampler.on(cpu)) == expected).all()
     with NoRoundTrips():
-        batch = data.training_batch(0, 0, 2, data.sampler.on(torch.device("meta")))
+        batch = data.training_batch(0, 0, Logs(extra_batches=2), data.sampler.on(torch.device("meta")))
     assert all(part.is_meta for part in batch.values(include_nested=True, leaves_only=True))

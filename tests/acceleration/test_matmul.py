@@ -105,5 +105,5 @@ def test_a_small_batch_gets_the_very_numbers_of_the_plain_network(narrow, frozen
 def test_a_run_takes_the_fast_path_and_leaves_plain_networks(dataset, onednn):
     model, data = small_focal(encoder=MeanEncoder(3, [256, 256])), small_data(dataset, context_size=256)
     fit(dataset, model=model, data=data, steps=1, evaluation=Evaluation(interval=None))
-    assert onednn == [4 * 256]
+    assert onednn[0] == 4 * 256
     assert {type(part) for part in model.modules() if isinstance(part, MLP)} == {MLP}

@@ -13,15 +13,16 @@ from lit_metarl import InputError, methods
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.cli import main
 from lit_metarl.cli.arguments import as_arguments
+from lit_metarl.cli.listing import measured
+from lit_metarl.core.configs import read_config, shipped_names, tuned_names
 from lit_metarl.core.settings import describe, flatten, rebuild
-from lit_metarl.core.storage.configs import read_config, shipped_names
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 from lit_metarl.nn import ActorCritic
 from tests.formats import write_t2da
 from tests.support import load, metric_rows, write_logs
 
-TRAINING = [name for name in shipped_names() if not name.startswith("collect/")]
+TRAINING = [name for name in shipped_names() if "/" in name and not name.startswith("collect/")]
 FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-")
 TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
 
@@ -127,10 +128,16 @@ def fit_shrunk(name, flags):
 
 
 def cases(names):
-    """A method's `-paper` configs differ mostly in their family, so all but its last are left to the slow tests."""
-    quick = {name.partition("/")[0]: name for name in names if name.endswith("-paper")}.values()
-    slow = {name for name in names if name.endswith("-paper") and name not in quick}
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+    """Our tuned configs, and of each method one `-paper` config and one that has no file of its own.
+
+    The others differ from one of those mostly in their family. The slow tests start them.
+    """
+    papers = {name.partition("/")[0]: name for name in names if name.endswith("-paper")}
+    tuned = tuned_names()
+    untuned = {name.partition("/")[0]: name for name in names if name not in tuned}
+    own_files = [name for name in tuned if not name.endswith("-paper")]
+    quick = {*measured(), *papers.values(), *untuned.values(), *own_files}
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
 
 
 @pytest.mark.parametrize(

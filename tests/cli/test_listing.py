@@ -6,35 +6,41 @@ from runpy import run_path
 
 import pytest
 
-from lit_metarl import methods
+from lit_metarl import envs, methods
 from lit_metarl.cli import main
-from lit_metarl.core.storage.configs import SHIPPED, read_config, shipped_names
-from lit_metarl.envs.adapters.termination import NAMED
-from lit_metarl.envs.registry import FAMILIES
-from lit_metarl.workflows import catalogue
+from lit_metarl.cli.listing import measured
+from lit_metarl.core import registry
+from lit_metarl.core.registry import SHIPPED
+from lit_metarl.envs.registry import make_family
+from tests.families import FAMILIES, NAMED
 from tests.processes import command
 from tests.support import ROOT
 
 
-def test_the_catalogue_is_what_ships():
-    assert list(catalogue.FAMILIES) == [*FAMILIES, *NAMED]
-    assert {*catalogue.METHODS, "collect"} == {name.partition("/")[0] for name in shipped_names()}
-    assert {kind for kind, *_ in catalogue.METHODS.values()} >= {
+def test_the_registry_has_every_public_method_and_family():
+    assert {entry.class_path.rpartition(".")[2] for entry in registry.methods().values()} == {
         name for name in methods.__all__ if "Method" not in name
     } - {"SupervisedUNICORN"}
-    for name in (name for name in shipped_names() if not name.startswith("collect/")):
-        assert read_config(name)["model"]["class_path"].endswith(catalogue.METHODS[name.partition("/")[0]][0])
+    public = {kind for name in envs.__all__ if name != "TorchRLEnv" and "name" in vars(kind := getattr(envs, name))}
+    assert public - {envs.Grid} == {*FAMILIES.values()}
+    for name, entry in registry.families().items():
+        family = make_family(name)
+        assert ("grid" in entry.has, "one task" in entry.has) == (family.discrete, len(family.task_list()) == 1)
+        assert name in NAMED or family.name == name
+
+
+def test_what_list_shows_is_what_was_measured():
     assert (SHIPPED / "measured.csv").read_text() == run_path(ROOT / "benchmarks/measured.py")["summary"]()
 
 
 def test_list(capsys):
     main(["list"])
     everything = capsys.readouterr().out
-    assert all(name in everything for name in [*catalogue.METHODS, *catalogue.FAMILIES, *catalogue.measured()])
+    assert all(name in everything for name in [*registry.methods(), *registry.families(), *measured()])
     main(["list", "rl2/grid-5"])
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("rl2")]
     assert rows == [
-        ["rl2/grid-5x5", *filter(None, catalogue.measured()["rl2/grid-5x5"].values())],
+        ["rl2/grid-5x5", *filter(None, measured()["rl2/grid-5x5"].values())],
         ["rl2/grid-5x5-paper"],
     ]
     with pytest.raises(SystemExit, match="2"):

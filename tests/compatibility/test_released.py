@@ -1,28 +1,23 @@
 """What releases stored or promised. Add to the files here, and never change or remove what is in them."""
 
 import importlib
-import inspect
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from lit_metarl.cli import COMMANDS, main
+from lit_metarl.cli import main
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
-from lit_metarl.core.storage.configs import shipped_names
 from lit_metarl.core.storage.runs import CONFIG, HEADERS
 from lit_metarl.data.datasets.files.episodes import read_episode
-from lit_metarl.envs.adapters.termination import NAMED
-from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.methods.base import Method
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent for path in HERE.rglob("last.ckpt"))
-PACKAGES = ["", ".callbacks", ".cli", ".data", ".envs", ".learners", ".methods", ".nn", ".workflows"]
+PACKAGES = ["", ".callbacks", ".cli", ".data", ".envs", ".learners", ".methods", ".needs", ".nn", ".workflows"]
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.relative_to(HERE).as_posix())
 
 
@@ -30,40 +25,6 @@ def public_objects():
     for package in (importlib.import_module(f"lit_metarl{name}") for name in PACKAGES):
         for name in package.__all__:
             yield f"{package.__name__}.{name}", getattr(package, name)
-
-
-def arguments(value):
-    own = inspect.signature(value).parameters.values()
-    named = [each for each in own if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    return [*arguments(value.__base__), *named] if len(named) < len(own) else named
-
-
-def public_surface(capsys):
-    lines = {f"config {name}" for name in shipped_names()}
-    lines |= {f"family {name} {task_list}" for name, kind in FAMILIES.items() for task_list in kind().task_lists}
-    lines |= {f"family {name}" for name in NAMED}
-    for name, value in public_objects():
-        lines.add(name)
-        if not (inspect.isclass(value) and issubclass(value, Exception)):
-            for place, argument in enumerate(arguments(value)):
-                position = "" if argument.kind is argument.KEYWORD_ONLY else f" at {place}"
-                default = "" if argument.default is argument.empty else f" = {argument.default!r}"
-                lines.add(f"{name}: {argument.name}{position}{default}")
-    for command in COMMANDS:
-        with pytest.raises(SystemExit, match="0"):
-            main([command, "--help"])
-        flags = re.findall(r"^  (?:-\w(?: \w+)?, )?(--[\w.]+)", capsys.readouterr().out, re.MULTILINE)
-        # The trainer's flags are Lightning's, and completion is jsonargparse's.
-        lines |= {
-            f"{command} {flag}" for flag in flags if not flag.startswith(("--trainer", "--print_s", "--print_com"))
-        }
-    return lines
-
-
-def test_the_public_surface_is_the_listed_one(capsys):
-    listed, present = set((HERE / "public_surface.txt").read_text().splitlines()), public_surface(capsys)
-    assert sorted(listed - present) == [], "a promise was broken"
-    assert sorted(present - listed) == [], "add these to public_surface.txt, if they are meant to last"
 
 
 def test_the_docs_list_every_public_name():

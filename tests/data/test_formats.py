@@ -19,8 +19,9 @@ from lit_metarl.core.rollout import Uniform, run_episode
 from lit_metarl.data import write_dataset
 from lit_metarl.data.datasets.files.columns import as_columns, split_episodes
 from lit_metarl.data.datasets.formats import open_logs
-from lit_metarl.data.datasets.trials import sample_trials
+from lit_metarl.data.datasets.trials import LoggedEpisodes
 from lit_metarl.envs import Semicircle
+from lit_metarl.needs import LoggedTrials, Logs
 from lit_metarl.workflows import inspect
 from tests.formats import (
     KEYS,
@@ -48,8 +49,12 @@ def opened(root, **settings):
 
 
 def batches(data):
-    trials = sample_trials(data.sampler, torch.arange(4), 9, 0, None, None, torch.arange(4), Stream(0))
-    return [data.training_batch(0, 0, 1).to_dict(), data.held_out_batch("test").to_dict(), trials.to_dict()]
+    trials = LoggedEpisodes(data.dataset).trials(torch.arange(4), LoggedTrials(9), 0, Stream(0))
+    return [
+        data.training_batch(0, 0, Logs(extra_batches=1)).to_dict(),
+        data.held_out_batch("test").to_dict(),
+        trials.to_dict(),
+    ]
 
 
 @pytest.mark.parametrize(

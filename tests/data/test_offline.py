@@ -9,6 +9,7 @@ import torch
 from lit_metarl import InputError
 from lit_metarl.core.random import Stream
 from lit_metarl.envs import Semicircle
+from lit_metarl.needs import Logs
 from lit_metarl.workflows import collect
 from tests.support import as_cells, episode, small_data, snapshot, write_logs
 
@@ -75,14 +76,14 @@ def test_a_family_that_never_ends_early_has_no_terminals(dataset):
 
 def test_batches_follow_seed_and_step_and_hold_training_tasks_only():
     data = opened(write_logs("logs", tasks=10))
-    batches = [data.training_batch(0, step, extra_batches=2) for step in range(40)]
+    batches = [data.training_batch(0, step, Logs(extra_batches=2)) for step in range(40)]
     assert {task for batch in batches for task in batch["task"].tolist()} == set(data.split["train"])
     assert any(len(batch["task"].unique()) < 4 for batch in batches)
     for part in ("context", "transitions", "extra"):
         owners = batches[0][part]["reward"].flatten(1) // 100_000
         assert (owners == batches[0]["task"][:, None]).all()
-    assert (batches[3] == data.training_batch(0, 3, extra_batches=2)).all()
-    assert not (batches[3] == data.training_batch(1, 3, extra_batches=2)).all()
+    assert (batches[3] == data.training_batch(0, 3, Logs(extra_batches=2))).all()
+    assert not (batches[3] == data.training_batch(1, 3, Logs(extra_batches=2))).all()
 
 
 def test_distinct_tasks():

@@ -13,10 +13,10 @@ from lit_metarl import InputError
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets.checks.dynamics import replay_logs
 from lit_metarl.envs import AntGoal, CheetahDir, CheetahVel, GymnasiumFamily, HopperParams
-from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.methods import FOCAL
 from lit_metarl.workflows import inspect
 from tests.envs.test_mujoco import KINDS, episode
+from tests.families import FAMILIES
 from tests.support import fit, small_data, small_focal
 
 SPLIT = {"train_tasks": [0, 1, 2], "val_tasks": [3], "test_tasks": [4]}

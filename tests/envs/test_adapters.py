@@ -16,8 +16,8 @@ from lit_metarl.core.random import Stream
 from lit_metarl.data import OffPolicyDataModule, OnPolicyDataModule
 from lit_metarl.envs import GymnasiumEnv, GymnasiumFamily, PointRobot
 from lit_metarl.envs.adapters import spaces
-from lit_metarl.envs.registry import FAMILIES
 from tests.envs.test_mujoco import episode
+from tests.families import FAMILIES
 from tests.gym_envs import legacy
 from tests.off_policy import small_sac
 from tests.on_policy import Ledge, built, small_rollouts, small_varibad

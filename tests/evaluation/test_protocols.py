@@ -13,10 +13,10 @@ from lit_metarl.cli import main
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Uniform, replay_in_tasks, run_episode
 from lit_metarl.envs import HopperParams, PointRobotWind
-from lit_metarl.envs.registry import FAMILIES
 from lit_metarl.evaluation.probe import probe
 from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.workflows import collect
+from tests.families import FAMILIES
 from tests.off_policy import Lever, small_pearl
 from tests.offline import small_borel, small_offline_oracle
 from tests.on_policy import small_varibad
@@ -39,8 +39,8 @@ def spy_on_contexts(method):
 
 def test_non_prior_explores_at_random_and_then_by_its_policy_and_never_reads_a_scored_episode(dataset):
     trials = trials_of(dataset)
-    trials.method.learner.actor.layers[-1].bias.data = torch.tensor([1, 1, -3.0, -3])
-    contexts = spy_on_contexts(trials.method)
+    trials.agent.learner.actor.layers[-1].bias.data = torch.tensor([1, 1, -3.0, -3])
+    contexts = spy_on_contexts(trials.agent)
     scored = trials.run("non_prior")
     assert [context.shape[1] for context in contexts] == [40, 60, 20, 40, 60, 80]
     assert all(context["action"].equal(contexts[-1]["action"][:, : context.shape[1]]) for context in contexts)
@@ -103,7 +103,7 @@ def test_pearl_is_scored_without_its_prior_too():
 @pytest.mark.parametrize("protocol", ["offline", "online", "non_prior", "shifted"])
 def test_a_sweep_gives_exactly_so_many_rows(dataset, protocol):
     trials = trials_of(dataset, repeats=1)
-    contexts = spy_on_contexts(trials.method)
+    contexts = spy_on_contexts(trials.agent)
     for rows in (1, 27):
         assert trials.run_once(protocol, rows).shape == (8, 1, 20)
         assert contexts[-1]["mask"].sum(dim=1).tolist() == [rows] * 8

@@ -20,12 +20,12 @@ from lit_metarl.data import OffPolicyDataModule
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.model_based import scheduled_length
 from lit_metarl.envs import GymnasiumFamily, PointRobot, Semicircle
-from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.registry import make_family
 from lit_metarl.learners import DynamicsModel, SoftActorCritic
 from lit_metarl.methods import MBPO
 from tests.envs.test_adapters import walk
 from tests.envs.test_mujoco import episode
+from tests.families import NAMED
 from tests.off_policy import ONE_TASK, small_mbpo, small_models, small_pearl, small_sac, small_smac
 from tests.on_policy import built
 from tests.support import assert_same_run, fit, load, metric_rows

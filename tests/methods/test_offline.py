@@ -13,11 +13,12 @@ from lit_metarl import InputError
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Uniform, run_episode
-from lit_metarl.data.datasets.trials import sample_trials
+from lit_metarl.data.datasets.trials import LoggedEpisodes
 from lit_metarl.envs import CheetahDir, CheetahVel, PointRobot, Semicircle, SparseSemicircle
 from lit_metarl.learners import IQL, TD3BC, VAE
 from lit_metarl.methods import CORRO, CSRO, FOCAL, UNICORN, BOReL, OfflineBlind, OfflineOracle, SupervisedUNICORN
 from lit_metarl.methods.offline.base import HELD_OUT
+from lit_metarl.needs import LoggedTrials
 from lit_metarl.nn import (
     GRU,
     MeanEncoder,
@@ -46,7 +47,7 @@ def prepared(method, dataset, **settings):
     torch.manual_seed(0)
     for parameter in method.double().parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
-    return method.requires_grad_(False), method.to_own_device(data.training_batch(0, 0, method.extra_batches))
+    return method.requires_grad_(False), method.to_own_device(data.training_batch(0, 0, method.needs))
 
 
 def mlp(network, *inputs):
@@ -220,7 +221,7 @@ def test_a_relabelled_trial_begins_with_another_training_tasks_episode_and_pays_
     data.setup("fit")
     train = torch.tensor(data.split["train"])
     tasks = train.repeat(50)
-    trials = sample_trials(data.sampler, tasks, 2, share, data.family, data.tasks, train, Stream(0))
+    trials = LoggedEpisodes(data.dataset).trials(tasks, BOReL(relabel_for_vae=share).needs.trials, 0, Stream(0))
     distances = (trials["next_observation"] - data.tasks[tasks, None].float()).norm(dim=-1)
     torch.testing.assert_close(trials["reward"], -distances)
     torch.testing.assert_close(trials["sparse_reward"], (1 - distances / 0.2).clamp(min=0), atol=1e-5, rtol=0)
@@ -239,7 +240,7 @@ def test_a_relabelled_trial_begins_with_another_training_tasks_episode_and_pays_
 def test_trials_of_uneven_episodes_have_their_padding_at_the_end():
     data = small_data(write_logs("logs", files=3, lengths=(5, 2, 3)), episode_limit=5)
     data.setup("fit")
-    trials = sample_trials(data.sampler, torch.tensor([1] * 99), 2, 0, None, None, torch.tensor([1]), Stream(0))
+    trials = LoggedEpisodes(data.dataset).trials(torch.tensor([1] * 99), LoggedTrials(2), 0, Stream(0))
     assert set(trials["mask"].sum(dim=1).tolist()) == {4, 5, 6, 7, 8, 10}
     for trial in trials.unbind(0):
         steps = trial[: int(trial["mask"].sum())]

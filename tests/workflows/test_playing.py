@@ -18,12 +18,12 @@ from lit_metarl.callbacks.videos import Recording
 from lit_metarl.cli import main
 from lit_metarl.core.random import Stream
 from lit_metarl.envs import CheetahVel, GymnasiumFamily
-from lit_metarl.envs.adapters.termination import NAMED
 from lit_metarl.envs.families.mujoco import camera
-from lit_metarl.envs.registry import FAMILIES, make_family
+from lit_metarl.envs.registry import make_family
 from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.report import film
 from lit_metarl.workflows import play
+from tests.families import FAMILIES, NAMED
 from tests.on_policy import built, small_rollouts, small_varibad
 from tests.support import METHODS, fit, load, small_data, small_trainer, write_logs
 

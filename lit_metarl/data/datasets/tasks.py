@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.datasets.formats.base import Logs
 from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
-from lit_metarl.envs.registry import FAMILIES
+from lit_metarl.envs.registry import own_classes
 
 # Far above float32 rounding, and far below the gap between neighbouring tasks.
 _TOLERANCE = 1e-3
@@ -22,10 +23,10 @@ _TOLERANCE = 1e-3
 
 def manifest_family(root: Path, manifest: Manifest | None) -> TaskFamily | None:
     """The family that the manifest names, if it is one of ours."""
-    if manifest is None or manifest.family not in FAMILIES:
+    if manifest is None or manifest.family not in own_classes():
         return None
     try:
-        return FAMILIES[manifest.family](**manifest.family_settings)
+        return resolve_name(own_classes()[manifest.family])(**manifest.family_settings)
     except (TypeError, InputError) as error:
         raise InputError(
             f"{root / MANIFEST}: family_settings do not fit {manifest.family} ({error}). Correct them."

@@ -1,4 +1,4 @@
-"""Gymnasium's own MuJoCo tasks: their names here, and when they terminate, told from the observation alone.
+"""When Gymnasium's own MuJoCo tasks terminate, told from the observation alone.
 
 Each rule takes (N, S) next observations and gives (N,) flags.
 """
@@ -64,16 +64,3 @@ def rule_of(env: gymnasium.Env, arguments: Mapping[str, Any]) -> Rule | None:
     if kind.__name__ not in _AXES:
         return _FIXED.get(kind.__name__)
     return partial(_fallen, defaults(kind) | (env.spec.kwargs if env.spec else dict(arguments)), _AXES[kind.__name__])
-
-
-_WITHOUT = {f"include_{part}_in_observation": False for part in ("cfrc_ext", "cinert", "cvel", "qfrc_actuator")}
-#: The arguments of a `GymnasiumFamily`, by name. As for MBPO, the ant and humanoid see only positions and velocities.
-NAMED: dict[str, dict[str, Any]] = {
-    "inverted-pendulum": {"env": "InvertedPendulum-v5"},
-    "inverted-double-pendulum": {"env": "InvertedDoublePendulum-v5"},
-    "hopper": {"env": "Hopper-v5"},
-    "walker": {"env": "Walker2d-v5"},
-    "cheetah": {"env": "HalfCheetah-v5"},
-    "ant": {"env": "Ant-v5", "arguments": {"include_cfrc_ext_in_observation": False}},
-    "humanoid": {"env": "Humanoid-v5", "arguments": _WITHOUT},
-}

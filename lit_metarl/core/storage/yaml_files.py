@@ -1,4 +1,4 @@
-"""Finding and reading config files, as people really write them."""
+"""Reading config files, as people really write them."""
 
 import re
 from codecs import BOM_UTF8
@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from lit_metarl.core.errors import InputError, suggest
+from lit_metarl.core.errors import InputError
 from lit_metarl.core.limits import DEEPEST, check_extent
 from lit_metarl.core.storage.runs import CONFIG, HEADERS
 from lit_metarl.core.storage.upgrades import upgrade_config
@@ -16,9 +16,6 @@ from lit_metarl.core.storage.upgrades import upgrade_config
 MAX_CONFIG_BYTES = 2**20
 EXPONENT = r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+"
 _EARLIER_RUN = re.compile(rf"{HEADERS[CONFIG]}lit-metarl 0\.[123]\.".encode())
-_PACKAGE = Path(__file__).parents[2]
-# Inside the package in a wheel, and beside it in a checkout.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 class _Loader(yaml.SafeLoader):
@@ -83,18 +80,8 @@ def load_yaml(text: str | bytes, owner: object = "A value") -> Any:
     return loader.construct_document(node)
 
 
-def shipped_names() -> list[str]:
-    return sorted(f"{path.parent.name}/{path.stem}" for path in SHIPPED.glob("*/*.yaml"))
-
-
-def read_config(name: str) -> dict[str, Any]:
-    """A config by path or by shipped name."""
-    path = Path(name).expanduser()
-    if not path.is_file():
-        shipped = name.removesuffix(".yaml")
-        if shipped not in shipped_names():
-            raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, shipped_names())}")
-        path = SHIPPED / f"{shipped}.yaml"
+def read_file(path: Path, name: object) -> dict[str, Any]:
+    """A config file. Messages call it by `name`."""
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{name}: past the limit of {MAX_CONFIG_BYTES // 2**20} MiB for a config. Is it one?")
     try:

@@ -1,0 +1,6 @@
+task: A hidden goal cell, with whole rings of cells held out
+has: [tasks, grid]
+family: {class_path: lit_metarl.envs.Grid7x7}
+simulated:
+  data: {family: {class_path: lit_metarl.envs.Grid7x7, view: centred}}
+  evaluation: {repeats: 1}

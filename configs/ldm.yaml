@@ -1,0 +1,52 @@
+# General settings. docs/ldm.md explains them.
+idea: Also trains in tasks that it imagines
+learns_from: rollouts
+takes: [tasks]
+model:
+  class_path: lit_metarl.methods.LDM
+  vae:
+    class_path: lit_metarl.learners.VAE
+    encoder:
+      class_path: lit_metarl.nn.TrialEncoder
+      sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 64, truncation: 50}
+      latent_size: 4
+    reward_decoder: {class_path: lit_metarl.nn.RewardDecoder, dropout: 0.5}
+    kl_weight: 0.1
+    prefixes: 16
+    decoded_steps: 32
+    trials_per_batch: 16
+    batches: 2
+    learning_rate: 3e-3
+    decay_updates: 3000
+    max_gradient_norm: 10
+  encoder:
+    class_path: lit_metarl.nn.TrialEncoder
+    sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 64, truncation: 50}
+    latent_size: 16
+  policy:
+    class_path: lit_metarl.nn.ActorCritic
+    observation_embedding: null
+    latent_embedding: null
+    clip: 10
+    activation: relu
+    squash: mean
+    initial_std: 0.6
+    standardise: [observation]
+  learner:
+    class_path: lit_metarl.learners.PPO
+    learning_rate: 1e-3
+    decay_updates: 3000
+    clip: 0.2
+    clip_value: false
+    minibatches: 8
+    discount: 0.95
+    entropy_weight: 0
+    minibatch_of: environments
+  mixture_workers: 16
+  mixture_of: finished
+  mixture_size: 2
+data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 64, rollout_steps: 200, buffer_trials: 1000}
+trainer: {max_steps: 3000}
+evaluation: {interval: 100, tasks: 20, repeats: 1}
+latents: {interval: null}
+checkpoints: {monitor: step}

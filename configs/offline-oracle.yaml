@@ -1,0 +1,6 @@
+# General settings. docs/offline.md explains them.
+idea: An oracle that is told the task
+learns_from: logs
+takes: [logs]
+extends: shared/offline
+model: {class_path: lit_metarl.methods.OfflineOracle}

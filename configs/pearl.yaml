@@ -1,0 +1,33 @@
+# General settings. docs/pearl.md explains them.
+idea: Explores by sampling from a posterior
+learns_from: replay
+takes: [tasks, continuous]
+model:
+  class_path: lit_metarl.methods.PEARL
+  encoder: {class_path: lit_metarl.nn.ProductEncoder, latent_size: 6, hidden_sizes: [64, 64]}
+  learner:
+    class_path: lit_metarl.learners.SoftActorCritic
+    hidden_sizes: [64, 64]
+    learning_rate: 4e-3
+    decay_updates: 18000
+    discount: 0.5
+    target_rate: 0.05
+    temperature: 0.02
+  kl_weight: 3e-4
+  encoder_learning_rate: 3e-3
+  decay_updates: 18000
+  next_observation_in_context: true
+data:
+  class_path: lit_metarl.data.ContextReplayDataModule
+  warm_up_episodes: 4
+  updates_per_round: 150
+  tasks_per_round: 70
+  prior_episodes: 1
+  posterior_episodes: 3
+  extra_episodes: 0
+  tasks_per_batch: 48
+  rows_per_task: 6
+  context_size: 32
+trainer: {max_steps: 18000}
+evaluation: {interval: 3000, episodes: 5, prior_episodes: 1}
+latents: {interval: null}

@@ -1,0 +1,34 @@
+# General settings. docs/rl2.md explains them.
+idea: A recurrent policy, trained on whole trials
+learns_from: rollouts
+takes: [tasks]
+model:
+  class_path: lit_metarl.methods.RL2
+  encoder:
+    class_path: lit_metarl.nn.TrialEncoder
+    sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 64}
+    latent_size: 32
+    action_embedding: 0
+    reward_embedding: 8
+  policy:
+    class_path: lit_metarl.nn.ActorCritic
+    hidden_sizes: [64]
+    observation_embedding: 32
+    latent_embedding: null
+    standardise: []
+    activation: relu
+    clock: true
+  learner:
+    class_path: lit_metarl.learners.PPO
+    learning_rate: 2e-3
+    decay_updates: 300
+    clip: 0.2
+    clip_value: false
+    time_limit: terminal
+    minibatch_of: environments
+    minibatches: 8
+    discount: 0.9
+  rectify: false
+data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128}
+trainer: {max_steps: 300}
+evaluation: {interval: 25}

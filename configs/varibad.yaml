@@ -1,0 +1,48 @@
+# General settings. docs/varibad.md explains them.
+idea: Acts on a VAE's belief, uncertainty included
+learns_from: rollouts
+takes: [tasks]
+model:
+  class_path: lit_metarl.methods.VariBAD
+  vae:
+    class_path: lit_metarl.learners.VAE
+    encoder:
+      class_path: lit_metarl.nn.TrialEncoder
+      sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 48}
+      latent_size: 8
+      action_embedding: 0
+      observation_embedding: 24
+      reward_embedding: 8
+    reward_decoder:
+      class_path: lit_metarl.nn.RewardDecoder
+      observation_embedding: null
+      action_embedding: 0
+      previous_observation: false
+    kl_weight: 0.03
+    prefixes: 16
+    decoded_steps: 32
+    trials_per_batch: 16
+    batches: 8
+    learning_rate: 7e-3
+    decay_updates: 300
+    max_gradient_norm: 10
+    state_decoder: {class_path: lit_metarl.nn.StateDecoder, difference: true}
+  policy:
+    class_path: lit_metarl.nn.ActorCritic
+    hidden_sizes: [64, 64]
+    observation_embedding: 32
+    latent_embedding: 32
+    activation: relu
+    clock: true
+  learner:
+    class_path: lit_metarl.learners.PPO
+    learning_rate: 2e-3
+    decay_updates: 300
+    clip: 0.2
+    clip_value: false
+    time_limit: terminal
+    minibatches: 8
+    discount: 0.9
+data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128, buffer_trials: 2000}
+trainer: {max_steps: 300}
+evaluation: {interval: 25}

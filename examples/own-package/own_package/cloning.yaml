@@ -1,0 +1,2 @@
+data: {rows_per_task: 16, context_size: 8}
+trainer: {max_steps: 100}

@@ -1,0 +1,2 @@
+data: {environments: 64}
+trainer: {max_steps: 60}

@@ -1,7 +1,7 @@
 # General settings. docs/pearl.md explains them.
 idea: Explores by sampling from a posterior
 learns_from: replay
-takes: [tasks, continuous]
+takes: [tasks]
 model:
   class_path: lit_metarl.methods.PEARL
   encoder: {class_path: lit_metarl.nn.ProductEncoder, latent_size: 6, hidden_sizes: [64, 64]}

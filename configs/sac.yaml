@@ -1,7 +1,7 @@
 # General settings. docs/sac.md explains them.
 idea: For one task, or as an oracle in many
 learns_from: replay
-takes: [continuous]
+takes: []
 model:
   class_path: lit_metarl.methods.SAC
   learner:

@@ -1,5 +1,5 @@
 task: A hidden goal cell
-has: [tasks, grid]
+has: [tasks, discrete, grid, logs]
 family: {class_path: lit_metarl.envs.Grid5x5}
 simulated:
   data: {family: {class_path: lit_metarl.envs.Grid5x5, view: one_hot}}

@@ -17,3 +17,6 @@ data:
   consecutive_contexts: true
 trainer: {max_steps: 4000}
 evaluation: {interval: 2000, episodes: 2}
+discrete:
+  model:
+    learner: {class_path: lit_metarl.learners.IQL, hidden_sizes: [64, 64], learning_rate: 5e-3, discount: 0.5}

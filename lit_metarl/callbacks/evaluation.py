@@ -345,4 +345,4 @@ def _outline(family: TaskFamily | None) -> tuple[object, ...] | None:
     if family is None:
         return None
     cells, sizes = family.cell_observations(), (family.observation_size, family.action_size, family.task_size)
-    return *sizes, family.discrete, family.own_action_bounds, None if cells is None else cells.tolist()
+    return *sizes, family.action_choices, family.own_action_bounds, None if cells is None else cells.tolist()

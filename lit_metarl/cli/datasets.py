@@ -97,6 +97,7 @@ def _inspect_parser() -> ArgumentParser:
         task_parameters=(list[float | list[float]], "Each folder's task, in place of a list's."),
         action_bounds=(list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
         observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
+        action_choices=(int | list[int | list[float]], "For discrete actions: the options of each, or their number."),
         action_size=(int, "Confirms that flat files hold no done flag, where a column looks like one."),
         episode_limit=(int, "The collector's time limit. Shorter episodes ended in a terminal state."),
     )

@@ -14,6 +14,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.choices import Choices
 from lit_metarl.core.random import Stream
 
 #: What an agent holds about each of N tasks. If it has a vector for the task, its key is `latent`.
@@ -38,7 +39,7 @@ class Spec:
     observation_shift: tuple[float, ...] | None = None
     #: If given, logged rewards are divided by this.
     reward_scale: float | None = None
-    #: Whether an action is a one-hot choice among `action_size`.
+    #: Whether an action is a one-hot choice among `action_size`, or several such side by side.
     discrete: bool = False
     #: Steps per episode.
     horizon: int = 0
@@ -55,6 +56,12 @@ class Spec:
     goal_prior: tuple[float, ...] | None = None
     #: On a grid, how a cell is observed.
     view: str | None = None
+    #: If a discrete action is several choices: the number of options in each.
+    choices: Choices | None = None
+
+    @property
+    def action_choices(self) -> Choices:
+        return tuple(self.choices or [self.action_size]) if self.discrete else ()
 
     @property
     def sizes(self) -> tuple[int, int]:

@@ -7,6 +7,7 @@
 | `<method>/<family>-paper` | The classes' own defaults, and `configs/<method>/<family>-paper.yaml` |
 
 A layer leaves `init_args` out. It may name another that it `extends`, and `default` takes an earlier layer's key back.
+A method's `discrete` section is added for the families that have discrete actions.
 """
 
 import sys
@@ -68,8 +69,11 @@ def _layers(name: str) -> Iterator[Layer]:
         yield {"family": family}
     else:
         general: Layer = reduce(_overlaid, _general_layers(registry.methods()[method]), {})
+        for_discrete = general.pop("discrete", {})
         paper = variant.endswith("-paper") and variant != family
         yield {part: {"class_path": general[part]["class_path"]} for part in ("model", "data")} if paper else general
+        if family is not None and not paper and "discrete" in (families[family].has or ()):
+            yield for_discrete
         if family is not None:
             yield from _family_layers(family, families[family], general["data"]["class_path"] in _FROM_LOGS, paper)
     if name in tuned_names():

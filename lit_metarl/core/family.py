@@ -13,6 +13,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
@@ -46,8 +47,10 @@ class TaskFamily(Configurable, ABC):
     sparse = False
     #: Whether `step` gives `success`.
     has_success = False
-    #: Whether an action is a one-hot choice among `action_size`.
+    #: Whether an action is a one-hot choice among `action_size`, or several such side by side.
     discrete = False
+    #: If a discrete action is several choices: the number of options in each. They add up to `action_size`.
+    choices: Choices | None = None
     #: The lower and the higher reward, if there are only two.
     reward_levels: tuple[float, float] | None = None
     #: Whether random actions are enough to tell tasks apart, so that a family which ignores its task is refused.
@@ -73,6 +76,10 @@ class TaskFamily(Configurable, ABC):
     @property
     def scored_key(self) -> str:
         return "sparse_reward" if self.sparse else "reward"
+
+    @property
+    def action_choices(self) -> Choices:
+        return tuple(self.choices or [self.action_size]) if self.discrete else ()
 
     @property
     def has_controller(self) -> bool:

@@ -12,6 +12,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Belief, Memoryless, scored_reward
+from lit_metarl.core.choices import best_action
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Relabeller
@@ -23,9 +24,7 @@ _CPU = torch.device("cpu")
 def random_actions(family: TaskFamily, like: Tensor, stream: Stream) -> Tensor:
     """(N, A), uniform, with the length, type and device of `like`."""
     drawn = stream.uniform(like.new_empty(len(like), family.action_size))
-    if family.discrete:
-        return torch.zeros_like(drawn).scatter(1, drawn.argmax(dim=1, keepdim=True), 1)
-    return 2 * drawn - 1
+    return best_action(drawn, family.action_choices) if family.discrete else 2 * drawn - 1
 
 
 def check_finite(family: TaskFamily, steps: TensorDict) -> None:

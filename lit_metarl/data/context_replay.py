@@ -80,7 +80,6 @@ class ContextReplayDataModule(SimulatedDataModule):
         self.tasks_per_batch, self.rows_per_task, self.context_size = tasks_per_batch, rows_per_task, context_size
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
         super().__init__(family, tasks, episodes=0, environments=None)
-        self.require_continuous()
         if context_size > (most := min((prior_episodes + posterior_episodes) * self.family.horizon, buffer_rows)):
             raise InputError(
                 f"context_size is {context_size}, but a round leaves a task at most {most} rows of context. "

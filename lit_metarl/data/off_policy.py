@@ -86,7 +86,6 @@ class OffPolicyDataModule(SimulatedDataModule):
         )
         self.warm_up_steps, self.buffer_rows, self.rows_per_task = warm_up_steps, buffer_rows, rows_per_task
         super().__init__(family, tasks, 1, environments)
-        self.require_continuous()
         train = torch.tensor(self.split["train"])
         self._train, self.tasks_per_batch = train, tasks_per_batch or len(train)
         self.spec = replace(self.spec, train_tasks=tuple(map(tuple, self.tasks[train].tolist())))

@@ -64,6 +64,9 @@ class OfflineDataModule(TaskDataModule):
         observation_size: Where the columns of flat files part, if that cannot be worked out.
         action_size: Confirms that flat files hold no done flag, where a column looks like one.
         action_bounds: The lowest and the highest logged action, each a number or a list. They become -1 and 1.
+        action_choices: Says that actions are discrete, where no family does. It is the number of options, or a list
+            with an entry for each choice: its number of options, or their values. Logs may hold those values, which
+            by default count from 0, or one-hot vectors.
         standardise: Bring `observations` to mean 0 and spread 1, and `rewards` to spread 1, by all rows of the
             training tasks. That happens inside the method, so returns keep their units.
         allow_mismatch: Score in the family although its dynamics, starts or terminals are not those of the logs.
@@ -100,6 +103,7 @@ class OfflineDataModule(TaskDataModule):
         observation_size: int | None = None,
         action_size: int | None = None,
         action_bounds: list[float | list[float]] | None = None,
+        action_choices: int | list[int | list[float]] | None = None,
         standardise: Sequence[Literal["observations", "rewards"]] = ("observations", "rewards"),
         allow_mismatch: bool = False,
         tasks_per_batch: int = 16,
@@ -125,6 +129,8 @@ class OfflineDataModule(TaskDataModule):
         self._family_name = "" if isinstance(family, TaskFamily) else family
         for name in standardise:
             require_choice("standardise", name, ("observations", "rewards"))
+        if action_bounds is not None and action_choices is not None:
+            raise InputError("Both action_bounds and action_choices are set. Keep the one that the actions have.")
         self.task_seed, self.action_bounds = task_seed, action_bounds
         self._choice = FolderTasks(
             task_list, task_count, task_parameters, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed
@@ -135,7 +141,15 @@ class OfflineDataModule(TaskDataModule):
             actions,
             prefix="" if test_steps is None and test_files_per_task is None else "test_",
         )
-        meaning = episode_limit, observation_size, action_size, action_bounds, standardise, allow_mismatch
+        meaning = (
+            episode_limit,
+            observation_size,
+            action_size,
+            action_bounds,
+            action_choices,
+            standardise,
+            allow_mismatch,
+        )
         self._reading = Reading(Selection(steps, files_per_task, actions), test_selection, *meaning)
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
         self.context_size, self.consecutive_contexts = context_size, consecutive_contexts
@@ -147,16 +161,20 @@ class OfflineDataModule(TaskDataModule):
         self.dataset = dataset = Dataset(self.data_dir, self.family, self._family_name, self._choice, self._reading)
         self.family, self.tasks, self.split = dataset.family, dataset.tasks, dataset.split
         self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
+        self._check_distinct()
         dataset.read(self.cache_dir, settled=stage not in ("fit", None))
         self.split, self.identities, self.sampler = dataset.split, dataset.identities, dataset.sampler
         self.spec, self.fingerprint = dataset.spec, dataset.fingerprint
+        self._check_distinct()  # Reading may have left copies of held-out tasks out.
+        if stage == "fit" and self._needs.trials:
+            LoggedEpisodes(dataset).check(self._needs.trials)
+
+    def _check_distinct(self) -> None:
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):
             raise InputError(
                 f"tasks_per_batch is {self.tasks_per_batch}, but there are only {len(self.split['train'])} "
                 "training tasks. Lower it, or turn distinct_tasks off."
             )
-        if stage == "fit" and self._needs.trials:
-            LoggedEpisodes(dataset).check(self._needs.trials)
 
     @property
     def _served(self) -> LearningAgent | None:

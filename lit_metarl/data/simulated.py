@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lit_metarl.core.agent import Belief, Spec
 from lit_metarl.core.distributed import gather
-from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.errors import require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent, Relabeller
 from lit_metarl.core.rollout import Workers
@@ -79,6 +79,7 @@ class SimulatedDataModule(TaskDataModule):
             family.action_size,
             sparse=family.sparse,
             discrete=family.discrete,
+            choices=family.choices and tuple(family.choices),
             horizon=family.horizon,
             episodes=episodes,
             task_size=family.task_size,
@@ -101,12 +102,6 @@ class SimulatedDataModule(TaskDataModule):
 
     def simulators(self) -> list[TaskFamily]:
         return [self.family, self._running]
-
-    def require_continuous(self) -> None:
-        if self.family.discrete:
-            raise InputError(
-                f"Off-policy methods need continuous actions, and {self.family.name} has none. Use an on-policy one."
-            )
 
     def shared_counts(self) -> dict[str, int]:
         """The settings that the ranks must share equally."""

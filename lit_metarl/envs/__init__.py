@@ -10,6 +10,7 @@ from lit_metarl.envs.families.grid import Grid, Grid5x5, Grid7x7
 from lit_metarl.envs.families.mujoco.locomotion_2d import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.families.mujoco.locomotion_3d import AntDir, AntGoal, HumanoidDir
 from lit_metarl.envs.families.point import (
+    DiscretePointRobot,
     PointRobot,
     PointRobotWind,
     Semicircle,
@@ -26,6 +27,7 @@ __all__ = [
     "AntGoal",
     "CheetahDir",
     "CheetahVel",
+    "DiscretePointRobot",
     "Grid",
     "Grid5x5",
     "Grid7x7",

@@ -14,6 +14,8 @@ _TASKS_TRIED = 7
 
 def check_family(family: TaskFamily, tasks: Tensor) -> None:
     """Refuse a family that gives wrong shapes or NaN, or that does the same in all of the (any, P) tasks."""
+    if family.choices and not (family.discrete and sum(family.choices) == family.action_size):
+        raise InputError(f"{family.name}: has choices. Set `discrete = True`, and its action_size to their sum.")
     distinct = tasks.unique(dim=0)
     if len(distinct) == 1 < len(tasks):
         raise InputError(f"{family.name}: its {len(tasks)} tasks are all the same. Make them differ, or keep one.")

@@ -136,7 +136,7 @@ def _as_agent(given: object) -> Agent:
 def _check_fit(method: Method, family: TaskFamily) -> None:
     if (spec := method.spec) is None:
         raise InputError(f"This {type(method).__name__} is untrained. Fit it, or load it from a checkpoint.")
-    if (*spec.sizes, spec.discrete) != (family.observation_size, family.action_size, family.discrete):
+    if (*spec.sizes, spec.action_choices) != (family.observation_size, family.action_size, family.action_choices):
         raise InputError(
             f"{family.name} has other observations or actions than the method. Use the family that it knows."
         )

@@ -16,6 +16,7 @@ from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import TwinCritics
+from lit_metarl.nn.actors import proposal
 
 
 def advantage_weights(advantages: Tensor) -> Tensor:
@@ -56,20 +57,20 @@ class AWAC(TwinCritics):
 
     # Losses
 
-    def _judge(self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float) -> tuple[Tensor, ...]:
+    def _evaluate_actions(
+        self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float
+    ) -> tuple[Tensor, ...]:
         """Each (M, B): the logged action's log density and advantage over β, and the value of the policy's own."""
         now = self._situation(rows["observation"], latent)
         policy = self._policy(now)
         with torch.set_grad_enabled(q_weight > 0 and torch.is_grad_enabled()):
-            q = torch.minimum(
-                *self._values(self.critics, now, policy.sample(stream.normal(policy.mean))[0], frozen=True)
-            )
+            q = torch.minimum(*self._values(self.critics, now, proposal(policy, stream)[0], frozen=True))
         with torch.no_grad():
             advantage = self._values(self.critics, now, rows["action"]).amin(dim=0) - q
         return policy.log_density(rows["action"]), advantage / self.advantage_scale, q
 
     def actor_losses(self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float) -> Metrics:
-        log_density, advantage, q = self._judge(rows, latent, stream, q_weight)
+        log_density, advantage, q = self._evaluate_actions(rows, latent, stream, q_weight)
         weights = advantage_weights(everyones := gather(advantage))[own_share(len(everyones))]
         return {"loss/actor": -(weights * log_density + q_weight * q).mean(), "value/q": q}
 

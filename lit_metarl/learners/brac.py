@@ -3,6 +3,8 @@
 It is soft actor-critic with a value network, plus a penalty αD on leaving the data. D estimates
 KL(policy ‖ behaviour) through its dual form, so no behaviour policy is fitted.
 
+Without that penalty it also takes discrete actions, as the learners of `twin_critics.py` do.
+
 Shapes: M slots, B rows per slot, Z latent size. Inside an update the latent is repeated to (M, B, Z).
 """
 
@@ -17,10 +19,10 @@ from torch.nn.functional import mse_loss, softplus
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import average
-from lit_metarl.core.errors import require_choice, require_range
+from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Learner, Metrics, Trainable
-from lit_metarl.nn.actors import TanhGaussian
+from lit_metarl.nn.actors import Categorical, TanhGaussian, sampled_action, value_of_choices
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
 
 _DUAL_BOUND_WEIGHT = 5.0
@@ -29,7 +31,7 @@ _DUAL_BOUND_WEIGHT = 5.0
 class _Proposal(NamedTuple):
     """What the policy would do at the logged observations."""
 
-    policy: TanhGaussian
+    policy: TanhGaussian | Categorical
     action: Tensor
     log_density: Tensor
 
@@ -51,7 +53,7 @@ class BRAC(Learner):
         output_penalty: Weight of the policy's squared mean and log σ, which keeps tanh from saturating.
         max_log_std: The policy's greatest log σ.
         cloning_weight: Weight of the squared gap between the policy's mean action and the logged one.
-            The authors have no such term.
+            For discrete actions it is the cross-entropy. The authors have no such term.
         alpha: The penalty's first weight.
         alpha_max: Its greatest weight.
         alpha_rate: Its change per update and unit of excess divergence. 0 keeps it fixed.
@@ -110,9 +112,14 @@ class BRAC(Learner):
         def network(input_size: int, output_size: int = 1, output_scale: float = 3e-3) -> MLP:
             return MLP(input_size + latent_size, self.hidden_sizes, output_size, self.initialisation, output_scale)
 
-        pair_size = spec.observation_size + spec.action_size
-        self.actor = network(spec.observation_size, 2 * spec.action_size, output_scale=1e-3)
-        self.critics = nn.ModuleList([network(pair_size), network(pair_size)])
+        self.choices, pair_size = spec.action_choices, spec.observation_size + spec.action_size
+        if self.choices and self.mode != "none":
+            raise InputError(
+                "BRAC's penalty is estimated between two actions, so it needs continuous ones. "
+                "For discrete actions, set model.learner to IQL, or its mode to none."
+            )
+        self.actor = network(spec.observation_size, (1 if self.choices else 2) * spec.action_size, output_scale=1e-3)
+        self.critics = nn.ModuleList(network(*spec.sizes if self.choices else [pair_size]) for _ in range(2))
         self.value = network(spec.observation_size)
         self.target_value = deepcopy(self.value).requires_grad_(False)
         if self.mode != "none":
@@ -129,17 +136,30 @@ class BRAC(Learner):
         return trainables
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
-        if greedy:
-            return TanhGaussian.from_output(self.actor(observation, latent)).greedy()
-        return self._propose(observation, latent, stream).action
+        policy = self._policy(observation, latent)
+        return policy.greedy() if greedy else sampled_action(policy, stream)
+
+    def _policy(self, observation: Tensor, latent: Tensor) -> TanhGaussian | Categorical:
+        output = self.actor(observation, latent)
+        if self.choices:
+            return Categorical.from_output(output, self.choices)
+        return TanhGaussian.from_output(output, self.max_log_std)
 
     def _propose(self, observation: Tensor, latent: Tensor, stream: Stream) -> _Proposal:
-        policy = TanhGaussian.from_output(self.actor(observation, latent), self.max_log_std)
+        policy = self._policy(observation, latent)
+        if isinstance(policy, Categorical):
+            return _Proposal(policy, *policy.expectation())
         return _Proposal(policy, *policy.sample_floored(stream.normal(policy.mean)))
 
+    def _values(self, observation: Tensor, action: Tensor, latent: Tensor, *, frozen: bool = False) -> list[Tensor]:
+        """Each critic's (M, B)."""
+        if self.choices:
+            outputs = (critic(observation, latent, frozen=frozen) for critic in self.critics)
+            return [value_of_choices(values, action, self.choices) for values in outputs]
+        return [critic(observation, action, latent, frozen=frozen).squeeze(-1) for critic in self.critics]
+
     def _lower_q(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
-        first, second = (critic(observation, action, latent, frozen=True) for critic in self.critics)
-        return first.minimum(second).squeeze(-1)
+        return torch.minimum(*self._values(observation, action, latent, frozen=True))
 
     # Losses
 
@@ -169,13 +189,17 @@ class BRAC(Learner):
                 # As the authors do, the penalty at s is taken from the value of s'.
                 future = future - penalty
             target = self.reward_scale * logged["reward"] + self.discount * ~logged["terminated"] * future
-        first, second = (critic(logged["observation"], logged["action"], latent) for critic in self.critics)
-        return mse_loss(first.squeeze(-1), target) + mse_loss(second.squeeze(-1), target)
+        first, second = self._values(logged["observation"], logged["action"], latent)
+        return mse_loss(first, target) + mse_loss(second, target)
 
     def value_loss(self, logged: TensorDict, latent: Tensor, soft_q: Tensor) -> Tensor:
         return mse_loss(self.value(logged["observation"], latent).squeeze(-1), soft_q.detach())
 
-    def actor_loss(self, logged: TensorDict, policy: TanhGaussian, soft_q: Tensor, penalty: Tensor | float) -> Tensor:
+    def actor_loss(
+        self, logged: TensorDict, policy: TanhGaussian | Categorical, soft_q: Tensor, penalty: Tensor | float
+    ) -> Tensor:
+        if isinstance(policy, Categorical):
+            return -(soft_q + self.cloning_weight * policy.log_density(logged["action"])).mean()
         outputs = policy.mean.square().mean() + policy.log_std.square().mean()
         loss = (penalty - soft_q).mean() + self.output_penalty * outputs
         if self.cloning_weight:

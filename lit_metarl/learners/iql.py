@@ -63,14 +63,14 @@ class IQL(TwinCritics):
     def build(self, spec: Spec, latent_size: int, members: int = 1) -> None:
         super().build(spec, latent_size)
         self.value = Ensemble([spec.observation_size + latent_size, *self.hidden_sizes, 1], 1)
-        self.log_std = nn.ParameterList([torch.zeros(spec.action_size)])
+        self.log_std = nn.ParameterList([] if spec.discrete else [torch.zeros(spec.action_size)])
 
     def trainables(self) -> dict[str, Trainable]:
         networks = {"actor": nn.ModuleList([self.actor, self.log_std]), "critics": self.critics, "value": self.value}
         return {name: Trainable(network, self.learning_rate, self.decay_updates) for name, network in networks.items()}
 
-    def _policy(self, situation: Situation) -> ClippedGaussian:
-        return ClippedGaussian(self.actor(*situation)[0].tanh(), self.log_std[0].clamp(*_LOG_STD_BOUNDS))
+    def _gaussian(self, output: Tensor) -> ClippedGaussian:
+        return ClippedGaussian(output.tanh(), self.log_std[0].clamp(*_LOG_STD_BOUNDS))
 
     def _future(self, then: Situation, stream: Stream) -> Tensor:
         return self.value(*then)[0, ..., 0]

@@ -32,7 +32,9 @@ class SoftActorCritic(TwinCritics):
         reward_scale: κ, which multiplies rewards.
         target_rate: Share of the critics that enters their targets at each update.
         temperature: α at first.
-        target_entropy: The entropy per entry of the action at which α is at rest. None keeps α fixed.
+        target_entropy: The entropy per entry of the action at which α is at rest. None keeps α fixed. A uniform
+            policy with that entropy covers some share of [-1, 1]. A discrete policy aims at the entropy of
+            spreading over one option and that share of the others.
     """
 
     def __init__(
@@ -70,6 +72,11 @@ class SoftActorCritic(TwinCritics):
     def _temperature(self, situation: Situation) -> Tensor:
         return self._log_temperature(situation).exp()
 
+    def _wanted_entropy(self, per_entry: float, action_size: int) -> float:
+        if not self.choices:
+            return per_entry * action_size
+        return sum(math.log(1 + (options - 1) * math.exp(per_entry) / 2) for options in self.choices)
+
     # Losses
 
     def policy_losses(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
@@ -78,7 +85,9 @@ class SoftActorCritic(TwinCritics):
         q = torch.minimum(*self._values(self.critics, now, action, frozen=True))
         log_temperature, entropy = self._log_temperature(now), -log_density.detach()
         temperature = log_temperature.detach().exp()
-        excess = 0 if self.target_entropy is None else entropy - self.target_entropy * action.shape[-1]
+        excess = (
+            0 if self.target_entropy is None else entropy - self._wanted_entropy(self.target_entropy, action.shape[-1])
+        )
         return {
             "loss/actor": (temperature * log_density - q).mean(),
             "loss/temperature": (log_temperature * excess).mean(),

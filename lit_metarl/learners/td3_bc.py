@@ -17,7 +17,7 @@ from torch.nn.functional import mse_loss
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import average
-from lit_metarl.core.errors import require_range
+from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
@@ -68,11 +68,16 @@ class TD3BC(TwinCritics):
     # Networks
 
     def build(self, spec: Spec, latent_size: int, members: int = 1) -> None:
+        if spec.discrete:
+            raise InputError(
+                "TD3BC follows the critic's gradient with respect to the action, so it needs continuous actions. "
+                "For discrete ones, set model.learner to IQL."
+            )
         super().build(spec, latent_size)
         self.target_actor = deepcopy(self.actor).requires_grad_(False)
 
-    def _policy(self, situation: Situation) -> ClippedGaussian:
-        mean = self.actor(*situation)[0].tanh()
+    def _gaussian(self, output: Tensor) -> ClippedGaussian:
+        mean = output.tanh()
         return ClippedGaussian(mean, mean.new_full([1], math.log(self.action_noise)))
 
     def _future(self, then: Situation, stream: Stream) -> Tensor:

@@ -4,6 +4,10 @@ Unless a subclass says otherwise, the actor is a tanh-Gaussian and the critics' 
 
     (Q_i(s, a) - κr - γ(1 - terminated)(min Q̄(s', ã') - α log π(ã' | s')))²
 
+With discrete actions the actor is categorical, and a critic gives the value of every option. What is a sample ã
+above is then the exact mean over the policy, as in discrete SAC (Christodoulou, 2019). An action of several choices
+is worth the mean of their values (Seyde et al., 2023).
+
 Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
 """
 
@@ -20,7 +24,15 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable
-from lit_metarl.nn.actors import ClippedGaussian, TanhGaussian
+from lit_metarl.nn.actors import (
+    Categorical,
+    ClippedGaussian,
+    Policy,
+    TanhGaussian,
+    proposal,
+    sampled_action,
+    value_of_choices,
+)
 from lit_metarl.nn.ensemble import Ensemble
 from lit_metarl.nn.mlp import check_widths
 
@@ -62,8 +74,13 @@ class TwinCritics(Learner):
         """Several `members` learn apart, side by side. A latent is then the (M, 1) index of one, and no input."""
         self._apart = members > 1
         inputs = spec.observation_size + (0 if self._apart else latent_size)
-        self.actor = Ensemble([inputs, *self.hidden_sizes, self.outputs_per_action * spec.action_size], members)
-        self.critics = Ensemble([inputs + spec.action_size, *self.hidden_sizes, 1], members, copies=2)
+        self.choices, size = spec.action_choices, spec.action_size
+        if self.choices:
+            actor, critic = [inputs, *self.hidden_sizes, size], [inputs, *self.hidden_sizes, size]
+        else:
+            actor = [inputs, *self.hidden_sizes, self.outputs_per_action * size]
+            critic = [inputs + size, *self.hidden_sizes, 1]
+        self.actor, self.critics = Ensemble(actor, members), Ensemble(critic, members, copies=2)
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
 
     def trainables(self) -> dict[str, Trainable]:
@@ -78,17 +95,22 @@ class TwinCritics(Learner):
             return Situation(observation, latent[:, 0].long())
         return Situation(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
 
-    def _policy(self, situation: Situation) -> TanhGaussian | ClippedGaussian:
-        mean, log_std = self.actor(*situation)[0].chunk(2, dim=-1)
+    def _gaussian(self, output: Tensor) -> TanhGaussian | ClippedGaussian:
+        """The continuous policy that the actor's output stands for."""
+        mean, log_std = output.chunk(2, dim=-1)
         return TanhGaussian(mean, log_std.clamp(*_LOG_STD_BOUNDS))
 
-    def _propose(self, situation: Situation, stream: Stream) -> tuple[Tensor, Tensor]:
-        policy = self._policy(situation)
-        return policy.sample(stream.normal(policy.mean))
+    def _policy(self, situation: Situation) -> Policy:
+        output = self.actor(*situation)[0]
+        return Categorical.from_output(output, self.choices) if self.choices else self._gaussian(output)
 
-    @staticmethod
-    def _values(critics: Ensemble, situation: Situation, action: Tensor, **which: Any) -> Tensor:
+    def _propose(self, situation: Situation, stream: Stream) -> tuple[Tensor, Tensor]:
+        return proposal(self._policy(situation), stream)
+
+    def _values(self, critics: Ensemble, situation: Situation, action: Tensor, **which: Any) -> Tensor:
         """(2, M, B). The options are those of `Ensemble`."""
+        if self.choices:
+            return value_of_choices(critics(*situation, **which), action, self.choices)
         return critics(torch.cat([situation.features, action], dim=-1), situation.members, **which).squeeze(-1)
 
     def _temperature(self, situation: Situation) -> Tensor | float:
@@ -96,8 +118,8 @@ class TwinCritics(Learner):
         return 0
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
-        situation = self._situation(observation[:, None], latent)
-        return (self._policy(situation).greedy() if greedy else self._propose(situation, stream)[0])[:, 0]
+        policy = self._policy(self._situation(observation[:, None], latent))
+        return (policy.greedy() if greedy else sampled_action(policy, stream))[:, 0]
 
     # Learning
 

@@ -11,6 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Belief, Spec, scored_reward
+from lit_metarl.core.choices import Choices, one_hot
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.needs import Logs
 from lit_metarl.core.random import Stream
@@ -26,11 +27,13 @@ Inference = Literal["episode", "step"]
 _ROWS_AT_ONCE = 16_384
 
 
-def probe(step: Tensor, size: int) -> Tensor:
-    """(M, 1) -> (M, size) actions that push each entry up in turn, and then each down.
+def probe(step: Tensor, size: int, choices: Choices = ()) -> Tensor:
+    """(M, 1) -> (M, size) actions that push each entry up in turn and then each down, or try each option in turn.
 
     A policy that knows nothing tends to move along one line, which leaves the task open in every other direction.
     """
+    if choices:
+        return one_hot(torch.cat([step % options for options in choices], dim=1), choices)
     return (torch.arange(size, device=step.device) == step % size) * (1 - 2 * (step // size % 2))
 
 
@@ -71,7 +74,7 @@ class ContextMethod(Method):
             )
         observations = 2 if self.next_observation_in_context else 1
         self.feature_size = observations * spec.observation_size + spec.action_size + 1
-        self.scale = DatasetScale(spec)
+        self.scale, self.choices = DatasetScale(spec), spec.action_choices
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
@@ -132,7 +135,7 @@ class ContextMethod(Method):
         action = self.learner.act(self.scale(observation), latent, greedy=greedy, stream=stream)
         if self.probing_steps:
             known = belief["mask"].sum(dim=1, keepdim=True)
-            action = probe(known, action.shape[1]).to(action).where(known < self.probing_steps, action)
+            action = probe(known, action.shape[1], self.choices).to(action).where(known < self.probing_steps, action)
         return TensorDict({"action": action, "latent": latent}, batch_size=[len(action)])
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:

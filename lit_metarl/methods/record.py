@@ -16,6 +16,7 @@ from lit_metarl.core.tasks import task_identities
 #: How the keys begin that decide what is learned.
 LEARNING = ("model.", "data.", "trainer.precision")
 _CALLBACKS = "trainer.callbacks"
+_OUTLINE = {"sizes": "observation and action sizes", "action_choices": "the choices", "view": "the grid's view"}
 
 
 @dataclass
@@ -128,7 +129,7 @@ def stored_spec(record: dict[str, Any]) -> Spec:
 
 
 def check_same_spaces(owner: object, trained: Spec, given: Spec) -> None:
-    for name, label in (("sizes", "observation and action sizes"), ("view", "the grid's view")):
+    for name, label in _OUTLINE.items():
         if getattr(trained, name) != getattr(given, name):
             raise InputError(
                 f"{owner}: does not fit the data. It has {label} {getattr(trained, name)}, and the data "

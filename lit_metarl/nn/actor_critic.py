@@ -10,9 +10,11 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_metarl.core.agent import Spec
+from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
+from lit_metarl.nn.actors import Categorical
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.mlp import check_widths
 from lit_metarl.nn.normalisers import RunningMoments
@@ -33,22 +35,20 @@ def _linear(inputs: int, outputs: int, initialisation: str, gain: float) -> nn.L
 
 
 class _Categorical(nn.Module):
-    def __init__(self, inputs: int, actions: int) -> None:
+    def __init__(self, inputs: int, choices: Choices) -> None:
         super().__init__()
-        self.logits = _linear(inputs, actions, "orthogonal", 0.01)
+        self.choices, self.logits = choices, _linear(inputs, sum(choices), "orthogonal", 0.01)
 
     def act(self, hidden: Tensor, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
-        logits = self.logits(hidden)
-        # With Gumbel noise, the largest is a sample.
-        scores = logits if greedy else logits - stream.uniform(logits).log().neg().log()
-        action = torch.zeros_like(logits).scatter(-1, scores.argmax(dim=-1, keepdim=True), 1)
+        # Acting needs no normalised logits.
+        policy = Categorical(logits := self.logits(hidden), self.choices)
+        action = policy.greedy() if greedy else policy.draw(stream.uniform(logits))
         return action, action
 
     def log_prob_and_entropy(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
-        # Reductions over a short last axis are slow on a CPU, so the actions go first.
-        log_probabilities = self.logits(hidden).movedim(-1, 0).log_softmax(dim=0)
-        entropy = -(log_probabilities.exp() * log_probabilities).sum(dim=0)
-        return (log_probabilities * choice.movedim(-1, 0)).sum(dim=0), entropy
+        policy = Categorical.from_output(self.logits(hidden), self.choices)
+        entropy = -policy.expectation()[1]
+        return policy.log_density(choice), entropy
 
 
 class _Gaussian(nn.Module):
@@ -80,8 +80,8 @@ class ActorCritic(Configurable, nn.Module):
 
     Args:
         hidden_sizes: Widths of each network.
-        observation_embedding: Width of a layer. 0 drops the input, and None passes it on as it is.
-        latent_embedding: Likewise.
+        observation_embedding: Width of a layer for the observation. 0 drops the input, and None passes it on as it is.
+        latent_embedding: The same for the latent.
         standardise: Which inputs are standardised by their running moments.
         clip: Bound on a standardised input.
         activation: Follows every hidden layer and embedding. On a CPU, a tanh costs more than its layer.
@@ -135,7 +135,7 @@ class ActorCritic(Configurable, nn.Module):
         self.actor = self._network(size)
         self.critic = self._network(size + 2 * self.clock).append(nn.Linear(last, 1))
         self.head: _Categorical | _Gaussian = (
-            _Categorical(last, spec.action_size)
+            _Categorical(last, spec.action_choices)
             if spec.discrete
             else _Gaussian(last, spec.action_size, self.squash, self.initial_std)
         )

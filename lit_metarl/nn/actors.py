@@ -1,10 +1,17 @@
-"""Policies over actions in [-1, 1]."""
+"""Policies: distributions over actions in [-1, 1], or over discrete ones.
+
+Shapes: A action size, K choices of a discrete action.
+"""
 
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn.functional import softplus
+
+from lit_metarl.core.choices import Choices, best_action
+from lit_metarl.core.random import Stream
 
 _NEARLY_ONE = 0.999999
 
@@ -69,3 +76,55 @@ class ClippedGaussian(NamedTuple):
     def log_density(self, action: Tensor) -> Tensor:
         """(..., A) -> (...): the Gaussian's, also on a bound."""
         return _gaussian((action - self.mean) * (-self.log_std).exp(), self.log_std).sum(dim=-1)
+
+
+class Categorical(NamedTuple):
+    """K independent choices. `log_probs` is (..., A), and normalised within each."""
+
+    log_probs: Tensor
+    choices: Choices
+
+    @classmethod
+    def from_output(cls, logits: Tensor, choices: Choices) -> "Categorical":
+        # Reductions over a short last axis are slow on a CPU, so the options go first.
+        parts = [part.log_softmax(dim=0) for part in logits.movedim(-1, 0).split(list(choices))]
+        return cls((torch.cat(parts) if len(parts) > 1 else parts[0]).movedim(0, -1), choices)
+
+    def greedy(self) -> Tensor:
+        return best_action(self.log_probs, self.choices)
+
+    def draw(self, uniform: Tensor) -> Tensor:
+        """An action from (..., A) uniform noise. With Gumbel noise added, the highest score is a sample."""
+        return best_action(self.log_probs - uniform.log().neg().log(), self.choices)
+
+    def log_density(self, action: Tensor) -> Tensor:
+        """(..., A) -> (...): the log probability."""
+        return (self.log_probs * action).movedim(-1, 0).sum(dim=0)
+
+    def expectation(self) -> tuple[Tensor, Tensor]:
+        """The mean action (..., A), which is each option's probability, and the mean log probability (...).
+
+        A discrete critic is linear in the action. In place of a sample, these give a learner the exact mean.
+        """
+        probs = self.log_probs.exp()
+        return probs, self.log_density(probs)
+
+
+def value_of_choices(values: Tensor, action: Tensor, choices: Choices) -> Tensor:
+    """From a critic's (..., A) values of every option, to the (...) value of an action: the mean over its choices."""
+    return (values * action).sum(dim=-1) / len(choices)
+
+
+Policy = TanhGaussian | ClippedGaussian | Categorical
+
+
+def proposal(policy: Policy, stream: Stream) -> tuple[Tensor, Tensor]:
+    """What a critic is to judge: an action that gradients pass through, and its log density."""
+    return policy.expectation() if isinstance(policy, Categorical) else policy.sample(stream.normal(policy.mean))
+
+
+def sampled_action(policy: Policy, stream: Stream) -> Tensor:
+    """What an environment is to be given."""
+    if isinstance(policy, Categorical):
+        return policy.draw(stream.uniform(policy.log_probs))
+    return policy.sample(stream.normal(policy.mean))[0]

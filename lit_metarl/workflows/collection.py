@@ -68,7 +68,7 @@ def collect(
         policy: The family's `scripted` controller, or SAC: one `per-task`, or one `conditioned` on the task.
             By default the controller if there is one, and else the last.
         qualities: Of the controller: any of random, medium and expert, written as steps 0, 2400 and 4800.
-        noise: Standard deviation of the controller's action noise.
+        noise: Standard deviation of the controller's action noise. A discrete one takes the highest entry after it.
         updates: How long SAC trains.
         stages: At how many evenly spaced points of that it writes episodes.
         learner: Arguments of its `SoftActorCritic`. By default its rate decays over the `updates`.
@@ -77,7 +77,7 @@ def collect(
         accelerator: Where SAC trains: cpu or cuda. By default a CUDA device if there is one.
         overwrite: Replace a dataset that is already there.
     """
-    family = _continuous(make_family(family))
+    family = make_family(family)
     require_range(1, MAX_TASKS, task_count=task_count)
     require_range(1, LARGEST["episodes"], episodes=episodes)
     require_choice("accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
@@ -157,7 +157,7 @@ def collect_from(
     data.setup("collect")
     if data.family is None or data.tasks is None:
         raise InputError(f"{paths[0]}: its run has no simulator to act in. Give one that was trained with a family.")
-    family, tasks = _continuous(data.family), data.tasks
+    family, tasks = data.family, data.tasks
     for path, method in zip(paths, methods, strict=True):
         method.lineage.check_scoring(path, data)
         method.ensure_built(data.spec)
@@ -175,12 +175,6 @@ def collect_from(
             behaviour.append({"step": method.updates, "policy": policy, **summary})
         _write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
     return out
-
-
-def _continuous(family: TaskFamily) -> TaskFamily:
-    if family.discrete:
-        raise InputError(f"Datasets hold continuous actions, and {family.name} has none. Choose another family.")
-    return family
 
 
 def _destination(out: str | Path | None, family: TaskFamily, overwrite: bool) -> Path:

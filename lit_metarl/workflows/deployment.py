@@ -11,13 +11,16 @@ from numpy.typing import ArrayLike
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.process.devices import check_device, exact_arithmetic
 from lit_metarl.core.random import Stream
 from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.core.storage.trust import trusted_config
+from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
 from lit_metarl.envs.adapters import spaces
+from lit_metarl.envs.adapters.spaces import Outline
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 
@@ -63,6 +66,16 @@ def _trained_bounds(path: Path, record: dict[str, Any], trust: bool) -> Bounds |
     return own or settings.get("action_bounds")
 
 
+def _options_of(spec: Spec, record: dict[str, Any], space: Outline) -> tuple[ActionOptions | None, Outline]:
+    """A discrete action's options, and the `shape` and `type` in which it is handed out. One choice is a scalar."""
+    if not spec.discrete:
+        return None, space
+    logged = record["config"]["data"].get("init_args", {}).get("action_choices")
+    options = ActionOptions.of_space(space) if "choices" in space else ActionOptions(logged or spec.action_choices)
+    several = [len(options.choices)] if spec.choices else []
+    return options, {"shape": several, "type": "int64" if options.whole else "float64"} | space
+
+
 def _exactly(call: Call) -> Call:
     """With the arithmetic that the agent was trained and scored with."""
 
@@ -86,7 +99,7 @@ class TrainedAgent:
         self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
         self._spaces = record["spaces"] or {"observation": {}, "action": {}}
-        self._first_choice = self._spaces["action"].get("start", [0])[0]
+        self._options, self._action_space = _options_of(self._spec, record, self._spaces["action"])
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
@@ -195,9 +208,10 @@ class TrainedAgent:
         action = self._method.act(self._belief, seen, greedy=self._greedy, stream=self._stream)["action"]
         self._step, self._steps = {"observation": seen, "action": action}, self._steps + 1
         vector = action[0].numpy(force=True)
-        if self._spec.discrete:
-            return self._first_choice + int(vector.argmax())
-        space = self._spaces["action"]
+        space = self._action_space
+        if self._options is not None:
+            values = self._options.decode(vector).reshape(space["shape"])
+            return values.astype(space["type"]) if values.ndim else values.item()
         return self._bounds.restore(vector).reshape(space.get("shape", -1)).astype(space.get("type", vector.dtype))
 
     @_exactly
@@ -244,7 +258,9 @@ class TrainedAgent:
         """Write its greedy policy and its inference into a folder, as graphs that need neither torch nor lit_metarl."""
         from lit_metarl.workflows.onnx_export import export_graphs
 
-        return export_graphs(self._method, self._bounds, self._spaces["action"], Path(out).expanduser(), overwrite)
+        return export_graphs(
+            self._method, self._options or self._bounds, self._action_space, Path(out).expanduser(), overwrite
+        )
 
     # From NumPy
 
@@ -274,20 +290,19 @@ class TrainedAgent:
 
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
         size = self._spec.action_size
-        if not self._spec.discrete:
+        if self._options is None:
             shaped = np.shape(actions)[1:] == tuple(self._spaces["action"].get("shape", [size]))
             flat = np.reshape(actions, (-1, size)) if shaped else actions
             given = self._tensor("action", flat, rows, size)[0].numpy(force=True)
             if not self._bounds.hold(given):
                 raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
             return self._tensor("action", self._bounds.rescale(given), rows, size)
-        first = self._first_choice
-        choices = self._tensor("action", actions, rows)[..., None] - first == torch.arange(
-            size, device=self._method.device
-        )
-        if not choices.any(dim=-1).all():
-            raise InputError(f"An action must be a whole number from {first} to {first + size - 1}. Correct it.")
-        return choices.to(self._method.dtype)
+        shaped_values = self._tensor("action", actions, rows, *self._action_space["shape"])
+        given = shaped_values.reshape(rows, len(self._options.choices)).numpy(force=True)
+        if (flags := self._options.encode(given)).sum() != given.size:
+            known = [part.tolist() for part in np.split(self._options.values, self._options.offsets[1:])]
+            raise InputError(f"An action is not among the agent's options, which are {str(known)[:200]}. Correct it.")
+        return self._tensor("action", flags, rows, size)
 
     def _tensor(self, name: str, values: ArrayLike, *shape: int) -> Tensor:
         """(1, *shape), for the method."""

@@ -24,6 +24,7 @@ from lit_metarl.data.datasets.files.shapes import CommonShape
 from lit_metarl.data.datasets.formats import open_logs
 from lit_metarl.data.datasets.formats.base import Logs
 from lit_metarl.data.datasets.manifest import Manifest, read_manifest, read_observation_scale
+from lit_metarl.data.datasets.options import ActionOptions, check_options, logged_options
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
 
 if TYPE_CHECKING:
@@ -115,6 +116,7 @@ def inspect(
     action_bounds: list[float | list[float]] | None = None,
     observation_size: int | None = None,
     action_size: int | None = None,
+    action_choices: int | list[int | list[float]] | None = None,
     episode_limit: int | None = None,
 ) -> Inspection:
     """Read every episode file. The other arguments are those of `OfflineDataModule`."""
@@ -140,18 +142,28 @@ def inspect(
     simulator = None
     with report._noting():
         simulator = _simulator(root, family, manifest)
+    sample, options = np.concatenate(list(found.samples.values())), None
+    discrete = action_choices is not None or (simulator is not None and simulator.discrete)
+    with report._noting():
+        if options := logged_options(root, action_choices, simulator, shape.action_size):
+            report._notes.append(f"Actions are choices among {listing(options.choices)} options.")
+            check_options(root, options, sample[:, shape.columns["action"]])
     longest = max(read.length for read in report._files)
-    stated = known_about(longest, simulator, manifest, action_bounds, action_size, episode_limit)
-    if found.surveys and (simulator is None or shape == (simulator.observation_size, simulator.action_size)):
-        report.problems += ambiguities(root, found.surveys, shape, flat=found.flat, longest=longest, known=stated)
+    stated = known_about(longest, simulator, manifest, action_bounds, action_size, episode_limit, discrete)
+    if found.surveys and (simulator is None or options or shape == (simulator.observation_size, simulator.action_size)):
+        report.problems += ambiguities(
+            root, found.surveys, shape, sample, flat=found.flat, longest=longest, known=stated
+        )
     scale = None
     with report._noting():
         if (scale := read_observation_scale(root, shape.observation_size)) is not None:
             report._notes.append("Observations are stored divided by normalizer.npz.")
-    if manifest or family:
+    if (manifest or family) and (options or not discrete):
         with report._noting():
             choice = task_parameters, manifest, task_list, task_count
-            _check_against_family(report, logs, found, (shape, scale, bounds), simulator, choice, action_bounds)
+            _check_against_family(
+                report, logs, found, (shape, scale, options or bounds), simulator, choice, action_bounds
+            )
     return report
 
 
@@ -216,7 +228,7 @@ def _check_against_family(
     report: Inspection,
     logs: Logs,
     found: _Findings,
-    reading: tuple[Shape, np.ndarray | None, ActionBounds],
+    reading: tuple[Shape, np.ndarray | None, ActionBounds | ActionOptions],
     simulator: TaskFamily | None,
     choice: tuple[Any, Manifest | None, str | None, int | None],
     action_bounds: Bounds | None,
@@ -225,7 +237,7 @@ def _check_against_family(
     from tensordict import TensorDict
 
     from lit_metarl.data.datasets.checks.dynamics import MISMATCH_REMEDY, check_starts, replay_logs
-    from lit_metarl.data.datasets.sampler import as_transitions, middle_and_reach
+    from lit_metarl.data.datasets.sampler import as_transitions, own_actions
     from lit_metarl.data.datasets.tasks import check_action_units, check_shape, check_tasks, folder_tasks
 
     root, manifest, shape = report.root, report._manifest, reading[0]
@@ -240,7 +252,9 @@ def _check_against_family(
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
         scale = None if reading[1] is None else torch.from_numpy(reading[1])
-        columns = as_transitions(torch.from_numpy(rows), shape, scale, middle_and_reach(reading[2]), simulator)
+        columns = as_transitions(
+            torch.from_numpy(rows), shape, scale, own_actions(reading[2], shape.action_size), simulator
+        )
         logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
         agreement = replay_logs(simulator, tasks, list(listed), logged)

@@ -17,9 +17,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
+from lit_metarl.core.choices import chosen
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.random import Stream
 from lit_metarl.core.storage.swapping import finish_replacing, replacing_entries
+from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds
 from lit_metarl.envs.adapters.spaces import Outline
 from lit_metarl.methods.base import Method
@@ -47,11 +49,16 @@ class _GivenNoise(Stream):
 class _Interface:
     """The method's functions, on named tensors and with actions in the user's units."""
 
-    def __init__(self, method: Method, bounds: ActionBounds, action_space: Outline) -> None:
+    def __init__(self, method: Method, coding: ActionBounds | ActionOptions, action_space: Outline) -> None:
         assert method.spec is not None
         self._method, self._spec = method, method.spec
-        self._middle, self._reach = torch.tensor(bounds.middle), torch.tensor(bounds.reach)
-        self._first_choice = action_space.get("start", [0])[0]
+        if isinstance(coding, ActionBounds):
+            self._middle, self._reach = torch.tensor(coding.middle), torch.tensor(coding.reach)
+            self._action_type = torch.float32
+        else:
+            self._action_type = torch.long if coding.whole else torch.float32
+            self._columns, self._offsets = torch.tensor(coding.columns), torch.tensor(coding.offsets)
+            self._values = torch.tensor(coding.values).to(self._action_type)
         self._action_shape = action_space.get("shape", [self._spec.action_size])
         self._empty = method.prior(1)
         kept = ("latent", "mean", "variance") if isinstance(method, ContextMethod) else self._empty.keys()
@@ -76,9 +83,7 @@ class _Interface:
         spec = self._spec
         steps = {
             "observation": torch.zeros(*shape, spec.observation_size),
-            "action": torch.zeros(shape, dtype=torch.long)
-            if spec.discrete
-            else torch.zeros(*shape, *self._action_shape),
+            "action": torch.zeros(*shape, *self._action_shape, dtype=self._action_type),
             "next_observation": torch.zeros(*shape, spec.observation_size),
             "reward": torch.zeros(shape),
         }
@@ -90,12 +95,11 @@ class _Interface:
 
     def _transitions(self, inputs: Tensors) -> TensorDict:
         steps, reward = {name: part for name, part in inputs.items() if name not in self.prior}, inputs["reward"]
+        action = inputs["action"].reshape(*reward.shape, -1)
         if self._spec.discrete:
-            steps["action"] = (
-                inputs["action"][..., None] == self._first_choice + torch.arange(self._spec.action_size)
-            ).float()
+            steps["action"] = (action.index_select(-1, self._columns) == self._values).float()
         else:
-            steps["action"] = (inputs["action"].reshape(*reward.shape, -1) - self._middle) / self._reach
+            steps["action"] = (action - self._middle) / self._reach
         steps |= {"sparse_reward": reward} if self._spec.sparse else {}
         # A batch size would fix the number of rows.
         return TensorDict(steps | {"mask": torch.ones_like(reward, dtype=torch.bool)}, batch_size=[1])
@@ -112,7 +116,8 @@ class _Interface:
         stream = _GivenNoise(inputs.get("noise"))
         action = self._method.act(belief, inputs["observation"], greedy=True, stream=stream)["action"]
         if self._spec.discrete:
-            return {"action": self._first_choice + action.argmax(dim=-1)}
+            values = self._values[self._offsets + chosen(action, self._spec.action_choices)]
+            return {"action": values.reshape(1, *self._action_shape)}
         return {"action": (self._middle + self._reach * action).reshape(1, *self._action_shape)}
 
     def _observe(self, inputs: Tensors) -> Tensors:
@@ -133,7 +138,9 @@ class _Positional(nn.Module):
         return tuple(self._graph.function(dict(zip(self._graph.example, inputs, strict=True))).values())
 
 
-def export_graphs(method: Method, bounds: ActionBounds, action_space: Outline, out: Path, overwrite: bool) -> Path:
+def export_graphs(
+    method: Method, coding: ActionBounds | ActionOptions, action_space: Outline, out: Path, overwrite: bool
+) -> Path:
     if importlib.util.find_spec("onnxscript") is None:
         raise InputError("Exporting needs onnx and onnxscript. Install them: pip install onnx onnxscript")
     if out.is_file():
@@ -143,7 +150,7 @@ def export_graphs(method: Method, bounds: ActionBounds, action_space: Outline, o
         raise InputError(f"{out / taken[0]}: is already there. Choose another folder, or set overwrite.")
     # ONNX Runtime lacks many operators in float64.
     method = copy.deepcopy(method).to("cpu", torch.float32)
-    interface = _Interface(method, bounds, action_space)
+    interface = _Interface(method, coding, action_space)
     with replacing_entries(out, lambda: list(_FILES)) as new:  # A graph that this agent lacks would be another's.
         for name, graph in interface.graphs().items():
             (new / f"{name}.onnx").write_bytes(_serialised(method, graph))

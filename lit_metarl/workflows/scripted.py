@@ -5,9 +5,10 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Belief, Memoryless
+from lit_metarl.core.choices import best_action
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import episode_return, run_episode
+from lit_metarl.core.rollout import episode_return, random_actions, run_episode
 
 _MOST_GUESSES = 50
 _LEAST_STARTS = 200
@@ -17,7 +18,7 @@ class NoisyOracle(Memoryless):
     """An oracle: it is told the (N, P) tasks, and follows the family's controller with noise.
 
     Args:
-        noise: Standard deviation of the Gaussian noise on each action, before clipping.
+        noise: Standard deviation of the Gaussian noise on each action, before it is clipped or made one-hot again.
         random_share: Chance that a step takes a uniformly random action instead.
     """
 
@@ -27,9 +28,10 @@ class NoisyOracle(Memoryless):
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         action = self._family.oracle_action(self._tasks, observation)
         if not greedy:
-            noisy = (action + self._noise * stream.normal(action)).clamp(-1, 1)
+            noisy, choices = action + self._noise * stream.normal(action), self._family.action_choices
+            noisy = best_action(noisy, choices) if choices else noisy.clamp(-1, 1)
             at_random = stream.uniform(action[:, :1]) < self._random_share
-            action = torch.where(at_random, 2 * stream.uniform(action) - 1, noisy)
+            action = torch.where(at_random, random_actions(self._family, action, stream), noisy)
         return TensorDict({"action": action}, batch_size=[len(action)])
 
 

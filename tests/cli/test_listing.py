@@ -25,7 +25,7 @@ def test_the_registry_has_every_public_method_and_family():
     assert public - {envs.Grid} == {*FAMILIES.values()}
     for name, entry in registry.families().items():
         family = make_family(name)
-        assert ("grid" in entry.has, "one task" in entry.has) == (family.discrete, len(family.task_list()) == 1)
+        assert ("discrete" in entry.has, "one task" in entry.has) == (family.discrete, len(family.task_list()) == 1)
         assert name in NAMED or family.name == name
 
 

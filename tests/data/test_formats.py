@@ -265,7 +265,7 @@ def test_what_is_ambiguous_or_mismatched_is_named():
         (both, {}, r"several formats: goal_idx \(goal_idx0\) and MACAW"),
         (gap, {}, "missing the MACAW data of task 2"),
         (forward, {"steps": 4800}, "no behaviour checkpoints"),
-        (write_minari("e", discrete, action_space=Discrete(2)), {}, "action_space is no flat Box"),
+        (write_minari("e", discrete, action_space=Discrete(2)), {"action_choices": [[1, 2]]}, "not among the options"),
         ("f", {}, "numbers of a goal"),
     ]
     for root, settings, message in cases:

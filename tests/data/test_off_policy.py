@@ -11,7 +11,7 @@ from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.envs import CheetahVel, HopperParams
 from tests.off_policy import small_replay, small_sac
-from tests.on_policy import built, small_grid, small_rollouts, small_varibad
+from tests.on_policy import built, small_rollouts, small_varibad
 from tests.support import Crash, assert_same_run, fit, load, metric_rows
 
 
@@ -84,8 +84,6 @@ def test_a_run_goes_on_from_a_checkpoint_without_the_buffer():
 
 
 def test_bad_settings():
-    with pytest.raises(InputError, match="continuous actions"):
-        small_replay(small_grid(), task_count=None)
     with pytest.raises(InputError, match="each of the 8 tasks needs its share"):
         fit(None, model=small_sac(per_task=True), data=small_replay(tasks_per_batch=6))
 

@@ -252,7 +252,6 @@ def test_it_learns_from_a_few_dozen_steps():
             for bad in ([1, 2, 3], [5, 5, 1, 2], [0, 5, 0, 2], [0, 5, 3, 2], [0, 5, 1.5, 2])
         ),
         ({"train_tasks": [0, 1]}, "MBPO learns one task"),
-        ({"family": GymnasiumFamily("CartPole-v1"), "task_count": None}, "need continuous actions"),
         ({"family": make_family("hopper-params")}, "hopper-params can terminate"),
         ({"real_share": 2}, "real_share is 2"),
     ],

@@ -171,7 +171,6 @@ def test_it_learns_tasks_that_no_blind_policy_can():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: small_rounds("grid-5x5", task_count=None), "need continuous actions"),
         (lambda: small_rounds(context_size=17), "context_size is 17, but a round leaves a task at most 16"),
         (lambda: small_rounds(prior_episodes=0), "prior_episodes is 0"),
         (lambda: small_pearl(learner=BRAC(mode="value")), "mode to none"),

@@ -117,8 +117,6 @@ def test_bad_settings_leave_nothing_behind(settings, message):
     assert list(Path().iterdir()) == []
 
 
-def test_grids_have_no_datasets(dataset):
-    with pytest.raises(InputError, match="continuous actions"):
-        collect("grid-5x5")
-    with pytest.raises(InputError, match="continuous actions"):
+def test_a_grid_does_not_fit_logs_of_continuous_actions(dataset):
+    with pytest.raises(InputError, match="have 2 column"):
         small_data(dataset, family="grid-5x5").setup("fit")

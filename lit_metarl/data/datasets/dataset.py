@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,7 @@ from lit_metarl.data.datasets.checks.survey import combined
 from lit_metarl.data.datasets.files.folders import Selection
 from lit_metarl.data.datasets.formats import open_logs
 from lit_metarl.data.datasets.manifest import read_manifest, read_observation_scale
+from lit_metarl.data.datasets.options import ActionOptions, Given, check_options, logged_options
 from lit_metarl.data.datasets.sampler import Sampler
 from lit_metarl.data.datasets.scaling import ActionBounds, standard_units
 from lit_metarl.data.datasets.tasks import (
@@ -34,6 +36,8 @@ from lit_metarl.data.datasets.tasks import (
 from lit_metarl.data.held_out import copied_logs, note_own_split, without_twins
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.splits import split_or_share
+
+_ROWS_AT_ONCE, _SAMPLED_ROWS = 65_536, 1000
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Reading:
     observation_size: int | None
     action_size: int | None
     action_bounds: list[float | list[float]] | None
+    action_choices: Given | None
     standardise: Sequence[str]
     allow_mismatch: bool
     #: Whether logs whose rewards never vary are refused.
@@ -93,10 +98,6 @@ class Dataset:
         if manifest and family_name in (None, manifest.family):
             self.family = manifest_family(root, manifest) or family
         if self.family is not None:
-            if self.family.discrete:
-                raise InputError(
-                    f"Offline methods need continuous actions, and {self.family.name} has none. Use another."
-                )
             self.tasks = folder_tasks(logs, self.family, choice.parameters, manifest, choice.task_list, choice.count)
         check_action_units(root, self.family, manifest, reading.action_bounds)
         task_list = choice.task_list or (manifest.task_list if manifest else None)
@@ -172,13 +173,14 @@ class Dataset:
                 "Set it to the collector's time limit."
             )
         scale = read_observation_scale(self.root, table.shape.observation_size)
-        self._check_meaning(folders, table)
+        options = logged_options(self.root, self._reading.action_choices, self.family, table.shape.action_size)
+        self._check_meaning(folders, table, options)
         bounds = (
             None
             if self._reading.action_bounds is None
             else ActionBounds(self._reading.action_bounds, table.shape.action_size)
         )
-        self.sampler = Sampler(table, limit, scale, bounds, self.family)
+        self.sampler = Sampler(table, limit, scale, options or bounds, self.family)
         if self.family is not None and self.tasks is not None:
             simulator = self.family, self.tasks
             check_against_family(
@@ -188,9 +190,14 @@ class Dataset:
         reading = f"{table.fingerprint} {self.sampler.terminal_below} {None if scale is None else scale.tolist()}"
         if self._reading.action_bounds or self._reading.standardise:
             reading += f" {describe(self._reading.action_bounds)} {sorted(self._reading.standardise)}"
+        if options is not None:
+            reading += f" {options.choices} {options.values.tolist()}"
         self.fingerprint = hashlib.blake2b(reading.encode(), digest_size=16).hexdigest()
         self.spec = Spec(
-            *table.shape,
+            table.shape.observation_size,
+            table.shape.action_size if options is None else len(options.values),
+            discrete=options is not None,
+            choices=options.choices if options and len(options.choices) > 1 else None,
             sparse=self.family is not None and self.family.sparse,
             observation_scale=None if scale is None else tuple(scale.tolist()),
             horizon=table.longest_episode,
@@ -202,17 +209,26 @@ class Dataset:
             units = standard_units(survey, table.shape, self._reading.standardise, 1.0 if scale is None else scale)
             self.spec = replace(self.spec, **units)
 
-    def _check_meaning(self, folders: dict[int, Path], table: Table) -> None:
+    def _check_meaning(self, folders: dict[int, Path], table: Table, options: ActionOptions | None) -> None:
         longest, surveys = table.longest_episode, {folder: table.surveys[task] for task, folder in folders.items()}
         given = self._reading.action_bounds, self._reading.action_size, self.episode_limit
-        known = known_about(longest, self.family, self._manifest, *given)
+        known = known_about(longest, self.family, self._manifest, *given, discrete=options is not None)
         if self._settled:
             known = Known(
                 self._reading.action_bounds or [-1, 1],
                 self._reading.action_size or table.shape.action_size,
                 endings=True,
             )
-        for doubt in ambiguities(self.root, surveys, table.shape, flat=table.flat, longest=longest, known=known):
+        if options is not None:
+            known = replace(known, discrete=True)
+            for start in range(0, len(table.rows), _ROWS_AT_ONCE):
+                check_options(
+                    self.root, options, table.rows[start : start + _ROWS_AT_ONCE, table.shape.columns["action"]]
+                )
+        sample = table.rows[np.unique(np.random.default_rng(0).integers(len(table.rows), size=_SAMPLED_ROWS))]
+        for doubt in ambiguities(
+            self.root, surveys, table.shape, sample, flat=table.flat, longest=longest, known=known
+        ):
             raise InputError(doubt)
 
     def check_shifting(self, family: TaskFamily) -> None:

@@ -1,7 +1,7 @@
 """Reading rows of a cached table as transitions."""
 
 import copy
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -14,28 +14,50 @@ from lit_metarl.data.buffers.replay import consecutive
 from lit_metarl.data.datasets.cache import Table
 from lit_metarl.data.datasets.checks.survey import TERMINAL
 from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.prefetch import copy_table, sent
 from lit_metarl.data.datasets.scaling import ActionBounds
 
 
-def middle_and_reach(bounds: ActionBounds | None) -> Tensor | None:
-    return None if bounds is None else torch.from_numpy(np.stack([bounds.middle, bounds.reach]))
+class Rescaled(NamedTuple):
+    """Brings logged actions to [-1, 1], from their (A,) middle and half width."""
+
+    middle: Tensor
+    reach: Tensor
+
+    def __call__(self, logged: Tensor) -> Tensor:
+        return (logged - self.middle) / self.reach
+
+
+class Encoded(NamedTuple):
+    """Makes logged choices one-hot, from the (A,) column and value of each option."""
+
+    columns: Tensor
+    values: Tensor
+
+    def __call__(self, logged: Tensor) -> Tensor:
+        return (logged.index_select(-1, self.columns) == self.values).to(logged)
+
+
+def own_actions(coding: ActionBounds | ActionOptions | None, logged_size: int) -> Rescaled | Encoded | None:
+    """What turns logged actions into a family's, unless they are those already."""
+    if isinstance(coding, ActionBounds):
+        return Rescaled(torch.from_numpy(coding.middle), torch.from_numpy(coding.reach))
+    if coding is None or coding.is_one_hot(logged_size):
+        return None
+    return Encoded(torch.from_numpy(coding.columns), torch.from_numpy(coding.values).float())
 
 
 def as_transitions(
-    rows: Tensor, shape: Shape, scale: Tensor | None, bounds: Tensor | None, family: TaskFamily | None
+    rows: Tensor, shape: Shape, scale: Tensor | None, actions: Rescaled | Encoded | None, family: TaskFamily | None
 ) -> dict[str, Tensor]:
-    """(..., at least width) logged rows -> named columns, in the environment's own units.
-
-    `bounds` is the (2, A) middle and half width of the logged actions.
-    """
+    """(..., at least width) logged rows -> named columns, in a family's units."""
     columns = {name: rows[..., where] for name, where in shape.columns.items()}
     if scale is not None:
         for name in ("observation", "next_observation"):
             columns[name] = columns[name] * scale
-    if bounds is not None:
-        middle, reach = bounds
-        columns["action"] = (columns["action"] - middle) / reach
+    if actions is not None:
+        columns["action"] = actions(columns["action"])
     if family is not None and family.sparse:
         columns["sparse_reward"] = family.sparse_reward(columns["reward"])
     return columns
@@ -54,10 +76,10 @@ class Sampler:
         table: Table,
         episode_limit: int,
         observation_scale: np.ndarray | None,
-        action_bounds: ActionBounds | None,
+        actions: ActionBounds | ActionOptions | None,
         family: TaskFamily | None,
     ) -> None:
-        self.table, self._bounds, self._family = table, middle_and_reach(action_bounds), family
+        self.table, self._actions, self._family = table, own_actions(actions, table.shape.action_size), family
         self._scale = None if observation_scale is None else torch.from_numpy(observation_scale)
         #: Where its transitions are, and the table's copy there, if it has one.
         self.device, self._copy = torch.device("cpu"), cast(Tensor | None, None)
@@ -75,7 +97,8 @@ class Sampler:
         """The same, with the table on that device. Places are still drawn on the host, so batches stay the same."""
         other = copy.copy(self)
         other.device, other._copy = device, copy_table(self.table.rows, device)
-        other._scale, other._bounds = (None if own is None else own.to(device) for own in (self._scale, self._bounds))
+        other._scale = None if self._scale is None else self._scale.to(device)
+        other._actions = self._actions and type(self._actions)(*(part.to(device) for part in self._actions))
         return other
 
     def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
@@ -110,7 +133,7 @@ class Sampler:
             drawn = torch.from_numpy(self.table.rows.take(indices.numpy(), axis=0))
         else:
             drawn = self._copy[sent(indices, self.device)]
-        columns = as_transitions(drawn, self.table.shape, self._scale, self._bounds, self._family)
+        columns = as_transitions(drawn, self.table.shape, self._scale, self._actions, self._family)
         ends = drawn[..., -1]
         # In a family that never terminates, a logged terminal is a time limit under another name.
         terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)

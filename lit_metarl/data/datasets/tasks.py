@@ -88,7 +88,12 @@ def _named_tasks(root: Path, family: TaskFamily, tasks: Tensor, task_list: str |
 
 def check_action_units(root: Path, family: TaskFamily | None, manifest: Manifest | None, bounds: Bounds | None) -> None:
     """Logs of an environment with bounds of its own may be in its units or in ours, and only their author knows."""
-    if manifest is not None and manifest.behaviour:
+    if family is not None and family.discrete:
+        if bounds is not None:
+            raise InputError(
+                f"{root}: {family.name} has discrete actions, which have no bounds. Leave action_bounds out."
+            )
+    elif manifest is not None and manifest.behaviour:
         if bounds is not None and [set(np.ravel(bound)) for bound in bounds] != [{-1}, {1}]:
             raise InputError(f"{root}: `collect` wrote it, so its actions lie in [-1, 1]. Leave action_bounds out.")
     elif bounds is None and family is not None and family.own_action_bounds is not None:
@@ -107,7 +112,8 @@ def check_action_units(root: Path, family: TaskFamily | None, manifest: Manifest
 
 def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:
     expected = Shape(family.observation_size, family.action_size)
-    if shape != expected:
+    # Choices may be logged by their values. `logged_options` checks their number.
+    if shape != (expected._replace(action_size=shape.action_size) if family.discrete else expected):
         raise InputError(
             f"{root}: its shape differs from the family's: the files have {shape}, but {family.name} has "
             f"{expected}. Set family to the one that made the data, or leave it out."

@@ -129,7 +129,8 @@ class GymnasiumFamily(TaskFamily):
             super().__init__(horizon)
             vetting.check_wrappers(name, first)
             self.observation_size = spaces.observation_size(name, first.observation_space)
-            self.action_size, self.discrete = spaces.action_size(name, first.action_space)
+            self.action_size, choices = spaces.action_size(name, first.action_space)
+            self.discrete, self.choices = bool(choices), choices if len(choices) > 1 else None
             self.own_spaces, self.own_action_bounds = self._spaces_of(first)
             self._rule = _termination_rule(termination) if termination else rule_of(first, self._arguments)
             infos = self._random_infos(first)
@@ -145,7 +146,10 @@ class GymnasiumFamily(TaskFamily):
 
     @staticmethod
     def _spaces_of(env: gymnasium.Env) -> tuple[dict[str, Any], list[list[float]] | None]:
-        outlines = {"observation": spaces.outline(env.observation_space), "action": spaces.outline(env.action_space)}
+        outlines = {
+            "observation": spaces.outline(env.observation_space),
+            "action": spaces.action_outline(env.action_space),
+        }
         return outlines, spaces.unusual_bounds(env.action_space)
 
     def builder(self) -> Callable[[], Self]:

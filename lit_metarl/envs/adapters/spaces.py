@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError
 
-MAX_OBSERVATION_SIZE = 10_000
+MAX_OBSERVATION_SIZE = MAX_OPTIONS = 10_000
 # Tasks travel as float32.
 _LARGEST_INTEGER = 2**24
 # Beyond this, a bound only stands for "unbounded".
@@ -66,19 +67,34 @@ def flatten(name: str, space: Outline, observation: Any) -> np.ndarray:
     return np.concatenate(chosen)
 
 
-def action_size(name: str, space: spaces.Space) -> tuple[int, bool]:
-    """The size of our action, and whether it is one-hot."""
-    if isinstance(space, spaces.Discrete):
-        return spaces.flatdim(space), True
+def action_outline(space: spaces.Space) -> Outline:
+    """Several choices also have the `shape` and `type` of the array that they are given in."""
+    if isinstance(space, spaces.MultiBinary):
+        switches = math.prod(space.shape)
+        return outline(space) | {"choices": [2] * switches, "start": [0] * switches}
+    several = {"shape": list(space.shape), "type": str(space.dtype)} if isinstance(space, spaces.MultiDiscrete) else {}
+    return outline(space) | several
+
+
+def action_size(name: str, space: spaces.Space) -> tuple[int, Choices]:
+    """The size of our action, and its choices if it is discrete."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        choices = tuple(action_outline(space)["choices"])
+        if sum(choices) > MAX_OPTIONS:
+            raise InputError(f"{name}: its action space is past the limit of {MAX_OPTIONS:,} options. Use fewer.")
+        return sum(choices), choices
     if not (isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)):
-        raise InputError(f"{name}: its action space {space} is not supported. Use Discrete, or a Box of floats.")
+        raise InputError(
+            f"{name}: its action space {space} is not supported. "
+            "Use Discrete, MultiDiscrete, MultiBinary, or a Box of floats."
+        )
     largest = min(_LARGEST_BOUND, float(np.finfo(space.low.dtype).max))
     if not ((-largest < space.low) & (space.low < space.high) & (space.high < largest)).all():
         raise InputError(
             f"{name}: its action space {space} is not supported, since a policy spreads over all between the bounds. "
             f"Give the bounds that actions really have, apart from each other and within ±{largest:g}."
         )
-    return spaces.flatdim(space), False
+    return spaces.flatdim(space), ()
 
 
 def unusual_bounds(space: spaces.Space) -> list[list[float]] | None:
@@ -96,6 +112,10 @@ def action(space: Any, vector: np.ndarray) -> Any:
     """From one-hot, or from [-1, 1] to a Box's bounds."""
     if isinstance(space, spaces.Discrete):
         return int(space.start + vector.argmax())
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        own = action_outline(space)
+        indices = [part.argmax() for part in np.split(vector, np.cumsum(own["choices"])[:-1])]
+        return np.add(own["start"], indices).reshape(space.shape or ()).astype(space.dtype)
     low, high = space.low.astype(np.float64), space.high.astype(np.float64)
     return ((high + low + vector.reshape(space.shape) * (high - low)) / 2).clip(low, high).astype(space.dtype)
 

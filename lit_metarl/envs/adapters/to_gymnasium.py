@@ -6,11 +6,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
+from lit_metarl.core.choices import one_hot
+from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.envs.registry import make_family
+
+
+def _action_space(family: TaskFamily) -> gymnasium.Space:
+    if not family.discrete:
+        return Box(-1, 1, (family.action_size,))
+    return MultiDiscrete(list(family.choices)) if family.choices else Discrete(family.action_size)
 
 
 class GymnasiumEnv(gymnasium.Env):
@@ -27,7 +35,7 @@ class GymnasiumEnv(gymnasium.Env):
     def __init__(self, family: TaskFamily | str, task: Sequence[float] | np.ndarray | None = None) -> None:
         self._family = family = make_family(family).twin()
         self.observation_space = Box(-np.inf, np.inf, (family.observation_size,), np.float32)
-        self.action_space = Discrete(family.action_size) if family.discrete else Box(-1, 1, (family.action_size,))
+        self.action_space = _action_space(family)
         self._running_task: torch.Tensor | None = None
         self.set_task(family.task_list()[0].numpy() if task is None else task)
 
@@ -56,8 +64,11 @@ class GymnasiumEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         family = self._family
-        vector = torch.eye(family.action_size)[int(action)] if family.discrete else torch.tensor(action).float()
-        (step,) = steps = family.step(vector[None])
+        vector = torch.tensor(np.ravel(action))
+        choices = family.action_choices
+        if choices and (len(vector) != len(choices) or (vector := one_hot(vector, choices)).sum() != len(choices)):
+            raise InputError(f"The action {action} is not in {self.action_space}. Give one that is.")
+        (step,) = steps = family.step(vector[None].float())
         info: dict[str, Any] = {key: bool(step[key]) for key in ("success", "diverged") if key in step}
         if family.sparse:
             info["dense_reward"] = float(step["reward"])

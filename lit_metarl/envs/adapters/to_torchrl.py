@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
-from torchrl.data import Bounded, Categorical, Composite, OneHot, Unbounded
+from torchrl.data import Bounded, Categorical, Composite, MultiOneHot, OneHot, Unbounded
 from torchrl.envs import EnvBase
 
 from lit_metarl.core.family import TaskFamily
@@ -35,7 +35,10 @@ class TorchRLEnv(EnvBase):
         self.observation_spec = Composite(
             observation=Unbounded((count, family.observation_size)), **success, shape=(count,)
         )
-        self.action_spec = OneHot(family.action_size, actions) if family.discrete else Bounded(-1.0, 1.0, actions)
+        if family.choices:
+            self.action_spec = MultiOneHot(family.choices, actions)
+        else:
+            self.action_spec = OneHot(family.action_size, actions) if family.discrete else Bounded(-1.0, 1.0, actions)
         self.reward_spec = Unbounded((count, 1))
         self.done_spec = Composite({key: flag.clone() for key in ("done", "terminated", "truncated")}, shape=(count,))
         self._set_seed(0)

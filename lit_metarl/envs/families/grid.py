@@ -36,8 +36,8 @@ class Grid(TaskFamily):
         size: Cells per side.
         horizon: Steps per episode.
         train_rings: The rings whose cells are training goals.
-        val_rings: Likewise, for validation.
-        test_rings: Likewise, for testing. With none, the training goals are scored.
+        val_rings: The rings of the validation goals.
+        test_rings: The rings of the test goals. With none, the training goals are scored.
         view: How the cell is observed: as its `position` (x, y), as that `centred` on the grid and halved, or
             `one_hot`.
     """
@@ -117,6 +117,25 @@ class Grid(TaskFamily):
         if self.view == "one_hot":
             return position.new_zeros(len(cell), self.size**2).scatter(1, cell[:, None], 1)
         return position / 2 - (self.size - 1) / 4 if self.view == "centred" else position
+
+    def _positions(self, observation: Tensor) -> Tensor:
+        """(..., S) -> (..., 2)."""
+        if self.view == "one_hot":
+            cell = observation.argmax(dim=-1)
+            return torch.stack([cell // self.size, cell % self.size], dim=-1).to(observation)
+        return (2 * observation + (self.size - 1) / 2 if self.view == "centred" else observation).round()
+
+    def place(self, tasks: Tensor, observation: Tensor) -> Tensor:
+        self.reset(tasks, Stream(0, "place", device=tasks.device))
+        self.state = self.state | {"position": self._positions(observation).clamp(0, self.size - 1)}
+        return torch.ones_like(tasks[:, 0], dtype=torch.bool)
+
+    def reward_of(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        on_goal = (self._positions(logged["next_observation"]) == tasks[:, None]).all(dim=-1)
+        return torch.full_like(logged["reward"], ELSEWHERE).masked_fill(on_goal, ON_GOAL)
+
+    def mismatch(self, tasks: Tensor, logged: TensorDict) -> Tensor:
+        return (logged["reward"] - self.reward_of(tasks, logged)).abs()
 
     # What is known exactly
 

@@ -10,6 +10,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.choices import one_hot
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
@@ -127,6 +128,28 @@ class PointRobot(_Point):
 
     def tasks_beyond(self, trained: Tensor) -> Tensor:
         return self.as_tasks(circle(1.5))
+
+
+class DiscretePointRobot(PointRobot):
+    """The point robot with two choices per step: down, stay or up along each axis.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "discrete-point-robot"
+    action_size, discrete, choices = 6, True, (3, 3)
+
+    def step(self, action: Tensor) -> TensorDict:
+        return super().step(action[:, 2::3] - action[:, 0::3])
+
+    def oracle_action(self, tasks: Tensor, observation: Tensor) -> Tensor:
+        return one_hot(super().oracle_action(tasks, observation).round() + 1, self.choices).to(tasks)
+
+    def oracle_return(self, tasks: Tensor, starts: Tensor) -> Tensor:
+        # Along each axis it moves until it is within half a step of the goal.
+        steps, gaps = torch.arange(1, self.horizon + 1).to(tasks)[:, None, None], (tasks - starts).abs()
+        return -(gaps - SPEED * (gaps / SPEED).round().minimum(steps)).norm(dim=-1).sum(dim=0)
 
 
 class T2DAPointRobot(_Point):

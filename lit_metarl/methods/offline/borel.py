@@ -69,7 +69,7 @@ class BOReL(Method):
         self.vae.build(replace(spec, episodes=self.episodes))
         # Log variances reach -10, which would saturate a young actor for good.
         self.standardised = RunningMoments(size := 2 * self.vae.encoder.latent_size)
-        self.learner.build(Spec(spec.observation_size + size, spec.action_size), latent_size=0)
+        self.learner.build(replace(spec, observation_size=spec.observation_size + size), latent_size=0)
 
     def trainables(self) -> dict[str, Trainable]:
         return self.vae.trainables() | starting_at(self.policy_start, self.learner.trainables())

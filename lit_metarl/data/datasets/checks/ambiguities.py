@@ -13,6 +13,7 @@ from lit_metarl.core.errors import listing
 from lit_metarl.data.datasets.checks.survey import Chain, Survey, combined
 from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.datasets.manifest import Manifest
+from lit_metarl.data.datasets.options import apparent_options
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Known:
     action_size: int | None = None
     #: Whether an episode's length tells why it ended, or that plays no part.
     endings: bool = False
+    #: Whether the actions are known to be choices.
+    discrete: bool = False
 
 
 def known_about(
@@ -41,32 +44,51 @@ def known_about(
     action_bounds: Bounds | None,
     action_size: int | None,
     episode_limit: int | None,
+    discrete: bool = False,
 ) -> Known:
     """From the user's settings, and what the family and the manifest add for logs with that longest episode."""
     ours = family is not None or bool(manifest and manifest.behaviour)
     limit = episode_limit or (manifest and manifest.episode_limit)
     return Known(
         action_bounds or ([-1, 1] if ours else None),
-        action_size or (family.action_size if family else None),
+        action_size or (family.action_size if family and not discrete else None),
         endings=bool(limit) or (family is not None and (not family.terminates or family.horizon == longest)),
+        discrete=discrete,
     )
 
 
 def ambiguities(
-    root: Path, surveys: Mapping[Path, Survey], shape: Shape, *, flat: bool, longest: int, known: Known
+    root: Path,
+    surveys: Mapping[Path, Survey],
+    shape: Shape,
+    sample: np.ndarray,
+    *,
+    flat: bool,
+    longest: int,
+    known: Known,
 ) -> Iterator[str]:
-    """From the survey of each task's or file's rows, by its place. `flat` files do not say where their columns part."""
+    """From the survey of each task's or file's rows by its place, and a `sample` of all rows.
+
+    `flat` files do not say where their columns part.
+    """
     whole = combined(surveys.values())
     if known.action_size not in (None, shape.action_size):
         yield f"{root}: action_size is {known.action_size}, but the files have {shape}. Correct it, or the files."
-    if flat and known.action_size is None and (column := _flag_column(whole, shape)) is not None:
+    if flat and known.action_size is None and not known.discrete and (column := _flag_column(whole, shape)) is not None:
         yield (
             f"{root}: column {column} of its flat rows looks like a done flag, as it is 0 or 1 and the same on all "
             "steps but an episode's last. Remove it, since a row is observation, action, reward and next observation. "
             f"If it belongs to those, set action_size to {shape.action_size}."
         )
 
-    yield from _about_actions(root, surveys, shape, known.action_bounds)
+    if not known.discrete:
+        if known.action_bounds is None and (options := apparent_options(sample[:, shape.columns["action"]])):
+            yield (
+                f"{root}: its actions take only a few values, as choices do. If they are choices, set action_choices "
+                f"to {options}. If an agent may act in between, give the true action_bounds."
+            )
+        else:
+            yield from _about_actions(root, surveys, shape, known.action_bounds)
     yield from _about_order(root, surveys, shape, longest, known.endings)
     if not known.endings and whole.shortest_unexplained < longest:
         yield (
@@ -92,7 +114,7 @@ def _about_actions(root: Path, surveys: Mapping[Path, Survey], shape: Shape, sta
         yield (
             f"{listing(outside, 3)}: actions lie outside action_bounds {stated or [-1, 1]}, as they run from "
             f"{low.min():.4g} to {high.max():.4g}. Give the true action_bounds, or clip the actions as the "
-            "environment did."
+            "environment did. If they are choices, give action_choices."
         )
     elif stated is None:
         # A round extreme that recurs is a bound at which actions were clipped.

@@ -91,7 +91,8 @@ def _check(path: Path, versions: Container[str]) -> None:
             if name not in metadata:
                 raise InputError(f"{path}: not read, because it does not state its {name}. Save it anew with Minari.")
             space = json.loads(metadata[name])
-            if space["type"] != "Box" or len(space["shape"]) != 1:
+            choices = name == "action_space" and space["type"] in ("Discrete", "MultiDiscrete", "MultiBinary")
+            if not choices and (space["type"] != "Box" or len(space["shape"]) != 1):
                 raise InputError(f"{path}: its {name} is no flat Box. Convert it with lit_metarl.data.write_dataset.")
         # Minari lists the episodes' numbers before it looks for any.
         check_size(path, 8 * metadata["total_episodes"])

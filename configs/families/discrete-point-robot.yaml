@@ -1,0 +1,3 @@
+task: A goal in a square, with discrete moves
+has: [tasks, discrete, logs]
+family: {class_path: lit_metarl.envs.DiscretePointRobot}

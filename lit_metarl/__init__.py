@@ -30,6 +30,7 @@ __getattr__ = lazy_exports(
     __name__,
     **dict.fromkeys(["Agent", "Memoryless", "Spec"], "core.agent"),
     **dict.fromkeys(["Scores", "evaluate"], "evaluation.evaluate"),
+    needs="needs",
     Stream="core.random",
     load_agent="workflows.deployment",
 )

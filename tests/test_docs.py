@@ -144,3 +144,4 @@ def test_the_site_builds_with_every_page_and_no_broken_link():
     build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(Path("site").absolute())))
     assert "trial.gif" in Path("site/index.html").read_text()
     assert Path("site/guides/own-method/index.html").is_file()
+    assert "So many updates at the start train the VAE alone" in Path("site/reference/index.html").read_text()

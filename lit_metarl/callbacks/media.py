@@ -29,7 +29,7 @@ def send_picture(trainer: Trainer, path: Path) -> None:
 
 
 def send_video(trainer: Trainer, path: Path) -> None:
-    """Likewise with a `log_video(key, videos, step)`."""
+    """To every logger that has a `log_video(key, videos, step)`."""
     step = parts(trainer)[0].updates
     logger: Any
     for logger in trainer.loggers:

@@ -63,6 +63,8 @@ def gather(local: Tensor) -> Tensor:
 
 
 class _Gather(torch.autograd.Function):
+    """Torch's own is deprecated, and its backward pass is a second collective. Ours needs none."""
+
     @staticmethod
     def forward(context: Any, local: Tensor) -> Tensor:
         parts = [torch.empty_like(local) for _ in range(world_size())]

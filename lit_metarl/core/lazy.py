@@ -6,11 +6,12 @@ from typing import Any
 
 
 def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
-    """A module `__getattr__` that fetches each name from the submodule given for it."""
+    """A module `__getattr__` that fetches each name from the submodule given for it, or is that submodule."""
 
     def fetch(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        home = importlib.import_module(f"{package}.{homes[name]}")
+        return home if homes[name] == name else getattr(home, name)
 
     return fetch

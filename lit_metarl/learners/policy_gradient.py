@@ -44,7 +44,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         entropy_weight: Reward for a spread policy.
         value_weight: Multiplies the critic's loss.
         max_gradient_norm: Bound on the gradient of policy and critic together.
-        encoder_max_gradient_norm: Likewise for the encoder.
+        encoder_max_gradient_norm: Bound on the encoder's gradient.
         scale_rewards: Divide rewards by the running spread of the discounted return, and clip them to ±10.
         time_limit: What follows a trial that runs out of time: the critic's estimate (`bootstrap`) or
             nothing (`terminal`). `mask` ignores every step that hits a time limit, as VariBAD's code does.

@@ -52,7 +52,7 @@ class VAE(Configurable, nn.Module):
         kl_weight: Multiplies the KL. The authors sum theirs over the batch, so this is their weight × B.
         kl_to: The `previous` posterior, or the `standard` normal.
         prefixes: K: use only so many prefixes of each trial, drawn with replacement. Sums are not rescaled.
-        decoded_steps: J: likewise for the steps that each prefix decodes.
+        decoded_steps: J: let each prefix decode only so many steps, drawn with replacement.
         decode: The `whole` trial, or only a prefix's own `past`.
         average_over: Where a mean replaces the sum: over `prefixes`, `steps`, or both.
         decoder_input: A `sample` of m, or the `posterior`'s mean and log variance.

@@ -81,7 +81,7 @@ class ActorCritic(Configurable, nn.Module):
     Args:
         hidden_sizes: Widths of each network.
         observation_embedding: Width of a layer for the observation. 0 drops the input, and None passes it on as it is.
-        latent_embedding: The same for the latent.
+        latent_embedding: That width for the latent, or 0 or None.
         standardise: Which inputs are standardised by their running moments.
         clip: Bound on a standardised input.
         activation: Follows every hidden layer and embedding. On a CPU, a tanh costs more than its layer.

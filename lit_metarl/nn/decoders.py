@@ -86,7 +86,7 @@ class RewardDecoder(StepDecoder):
     Args:
         hidden_sizes: Widths of its ReLU layers.
         observation_embedding: Width of a ReLU layer for observations. None passes them on as they are.
-        action_embedding: Likewise. 0 leaves the action out.
+        action_embedding: Width of a ReLU layer for the action. None passes it on, and 0 leaves it out.
         previous_observation: Also give it the observation before the step.
         dropout: Share of the embeddings that is dropped. m is never dropped.
         weight: Multiplies its loss.
@@ -200,8 +200,8 @@ class StateDecoder(StepDecoder):
 
     Args:
         hidden_sizes: Widths of its ReLU layers.
-        observation_embedding: Width of a ReLU layer. None passes the input on as it is.
-        action_embedding: Likewise.
+        observation_embedding: Width of a ReLU layer for the observation. None passes it on as it is.
+        action_embedding: Width of a ReLU layer for the action. None passes it on as it is.
         difference: Predict the change of the observation, which is easier when that is small.
         weight: Multiplies its loss.
     """

@@ -20,9 +20,9 @@ class TrialEncoder(Configurable, nn.Module):
     Args:
         sequence: Remembers. By default `GRU()`.
         latent_size: Z, the width of each head.
-        action_embedding: Width of a ReLU layer. 0 drops the input, and None passes it on as it is.
-        observation_embedding: Likewise.
-        reward_embedding: Likewise.
+        action_embedding: Width of a ReLU layer for the action. 0 drops that input, and None passes it on as it is.
+        observation_embedding: That width for the observation, or 0 or None.
+        reward_embedding: That width for the reward, or 0 or None.
     """
 
     def __init__(

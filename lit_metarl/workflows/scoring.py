@@ -32,9 +32,9 @@ def score_checkpoints(
     Args:
         trainer: With `standard_callbacks`, whose evaluation settings are used. The files go to its
             `default_root_dir`, if it has one.
-        model: Like the run's.
-        datamodule: Likewise.
-        run: Its folder.
+        model: A method with the run's settings. Each checkpoint's weights are loaded into it.
+        datamodule: A DataModule with the run's settings.
+        run: The run's folder.
         stage: `test` for the test tasks, or `validate`.
 
     Returns:

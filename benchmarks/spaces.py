@@ -8,6 +8,7 @@ Each run in the test tasks is added to results/spaces.csv.
 import argparse
 import json
 import os
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -76,13 +77,13 @@ CASES = {
 }
 
 
-def bounds(checkpoint, split):
+def bounds(checkpoint, split, episodes):
     """The returns of the best of 25 fixed points and the tasks' mean, and of the oracle, from the agent's starts."""
     data = rebuild(read_checkpoint(checkpoint)[RECORD]["config"]["data"], Configurable)
     data.setup("test")
 
     def score(agent):
-        return evaluate(agent, data.family, data=data, tasks=split, episodes=1)["return"]
+        return evaluate(agent, data.family, data=data, tasks=split, episodes=episodes)["return"]
 
     axis = torch.linspace(-0.4, 0.4, 5)
     points = [data.tasks[data.split[split]].mean(dim=0).float(), *torch.cartesian_prod(axis, axis)]
@@ -98,8 +99,9 @@ def run(case, seed, split, flags):
         place = ["--trainer.default_root_dir", f"{folder}/run", "--evaluation.splits", "[val]"]
         times = timed_command("fit", *arguments, *place, "--seed_everything", seed, *flags)
         command(stage, "--ckpt_path", best := Path(folder, "run/checkpoints/best.ckpt"), "--evaluation.repeats", 10)
-        found = json.loads(Path(folder, f"run/{stage}.json").read_text())["metrics"][f"{protocol}/{split}/return"]
-        blind, oracle = bounds(best, split)
+        metrics = json.loads(Path(folder, f"run/{stage}.json").read_text())["metrics"]
+        episodes = sum(bool(re.fullmatch(rf"{protocol}/{split}/episode_\d+", name)) for name in metrics)
+        found, (blind, oracle) = metrics[f"{protocol}/{split}/return"], bounds(best, split, episodes)
     scores = {"return": found, "blind": blind, "oracle": oracle, "share": (found - blind) / (oracle - blind)}
     return {"case": case, "seed": seed, **{name: round(value, 3) for name, value in scores.items()}, **times}
 

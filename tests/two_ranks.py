@@ -12,6 +12,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.modules["lit_metarl.acceleration"] = None
 
+from lit_metarl.callbacks import Checkpoints, Evaluation
 from lit_metarl.envs import HopperParams
 from tests.off_policy import small_replay, small_sac
 from tests.on_policy import small_rollouts, small_varibad
@@ -19,6 +20,11 @@ from tests.support import METHODS, SaveEachRank, data_for, fit
 
 #: On a simulator whose episodes end early.
 HOPPING = {"hopping sac": (small_sac, small_replay), "hopping varibad": (small_varibad, small_rollouts)}
+
+
+def sparingly():
+    """Evaluations and checkpoints are most of the collectives, and each is like the next."""
+    return {"evaluation": Evaluation(interval=12, repeats=2, episodes=2), "checkpoints": Checkpoints(interval=None)}
 
 
 def parts(name, dataset):
@@ -39,4 +45,4 @@ if __name__ == "__main__":
         Path(name).mkdir(exist_ok=True)
         with contextlib.chdir(name):
             settings = {"precision": "64-true", "devices": 2, "steps": 4 if name in HOPPING else 12}
-            fit(None, "two", **parts(name, sys.argv[1]), extra=[SaveEachRank()], **settings)
+            fit(None, "two", **parts(name, sys.argv[1]), extra=[SaveEachRank()], **sparingly(), **settings)

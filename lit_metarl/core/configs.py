@@ -12,7 +12,7 @@ A method's `discrete` section is added for the families that have discrete actio
 
 import sys
 from collections.abc import Collection, Iterator
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def read_config(name: str) -> dict[str, Any]:
         if not path.resolve().is_relative_to(SHIPPED.resolve()):
             return _whole_config(path, name)
         shipped = path.resolve().relative_to(SHIPPED.resolve()).with_suffix("").as_posix()
-    if shipped not in (names := shipped_names()):
+    if shipped not in tuned_names() and shipped not in (names := shipped_names()):
         raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, names)}")
     return spelt_out(reduce(_overlaid, _layers(shipped), {}))
 
@@ -47,10 +47,11 @@ def _whole_config(path: Path, name: str) -> dict[str, Any]:
     return config
 
 
-def tuned_names() -> list[str]:
+@cache
+def tuned_names() -> tuple[str, ...]:
     """The names that have a file of their own in a method's folder, or in `collect`."""
     folders = [*registry.own_methods(), "collect"]
-    return sorted(f"{folder}/{path.stem}" for folder in folders for path in (SHIPPED / folder).glob("*.yaml"))
+    return tuple(f"{folder}/{path.stem}" for folder in folders for path in sorted((SHIPPED / folder).glob("*.yaml")))
 
 
 def shipped_names() -> list[str]:
@@ -63,12 +64,15 @@ def shipped_names() -> list[str]:
 
 def _layers(name: str) -> Iterator[Layer]:
     method, _, variant = name.partition("/")
-    families = registry.families()
+    # Looking through the installed packages takes a while, and none of them has a part in a tuned config.
+    own = name in tuned_names()
+    families = registry.own_families() if own else registry.families()
+    methods = registry.own_methods() if own else registry.methods()
     family = _family_of(variant, families)
     if method == "collect":
         yield {"family": family}
     else:
-        general: Layer = reduce(_overlaid, _general_layers(registry.methods()[method]), {})
+        general: Layer = reduce(_overlaid, _general_layers(methods[method]), {})
         for_discrete = general.pop("discrete", {})
         paper = variant.endswith("-paper") and variant != family
         yield {part: {"class_path": general[part]["class_path"]} for part in ("model", "data")} if paper else general
@@ -76,7 +80,7 @@ def _layers(name: str) -> Iterator[Layer]:
             yield for_discrete
         if family is not None:
             yield from _family_layers(family, families[family], general["data"]["class_path"] in _FROM_LOGS, paper)
-    if name in tuned_names():
+    if own:
         yield from _with_bases(read_file(SHIPPED / f"{name}.yaml", name), SHIPPED / method)
 
 

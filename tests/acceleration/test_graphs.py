@@ -22,6 +22,8 @@ from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load
 
 QUICK = ("csro", "sac per task", "task-blind")
 NEVER = {"evaluation": Evaluation(interval=None)}
+#: In float32, Adam turns a gradient that is all rounding, such as that of the bias of FOCAL's z, into a whole step.
+IN_FLOAT64 = NEVER | {"precision": "64-true"}
 
 
 class NoStrayTensor(TorchDispatchMode):
@@ -77,27 +79,26 @@ def test_that_check_can_fail(dataset, monkeypatch, slip, error):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in METHODS]
 )
-def test_a_recorded_update_is_the_plain_one(dataset, trained, name):
-    fit(dataset, model=METHODS[name](), graphs=Graphs(capture=True), **NEVER)
-    assert_near("run", trained(name))
-    plain = {row["step"]: row for row in metric_rows(trained(name))}
+def test_a_recorded_update_is_the_plain_one(dataset, name):
+    fit(dataset, "plain", model=METHODS[name](), **IN_FLOAT64)
+    fit(dataset, model=METHODS[name](), graphs=Graphs(capture=True), **IN_FLOAT64)
+    assert_near("run", "plain")
+    plain = {row["step"]: row for row in metric_rows("plain")}
     for row in metric_rows("run"):
         logged = {key: float(cell) for key, cell in row.items() if cell}
-        assert logged == pytest.approx({key: float(plain[row["step"]][key]) for key in logged}, rel=1e-3, abs=1e-5)
+        assert logged == pytest.approx({key: float(plain[row["step"]][key]) for key in logged}, rel=1e-6, abs=1e-8)
 
 
 def test_an_lstm_is_recorded_step_by_step_where_there_is_no_onednn(dataset, monkeypatch):
     """As on a GPU."""
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     for run, graphs in {"plain": Graphs(), "run": Graphs(capture=True)}.items():
-        fit(dataset, run, model=METHODS["recurrent pearl"](), graphs=graphs, steps=3, **NEVER)
+        fit(dataset, run, model=METHODS["recurrent pearl"](), graphs=graphs, steps=3, **IN_FLOAT64)
     assert_near("run", "plain")
 
 
 def assert_near(first, second):
-    """Adam turns a gradient that is all rounding, such as that of attention's key bias, into a whole step."""
-    ours, theirs = (torch.cat([part.flatten() for part in load(run)["state_dict"].values()]) for run in (first, second))
-    assert (~torch.isclose(ours, theirs, rtol=1e-4, atol=1e-5)).double().mean() < 0.02
+    torch.testing.assert_close(load(first)["state_dict"], load(second)["state_dict"], rtol=1e-6, atol=1e-7)
 
 
 def test_a_recorded_run_resumes_exactly(dataset):
@@ -120,11 +121,10 @@ def test_a_recorded_run_resumes_exactly(dataset):
     ],
 )
 def test_it_compiles_as_one_graph(dataset, name, backend):
-    """In float64. The gradient of the bias of FOCAL's z is all rounding, which in float32 is enough to steer Adam."""
     graphs = Graphs(compile=True)
     graphs.backend = backend
-    fit(dataset, "plain", model=METHODS[name](), precision="64-true", **NEVER)
-    fit(dataset, model=METHODS[name](), graphs=graphs, precision="64-true", **NEVER)
+    fit(dataset, "plain", model=METHODS[name](), **IN_FLOAT64)
+    fit(dataset, model=METHODS[name](), graphs=graphs, **IN_FLOAT64)
     assert_near("run", "plain")
 
 

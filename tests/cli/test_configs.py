@@ -10,17 +10,19 @@ import pytest
 import yaml
 
 from lit_metarl import InputError, methods
-from lit_metarl.callbacks import Evaluation
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents
 from lit_metarl.cli import main
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.listing import measured
+from lit_metarl.core import registry
 from lit_metarl.core.configs import read_config, shipped_names, tuned_names
-from lit_metarl.core.settings import describe, flatten, rebuild
+from lit_metarl.core.settings import Configurable, describe, flatten, rebuild
+from lit_metarl.core.storage.yaml_files import load_yaml
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 from lit_metarl.nn import ActorCritic
 from tests.formats import write_t2da
-from tests.support import load, metric_rows, write_logs
+from tests.support import fit, load, metric_rows, write_logs
 
 TRAINING = [name for name in shipped_names() if "/" in name and not name.startswith("collect/")]
 FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-")
@@ -114,11 +116,28 @@ def shrunk_logs(tmp_path_factory):
     return collected
 
 
+def fit_without_parser(config, flags):
+    """Parsing is half of a shrunk run's time, and these configs are made of layers that others are parsed with."""
+    for key, value in zip(flags[::2], flags[1::2], strict=True):
+        *path, last = key.removeprefix("--").split(".")
+        part = config
+        for name in path:
+            part = part.setdefault(name, {})
+            part = part.setdefault("init_args", {}) if "class_path" in part else part
+        part[last] = load_yaml(value)
+    model, data = (rebuild(config[part], Configurable) for part in ("model", "data"))
+    callbacks = {kind.section: kind(**config.get(kind.section, {})) for kind in (Evaluation, Checkpoints, Latents)}
+    fit(None, "runs/0", model=model, data=data, steps=config["trainer"]["max_steps"], **callbacks)
+
+
 def fit_shrunk(name, flags):
     family = short(read_config(name)["data"]["init_args"]["family"])
     flags = f"--trainer.max_steps 2 {flags} --plots.interval null --latents.interval null"
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
-    main(["fit", "--config", name, "--data.family", family, *flags.split()])
+    if name in measured() or name.endswith("-paper"):
+        main(["fit", "--config", name, "--data.family", family, *flags.split()])
+    else:
+        fit_without_parser(read_config(name), ["--data.family", family, *flags.split()])
     last = metric_rows("runs/0")[-1]
     protocol = read_config(name).get("evaluation", {}).get("protocols", ["online"])[0]
     split = next(split for split in ("test", "train", "val") if f"{protocol}/{split}/return" in last)
@@ -172,7 +191,7 @@ def test_logs_without_a_simulator_train_and_test(name):
     assert all(name.startswith("loss/test/") for name in report["metrics"])
 
 
-@pytest.mark.parametrize("name", TRAINING)
+@pytest.mark.parametrize("name", [*registry.own_methods(), *(name for name in TRAINING if name in tuned_names())])
 def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
     def check(kind, settings):
         for key, value in settings.items():

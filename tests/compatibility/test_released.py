@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +62,11 @@ def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
     Path("config.yaml").write_text(f"{HEADERS[CONFIG]}lit-metarl {version}\n{(release / 'config.yaml').read_text()}")
     main(["fit", "--ckpt_path", str(release / "last.ckpt"), *flags])
     main(["fit", "--config", "config.yaml", *flags])
-    resumed, afresh = (
-        torch.cat([part.flatten() for part in load(run)["state_dict"].values()]) for run in ("runs/0", "runs/1")
-    )
-    # It was trained on another processor, and Adam turns a gradient that is all rounding into a whole step.
-    assert ((resumed - afresh).abs() > 1e-4).double().mean() < 0.1
+    resumed, afresh = (load(run)["state_dict"] for run in ("runs/0", "runs/1"))
+    if release.name == "0.1":
+        # Its z is near 0, so the gradient of the weights that read z is all rounding. It was trained on another
+        # processor, and Adam turns such a gradient into a whole step.
+        for weights in (resumed, afresh):
+            for name in (name for name in weights if re.fullmatch(r"learner\..*layers\.0\.weight", name)):
+                weights[name] = weights[name][:, :-2]
+    torch.testing.assert_close(resumed, afresh, rtol=0, atol=1e-4)

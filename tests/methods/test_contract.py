@@ -30,7 +30,7 @@ from tests.support import (
     small_trainer,
     write_config,
 )
-from tests.two_ranks import HOPPING, parts
+from tests.two_ranks import HOPPING, parts, sparingly
 
 every_method = pytest.mark.parametrize("make", METHODS.values(), ids=METHODS)
 every_named_method = pytest.mark.parametrize(("name", "make"), METHODS.items(), ids=METHODS)
@@ -124,11 +124,11 @@ def test_two_ranks_make_the_update_of_one(dataset, subtests):
     assert not any("gloo" in Path(f"threads-{rank}.txt").read_text() for rank in (0, 1))
     for name in METHODS:
         with subtests.test(name), contextlib.chdir(name):
-            assert_as_on_one_rank(dataset, METHODS[name])
+            assert_as_on_one_rank(dataset, METHODS[name], **sparingly())
     for name in HOPPING:
         with subtests.test(name), contextlib.chdir(name):
             torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
-            fit(None, "one", **parts(name, None), steps=4, precision="64-true")
+            fit(None, "one", **parts(name, None), steps=4, precision="64-true", **sparingly())
             # Contacts magnify rounding.
             torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-6)
 
@@ -143,8 +143,8 @@ def test_the_command_line_launches_two_ranks(dataset):
     assert_as_on_one_rank(dataset, small_focal)
 
 
-def assert_as_on_one_rank(dataset, make):
-    fit(dataset, "one", model=make(), precision="64-true")
+def assert_as_on_one_rank(dataset, make, **callbacks):
+    fit(dataset, "one", model=make(), precision="64-true", **callbacks)
     torch.testing.assert_close(torch.load("rank-0.pt"), torch.load("rank-1.pt"), rtol=0, atol=0)
     torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
     torch.testing.assert_close(*(data_state(load(run)) for run in ("two", "one")), rtol=0, atol=1e-9)
@@ -157,7 +157,7 @@ def assert_as_on_one_rank(dataset, make):
 
     # Its checkpoint goes on on one device.
     for run in ("one", "two"):
-        fit(dataset, run, model=make(), precision="64-true", steps=14, ckpt_path=resume_point(run))
+        fit(dataset, run, model=make(), precision="64-true", steps=14, ckpt_path=resume_point(run), **bare())
     torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-11)
 
 
@@ -169,7 +169,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, ma
                 (batch.rollout if hasattr(batch, "rollout") else batch["transitions"])["reward"].fill_(torch.nan)
 
     with pytest.raises(TrainingDiverged, match="by update 7"):
-        fit(dataset, model=make(), extra=[Spoil()], checkpoints=Checkpoints(seconds=0))
+        fit(dataset, model=make(), extra=[Spoil()], **bare() | {"checkpoints": Checkpoints(seconds=0)})
     assert load("run")["global_step"] == 6
     assert all(tensor.isfinite().all() for tensor in load("run")["state_dict"].values())
 

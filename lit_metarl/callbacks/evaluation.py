@@ -26,7 +26,7 @@ from lit_metarl.core.storage.runs import LAST
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
-from lit_metarl.evaluation.evaluate import evaluate
+from lit_metarl.evaluation.evaluate import evaluate, outline
 from lit_metarl.evaluation.protocols import PROTOCOLS, ProtocolName, Trials, evaluating
 from lit_metarl.evaluation.score_files import claim, keep_other_scores, variant_of
 from lit_metarl.evaluation.scores import Result, score
@@ -136,7 +136,7 @@ class Evaluation(Periodic):
             raise InputError(f"No {listing(splits)} task is left to score. Widen evaluation.tasks or .splits.")
         if self.protocols and not any(data.covers(protocol, split) for protocol in self.protocols for split in splits):
             raise InputError(f"The {listing(splits)} tasks have no buffer. Add online to evaluation.protocols.")
-        if self.family is not None and _outline(self.family) != _outline(data.family):
+        if self.family is not None and outline(self.family) != outline(data.family):
             raise InputError(
                 f"evaluation.family {self.family.name} cannot run this data's tasks. Choose one "
                 "with the same observations, actions and task size as data.family."
@@ -267,7 +267,7 @@ class Evaluation(Periodic):
                 episodes=self.episodes,
                 repeats=self.repeats,
                 prior_episodes=self.prior_episodes,
-                context_rows=self.context_rows,
+                context_rows=self.context_rows or family.horizon,
                 greedy=self.greedy,
             )
             kept = scores.transitions if self.save_trajectories else scores.transitions[:, :1, -1:]
@@ -339,10 +339,3 @@ class Evaluation(Periodic):
             self.written = folder / f"{claim(folder, stem, str(report['variant']))}.json"
             keep_other_scores(self.written, result.metrics)
             write_text(self.written, json.dumps(report, indent=1) + "\n")
-
-
-def _outline(family: TaskFamily | None) -> tuple[object, ...] | None:
-    if family is None:
-        return None
-    cells, sizes = family.cell_observations(), (family.observation_size, family.action_size, family.task_size)
-    return *sizes, family.action_choices, family.own_action_bounds, None if cells is None else cells.tolist()

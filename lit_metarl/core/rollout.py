@@ -59,6 +59,17 @@ def _check_choice(agent: Agent, choice: object, shape: tuple[int, int]) -> None:
         raise InputError(f"{type(agent).__name__}.act gave {found}. Give a TensorDict with an `action` of {shape}.")
 
 
+def _check_discrete(agent: Agent, family: TaskFamily, steps: TensorDict) -> None:
+    """A mixture of options could do what no single one can, and so beat the oracle."""
+    if family.discrete:
+        wrong = (steps["action"] != best_action(steps["action"], family.action_choices)).any(dim=-1)
+        if (wrong & steps["mask"]).any():
+            raise InputError(
+                f"{type(agent).__name__}.act gave an action that is not one-hot, and {family.name} takes choices of "
+                f"{list(family.action_choices)} options. Give one-hot vectors, or use a family with continuous actions."
+            )
+
+
 def _step(
     agent: Agent,
     belief: Belief,
@@ -71,6 +82,8 @@ def _step(
 ) -> TensorDict:
     transition = agent.act(belief, observation, greedy=greedy, stream=stream)
     _check_choice(agent, transition, (len(observation), family.action_size))
+    if transition["action"].dtype != observation.dtype:
+        transition["action"] = transition["action"].to(observation)
     transition.update(family.step(transition["action"]))
     # The time limit holds even if a family forgets it.
     truncated = transition["truncated"] | (step >= family.horizon - 1)
@@ -101,6 +114,7 @@ def run_episode(
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
     episodes = TensorDict.stack(transitions, dim=1)
+    _check_discrete(agent, family, episodes)
     check_finite(family, episodes)
     return episodes, belief
 
@@ -204,6 +218,7 @@ class Workers:
                 if relabeller is not None and labelling is not None:
                     labelling = relabeller.prior(self.count).where(over, labelling)
         rollout = TensorDict.stack(transitions, dim=1)
+        _check_discrete(agent, self.family, rollout)
         check_finite(self.family, rollout)
         return rollout, state, belief
 

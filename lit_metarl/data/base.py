@@ -39,6 +39,8 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     fingerprint: str
     #: The lowest and the highest logged action, if they are not -1 and 1.
     action_bounds: list[float | list[float]] | None = None
+    #: For discrete actions in logs, the values of each choice's options.
+    action_options: list[list[float]] | None = None
     #: Environment steps taken for training.
     env_steps = 0
     #: How many of those diverged, if the simulator can tell.

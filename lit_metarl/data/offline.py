@@ -165,6 +165,7 @@ class OfflineDataModule(TaskDataModule):
         dataset.read(self.cache_dir, settled=stage not in ("fit", None))
         self.split, self.identities, self.sampler = dataset.split, dataset.identities, dataset.sampler
         self.spec, self.fingerprint = dataset.spec, dataset.fingerprint
+        self.action_options = dataset.options.listed() if dataset.options else None
         self._check_distinct()  # Reading may have left copies of held-out tasks out.
         if stage == "fit" and self._needs.trials:
             LoggedEpisodes(dataset).check(self._needs.trials)

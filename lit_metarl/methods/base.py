@@ -169,7 +169,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
 
     def on_fit_start(self) -> None:
         trainer: Any = self.trainer
-        self.lineage.train_on(trainer.datamodule)
+        self.lineage.train_on(trainer.datamodule, trainer.callbacks)
 
     def training_step(self, batch: Sized) -> Metrics:
         step = self.global_step

@@ -31,6 +31,8 @@ class Lineage:
     changes: list[str] = field(default_factory=list)
     #: Seeds the evaluations of their latest training.
     task_seed: int = 0
+    #: The settings of those evaluations.
+    evaluation: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
@@ -38,15 +40,17 @@ class Lineage:
         if record["tasks"] is not None:  # Before format 4, a checkpoint holds only its latest tasks.
             seen.update(task_identities(record["tasks"].cpu()[record["split"]["train"]]).values())
         task_seed = record["config"]["data"].get("init_args", {}).get("task_seed", 0)
-        return cls(record, seen, list(record["changes"]), task_seed)
+        return cls(record, seen, list(record["changes"]), task_seed, record["config"].get("evaluation", {}))
 
     def begin_fit(self, data: Any, earlier_updates: int) -> None:
         """A checkpoint, if there is one, replaces all this later."""
         self.changes = [f"began with weights that had had {earlier_updates} updates"] * bool(earlier_updates)
-        self.latest = {"split": data.split, "tasks": data.tasks} | _spaces_of(data)
+        self.latest = {"split": data.split, "tasks": data.tasks, "family": describe(data.family)} | _spaces_of(data)
         self.task_seed = data.task_seed
 
-    def train_on(self, data: Any) -> None:
+    def train_on(self, data: Any, callbacks: list[Any]) -> None:
+        sections = {callback.section: callback for callback in callbacks if isinstance(callback, InConfig)}
+        self.evaluation = sections["evaluation"].config() if "evaluation" in sections else {}
         self._check_unseen("The model", data)
         self.seen |= {data.identities[task] for task in data.split["train"]}
 
@@ -116,6 +120,7 @@ def record_run(trainer: Any) -> dict[str, Any]:
         "tasks": data.tasks,
         "family": describe(data.family),
         **_spaces_of(data),
+        "action_options": data.action_options,
         "fingerprint": data.fingerprint,
         "versions": library_versions(),
     }

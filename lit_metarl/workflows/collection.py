@@ -18,6 +18,7 @@ from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
 from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
+from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.writer import check_destination, new_dataset
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.registry import make_family
@@ -214,6 +215,7 @@ def _write_manifest(
         task_list=task_list,
         seed=seed,
         episode_limit=family.horizon,
+        action_choices=ActionOptions.of_family(family).listed() if family.discrete else None,
         behaviour=behaviour,
         tasks=tasks.tolist(),
     )

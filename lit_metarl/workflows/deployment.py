@@ -70,7 +70,7 @@ def _options_of(spec: Spec, record: dict[str, Any], space: Outline) -> tuple[Act
     """A discrete action's options, and the `shape` and `type` in which it is handed out. One choice is a scalar."""
     if not spec.discrete:
         return None, space
-    logged = record["config"]["data"].get("init_args", {}).get("action_choices")
+    logged = record.get("action_options")
     options = ActionOptions.of_space(space) if "choices" in space else ActionOptions(logged or spec.action_choices)
     several = [len(options.choices)] if spec.choices else []
     return options, {"shape": several, "type": "int64" if options.whole else "float64"} | space
@@ -103,6 +103,10 @@ class TrainedAgent:
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
+
+    @property
+    def greedy(self) -> bool:
+        return self._greedy
 
     @property
     def batched(self) -> Method:
@@ -297,12 +301,17 @@ class TrainedAgent:
             if not self._bounds.hold(given):
                 raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
             return self._tensor("action", self._bounds.rescale(given), rows, size)
-        shaped_values = self._tensor("action", actions, rows, *self._action_space["shape"])
-        given = shaped_values.reshape(rows, len(self._options.choices)).numpy(force=True)
-        if (flags := self._options.encode(given)).sum() != given.size:
-            known = [part.tolist() for part in np.split(self._options.values, self._options.offsets[1:])]
-            raise InputError(f"An action is not among the agent's options, which are {str(known)[:200]}. Correct it.")
-        return self._tensor("action", flags, rows, size)
+        options = self._options
+        given = self._tensor("action", actions, *(np.shape(actions) if np.ndim(actions) else [rows])).numpy(force=True)
+        if given.shape[1] != rows or given.size not in (rows * len(options.choices), rows * size):
+            raise InputError(f"action has the shape {given.shape[1:]}. This agent needs {rows} rows of its choices.")
+        given = given.reshape(rows, -1) if rows else np.zeros((0, size))
+        if not options.hold(given).all():
+            known = str(options.listed())[:200]
+            raise InputError(f"An action is not among the agent's options, which are {known}. Correct it.")
+        return self._tensor(
+            "action", given if options.is_one_hot(given.shape[1]) else options.encode(given), rows, size
+        )
 
     def _tensor(self, name: str, values: ArrayLike, *shape: int) -> Tensor:
         """(1, *shape), for the method."""

@@ -143,9 +143,9 @@ def inspect(
     with report._noting():
         simulator = _simulator(root, family, manifest)
     sample, options = np.concatenate(list(found.samples.values())), None
-    discrete = action_choices is not None or (simulator is not None and simulator.discrete)
+    discrete = bool(action_choices or (simulator and simulator.discrete) or (manifest and manifest.action_choices))
     with report._noting():
-        if options := logged_options(root, action_choices, simulator, shape.action_size):
+        if options := logged_options(root, action_choices, simulator, manifest, shape.action_size):
             report._notes.append(f"Actions are choices among {listing(options.choices)} options.")
             check_options(root, options, sample[:, shape.columns["action"]])
     longest = max(read.length for read in report._files)

@@ -13,6 +13,7 @@ from lit_metarl.envs import DiscretePointRobot, Grid5x5
 from lit_metarl.learners import IQL
 from lit_metarl.workflows import collect, inspect
 from lit_metarl.workflows.scripted import NoisyOracle
+from tests.spaces import ACTIONS, panel
 from tests.support import fit, small_data, small_focal
 
 values = st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=4, unique=True)
@@ -70,6 +71,7 @@ def test_indices_values_and_one_hot_vectors_give_the_same_batches():
         (lambda indices: 2 * indices[:, 1] - 1, "[[-1, 1]]"),
         (lambda indices: 0.1 * indices[:, 0], "[[0, 0.1, 0.2]]"),
         (in_units, "[[-0.5, 0, 2.5], [0, 10]]"),
+        (as_one_hot, "[3, 2]."),
         (lambda indices: as_one_hot(indices)[:, :3], "3."),
     ],
 )
@@ -101,7 +103,10 @@ def test_a_deployed_agent_takes_and_gives_the_logs_own_values():
     data = small_data(written(in_units), action_choices=[[-0.5, 0, 2.5], [0, 10]])
     fit(None, model=small_focal(learner=IQL(hidden_sizes=[8])), data=data, steps=2)
     agent = load_agent("run", greedy=False)
+    agent.condition([[0, 0]], [[0, 0, 1, 0, 1]], [1], [[1, 1]])
+    from_one_hot = agent.latent
     agent.condition([[0, 0]], [[2.5, 10]], [1], [[1, 1]])
+    assert (agent.latent == from_one_hot).all()
     taken = {tuple(agent.act([0, 0]).tolist()) for _ in range(200)}
     assert taken == {(first, second) for first in (-0.5, 0, 2.5) for second in (0, 10)}
     with pytest.raises(InputError, match="not among the agent's options"):
@@ -123,3 +128,12 @@ def test_the_discrete_robots_oracle_earns_what_is_claimed_for_it():
     tasks = (family := DiscretePointRobot()).task_list(count=30)
     scores = evaluate(NoisyOracle(family, tasks.float(), 0, 0), family, parameters=tasks, episodes=1, repeats=1)
     torch.testing.assert_close(scores.trials["return"], scores.trials["oracle_return"], rtol=0, atol=1e-4)
+
+
+def test_collected_choices_stay_choices_without_their_family():
+    sac = {"learner": {"hidden_sizes": [8]}, "replay": {"warm_up_steps": 6, "rows_per_task": 2}}
+    root = collect(panel("MultiDiscrete"), "logs", episodes=3, updates=1, stages=1, accelerator="cpu", **sac)
+    assert inspect(root).problems == []
+    fit(root, model=small_focal(learner=IQL(hidden_sizes=[8])), steps=2)
+    agent = load_agent("run")
+    assert ACTIONS["MultiDiscrete"].contains(agent.act(np.zeros(14)))

@@ -9,10 +9,12 @@ import torch
 from tensordict import TensorDict
 
 from lit_metarl import Agent, InputError, Memoryless, evaluate, load_agent
-from lit_metarl.envs import PointRobot
+from lit_metarl.envs import Grid5x5, PointRobot
 from lit_metarl.methods import Method
 from tests.off_policy import Lever
-from tests.support import METHODS, data_for, small_data, small_focal, small_trainer
+from tests.on_policy import small_rollouts, small_varibad
+from tests.spaces import panel
+from tests.support import METHODS, data_for, fit, small_data, small_focal, small_trainer
 
 
 class Constant(Memoryless):
@@ -70,7 +72,7 @@ def test_a_loaded_agent_gets_the_scores_of_test(dataset, trained, name, protocol
     data = data_for(model := METHODS[name](), dataset)
     small_trainer().test(model, datamodule=data, ckpt_path=best, verbose=False)
     logs = data_for(model, dataset) if protocol == "offline" else None
-    scores = evaluate(load_agent("run"), data.family.twin(), protocol=protocol, data=logs, episodes=2, repeats=2)
+    scores = evaluate(load_agent("run"), data.family.twin(), protocol=protocol, data=logs)
     expected = json.loads(Path("run/test.json").read_text())["metrics"]
     assert {name: expected[f"{protocol}/test/{name}"] for name in scores.metrics} == pytest.approx(scores.metrics)
 
@@ -96,13 +98,45 @@ def test_a_method_is_left_as_it_was_and_never_scored_on_tasks_that_it_trained_on
         (Constant(0.0, 0.0), {"protocol": "onlin"}, "Did you mean 'online'"),
         (Constant(0.0, 0.0), {"tasks": "tests"}, "Did you mean 'test'"),
         (Constant(0.0, 0.0), {"tasks": [200]}, "tasks names 200"),
+        (Constant(0.0, 0.0), {"tasks": 3}, "list of task indices"),
+        (Constant(0.0, torch.nan), {}, "action with NaN"),
         (Constant(0.0, 0.0), {"tasks": []}, "number of tasks"),
         (Constant(0.0, 0.0), {"parameters": [[1, 2, 3]]}, "Give 2 finite"),
         (Constant(0.0, 0.0), {"data": "logs"}, "Give a DataModule"),
         (Constant(0.0, 0.0), {"repeats": 10**9}, "repeats"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_mistakes_are_named(agent, settings, message):
     with pytest.raises(InputError, match=message):
         evaluate(agent, PointRobot(), **settings)
+
+
+def test_a_discrete_action_must_be_one_hot():
+    assert evaluate(Constant(0, 1, 0, 0, 0), "grid-5x5", tasks=torch.tensor([0]), episodes=1)["success"] == 1
+    with pytest.raises(InputError, match="not one-hot"):
+        evaluate(Constant(0, 1, 1, 0, 0), "grid-5x5")
+
+
+def test_a_method_is_scored_only_where_its_observations_and_tasks_mean_the_same(trained):
+    method = fit(None, model=small_varibad(), data=small_rollouts(Grid5x5(view="centred")), steps=1).model
+    for agent in (method, load_agent("run")):
+        scores = evaluate(agent, "grid-5x5")
+        assert scores.transitions.shape[1:3] == (2, 2)
+        assert scores.transitions["observation"][0, 0, 0, 0].tolist() == [-1, -1]
+        with pytest.raises(InputError, match="view centred"):
+            evaluate(agent, Grid5x5())
+    with pytest.raises(InputError, match="another family than point-robot-wind"):
+        evaluate(load_agent(trained("pearl")), "point-robot-wind")
+    evaluate(load_agent(trained("pearl")), "point-robot-wind", parameters=[[0.01, 0]])
+    on_switches = fit(None, "other", model=small_varibad(), data=small_rollouts(panel("MultiBinary")), steps=1).model
+    family = panel("MultiBinary")
+    family.own_spaces["observation"]["keys"].reverse()
+    with pytest.raises(InputError, match="other spaces"):
+        evaluate(on_switches, family)
+
+
+def test_a_buffer_that_was_never_filled_is_not_scored(trained):
+    data = data_for(METHODS["pearl"](), None)
+    with pytest.raises(InputError, match="buffer has no contexts"):
+        evaluate(load_agent(trained("pearl")), data.family, data=data, protocol="buffer", tasks="train")

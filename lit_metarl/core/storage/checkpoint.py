@@ -15,7 +15,7 @@ from lit_metarl.core.storage import runs
 from lit_metarl.core.storage.upgrades import upgrade_record
 
 # Format 2 adds fields to the spec, and an on-policy DataModule's state. Format 3 adds `family` and `action_bounds`.
-# Format 4 adds `policy_updates`, `seen`, `changes`, `spaces` and `signature`.
+# Format 4 adds `policy_updates`, `seen`, `changes`, `spaces`, `action_options` and `signature`.
 FORMAT_VERSION = 4
 RECORD = "lit_metarl"
 #: The key of a replay buffer within a DataModule's state.

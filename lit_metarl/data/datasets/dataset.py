@@ -85,6 +85,8 @@ class Dataset:
     sampler: Sampler
     spec: Spec
     fingerprint: str
+    #: For discrete actions.
+    options: ActionOptions | None
     #: (K,) indices.
     train_tasks: Tensor
 
@@ -173,7 +175,8 @@ class Dataset:
                 "Set it to the collector's time limit."
             )
         scale = read_observation_scale(self.root, table.shape.observation_size)
-        options = logged_options(self.root, self._reading.action_choices, self.family, table.shape.action_size)
+        described = self._reading.action_choices, self.family, self._manifest
+        self.options = options = logged_options(self.root, *described, table.shape.action_size)
         self._check_meaning(folders, table, options)
         bounds = (
             None

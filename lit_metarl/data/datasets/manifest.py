@@ -29,6 +29,8 @@ class Manifest:
     task_list: str | None = None
     seed: int | None = None
     episode_limit: int | None = None
+    #: For discrete actions, the values of each choice's options. The files then hold one-hot vectors.
+    action_choices: list[list[float]] | None = None
     #: Per behaviour checkpoint: its step, the policy and its mean return.
     behaviour: list[dict[str, Any]] = field(default_factory=list)
     #: The parameters of task 0, task 1, ...
@@ -49,7 +51,8 @@ class Manifest:
             raise ValueError("episode_limit must be a number of steps")
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1) + "\n"
+        content = {key: value for key, value in asdict(self).items() if key != "action_choices" or value}
+        return json.dumps(content, indent=1) + "\n"
 
 
 def read_manifest(root: Path) -> Manifest | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lit_metarl.core.errors import InputError
+from lit_metarl.data.datasets.manifest import Manifest
 
 if TYPE_CHECKING:
     from lit_metarl.core.family import TaskFamily
@@ -50,6 +51,14 @@ class ActionOptions:
         pairs = zip(outline["start"], outline["choices"], strict=True)
         return cls([range(start, start + count) for start, count in pairs])
 
+    @classmethod
+    def of_family(cls, family: TaskFamily) -> ActionOptions:
+        return cls.of_space(family.own_spaces["action"]) if family.own_spaces else cls(family.action_choices)
+
+    def listed(self) -> list[list[float]]:
+        """The values of each choice's options."""
+        return [part.tolist() for part in np.split(self.values, self.offsets[1:])]
+
     def encode(self, values: np.ndarray) -> np.ndarray:
         """(..., K) -> (..., A) flags. A value that is no option leaves its choice empty."""
         return values[..., self.columns].astype(np.float32) == self.values.astype(np.float32)
@@ -69,8 +78,12 @@ class ActionOptions:
         return (taken == 1).all(axis=1) & np.isin(flags, (0, 1)).all(axis=1)
 
 
-def logged_options(owner: object, given: Given | None, family: TaskFamily | None, size: int) -> ActionOptions | None:
-    """For logs whose actions have `size` columns: as the user has given them, or else as the family has."""
+def logged_options(
+    owner: object, given: Given | None, family: TaskFamily | None, manifest: Manifest | None, size: int
+) -> ActionOptions | None:
+    """For logs whose actions have `size` columns: as the user has given them, or else the family or the manifest."""
+    if given is None and manifest is not None and not (family and family.discrete):
+        given = manifest.action_choices
     known = family.action_choices if family else None
     if given is not None:
         options = ActionOptions(given)
@@ -78,7 +91,7 @@ def logged_options(owner: object, given: Given | None, family: TaskFamily | None
             has = f"choices of {list(known)} options" if known else "continuous actions"
             raise InputError(f"{owner}: action_choices is {given}, but {family.name} has {has}. Correct either.")
     elif family is not None and known:
-        options = ActionOptions.of_space(family.own_spaces["action"]) if family.own_spaces else ActionOptions(known)
+        options = ActionOptions.of_family(family)
     else:
         return None
     if size not in (len(options.choices), len(options.values)):
@@ -92,8 +105,7 @@ def logged_options(owner: object, given: Given | None, family: TaskFamily | None
 def check_options(owner: object, options: ActionOptions, logged: np.ndarray) -> None:
     """Of (rows, K or A) logged actions."""
     for action in logged[~options.hold(logged)][:1]:
-        known = [part.tolist() for part in np.split(options.values, options.offsets[1:])]
-        wanted = "one-hot" if options.is_one_hot(len(action)) else f"among the options {str(known)[:200]}"
+        wanted = "one-hot" if options.is_one_hot(len(action)) else f"among the options {str(options.listed())[:200]}"
         raise InputError(
             f"{owner}: the action {action.tolist()} is not {wanted}. Correct action_choices, or the files."
         )
@@ -104,6 +116,11 @@ def apparent_options(logged: np.ndarray) -> Given | None:
     values = [np.unique(column) for column in logged.T]
     if len(logged) < _LEAST_ROWS or not 1 < max(map(len, values)) <= _FEW_VALUES:
         return None
-    if len(values) > 1 and ActionOptions(len(values)).hold(logged).all():
-        return len(values)
+    # One-hot vectors side by side: each ends at the column where all rows add up to the next whole number.
+    totals = logged.cumsum(axis=1)
+    same = np.flatnonzero((totals == totals[0]).all(axis=0) & (totals[0] > 0))
+    ends = list({totals[0, column]: column for column in same}.values())
+    counts = np.diff([-1, *ends]).tolist()
+    if sum(counts) == len(values) > len(counts) and ActionOptions(counts).hold(logged).all():
+        return counts if len(counts) > 1 else counts[0]
     return [[int(value) if value % 1 == 0 else float(str(value)) for value in own] for own in values]

@@ -1,4 +1,4 @@
-"""Two ranks of one thread against one, what they send each other, and an estimate for many GPUs.
+"""Two ranks of one thread against one, and what they send each other.
 
 python benchmarks/ranks.py [CONFIG] [--repeats 5]
 """
@@ -19,10 +19,6 @@ from pytorch_lightning import Callback
 from speed import Work
 from stopwatch import shipped, spread, timed_fit
 
-#: Assumed, not measured: a GPU's sustained fp32 FLOP/s, and the seconds that launching an update's kernels takes.
-GPU_RATE, LAUNCHING = 20e12, 5e-3
-#: Assumed likewise, by the number of GPUs: bytes/s per GPU, and seconds per collective.
-LINKS = {8: (150e9, 30e-6), 64: (20e9, 150e-6)}
 #: Ranks and parts. The last exchanges nothing and waits for nobody, so it shows what the machine's cores allow.
 SHAPES = {"One rank": (1, 1), "Two ranks": (2, 1), "Two halves, unconnected": (1, 2)}
 
@@ -66,13 +62,6 @@ def measured(config, ranks, parts=1):
     return max(json.loads(file.read_text()) for file in files)
 
 
-def estimate(flop, sizes, gpus):
-    """Seconds per update. Arithmetic divides, launching does not, and a ring sends everything almost twice."""
-    bandwidth, latency = LINKS.get(gpus, (1, 0))
-    talking = len(sizes) * latency + 2 * (gpus - 1) / gpus * sum(sizes) / bandwidth
-    return max(flop / gpus / GPU_RATE, LAUNCHING) + talking
-
-
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("config", nargs="?", default="focal/sparse-point-robot-paper")
@@ -92,9 +81,6 @@ def main():
         print(f"{name}: {statistics.median(run[0] for run in runs):.3f} s per update, speed-up {spread(gains)}")
     (_, _, flop), (_, sizes, _), _ = rounds[0]
     print(f"Per update: {flop / 1e9:.1f} GFLOP, and {len(sizes)} collectives of {sum(sizes):,} bytes: {sizes}")
-    for gpus in (1, *LINKS):
-        same, grown = (1000 * estimate(work, sizes, gpus) for work in (flop, flop * gpus))
-        print(f"Estimate for {gpus} GPU(s): {same:.1f} ms with this batch, and {grown:.1f} ms with it on each")
 
 
 if __name__ == "__main__":

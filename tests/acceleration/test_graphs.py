@@ -13,11 +13,13 @@ from lit_metarl.acceleration.tape import HostRoundTrip, NoRoundTrips
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets import prefetch
+from lit_metarl.envs import DiscretePointRobot
 from lit_metarl.envs.registry import make_family
-from lit_metarl.learners import SoftActorCritic
+from lit_metarl.learners import AWAC, BRAC, IQL, SoftActorCritic
 from lit_metarl.methods import OfflineOracle
 from lit_metarl.needs import Logs
 from lit_metarl.nn import MeanEncoder
+from tests.off_policy import small_pearl, small_rounds
 from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_data, small_focal
 
 QUICK = ("csro", "sac per task", "task-blind")
@@ -184,3 +186,9 @@ def test_batches_are_the_same_from_a_copy_of_the_table_and_when_prefetched(datas
     with NoRoundTrips():
         batch = data.training_batch(0, 0, Logs(extra_batches=2), data.sampler.on(torch.device("meta")))
     assert all(part.is_meta for part in batch.values(include_nested=True, leaves_only=True))
+
+
+@pytest.mark.parametrize("learner", [BRAC, SoftActorCritic, IQL, AWAC])
+def test_a_discrete_update_neither_waits_for_the_device_nor_strays_from_it(learner):
+    model, data = small_pearl(learner=learner(hidden_sizes=[8])), small_rounds(DiscretePointRobot(horizon=4))
+    assert fit(None, model=model, data=data, extra=[Watch()], steps=2, **NEVER).model.updates == 2

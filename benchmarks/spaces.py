@@ -66,8 +66,8 @@ class Oracle(Walker):
 
 ROBOT = {"env": "spaces:DictRobot", "task_setter": "set_goal", "task_bounds": [[-1, -1], [1, 1]], "horizon": 20}
 FAMILY = json.dumps({"class_path": "lit_metarl.envs.GymnasiumFamily", "init_args": ROBOT})
-# Stepping Gymnasium is most of its time, so RL² gets half of its general length.
-SHORTER = ["--trainer.max_steps", 150, "--model.learner.decay_updates", 150, "--evaluation.repeats", 2]
+# Stepping Gymnasium is most of its time, so RL² gets less than its general length.
+SHORTER = ["--trainer.max_steps", 240, "--model.learner.decay_updates", 240, "--evaluation.repeats", 2]
 #: The protocol that each is scored by, and the arguments of its `fit`.
 CASES = {
     "pearl": ("online", ["--config", "pearl/discrete-point-robot"]),

@@ -18,8 +18,8 @@ model:
     initialisation: fan_in
     learning_rate: 5e-3
     decay_updates: 6000
-    discount: 0.8
-    reward_scale: 1
+    discount: 0.5
+    reward_scale: 0.3
     temperature: 3e-3
     target_rate: 0.05
     output_penalty: 1e-5

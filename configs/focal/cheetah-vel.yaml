@@ -7,6 +7,7 @@ model:
     learning_rate: 2e-3
     decay_updates: 10000
     discount: 0.9
+    reward_scale: 1
     target_rate: 0.02
     cloning_weight: 100
   next_observation_in_context: default

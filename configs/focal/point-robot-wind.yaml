@@ -1,4 +1,4 @@
-model: {learner: {discount: 0.5, reward_scale: 0.3, cloning_weight: 0.02}}
+model: {learner: {cloning_weight: 0.02}}
 data: {steps: last}
 # The scored episode has 400 rows of context, as the authors' has.
 evaluation: {context_rows: 100}

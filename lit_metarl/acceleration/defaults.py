@@ -1,16 +1,38 @@
 """What every run gets without asking."""
 
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
+import torch
 from torch import nn
 
 from lit_metarl.acceleration.memory import keep_freed_memory
 from lit_metarl.acceleration.networks import fused_networks
 from lit_metarl.acceleration.threads import throttle_spinning
+from lit_metarl.data.base import TaskDataModule
+from lit_metarl.envs.families.mujoco.simulator import Simulator
+
+#: Weights times rows of a batch. Below this, an update's products are too short to share among threads.
+_LEAST_SHARED_WORK = 10**9
 
 
-def accelerated(method: nn.Module, stage: str) -> AbstractContextManager[None]:
-    throttle_spinning()
-    if stage == "fit":
-        keep_freed_memory()
-    return fused_networks(method)
+def _is_small(method: nn.Module, data: TaskDataModule) -> bool:
+    """It follows from the settings and never from the machine's load, since the number of threads decides rounding."""
+    tasks, *rows = (getattr(data, name, 0) for name in ("tasks_per_batch", "rows_per_task", "context_size"))
+    work = sum(parameter.numel() for parameter in method.parameters()) * tasks * sum(rows)
+    return 0 < work < _LEAST_SHARED_WORK and not isinstance(data.family, Simulator)
+
+
+@contextmanager
+def accelerated(method: nn.Module, data: TaskDataModule, stage: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if stage == "fit":
+            keep_freed_memory()
+            # Further threads would gain nothing, and beside a busy process each product would wait for the slowest.
+            if not {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys() and _is_small(method, data):
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+        throttle_spinning()
+        stack.enter_context(fused_networks(method))
+        yield

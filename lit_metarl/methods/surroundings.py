@@ -25,14 +25,14 @@ class Surroundings(Callback):
     def __init__(self) -> None:
         self._during_stage = ExitStack()
 
-    def setup(self, trainer: Trainer, method: Any, stage: str) -> None:
+    def setup(self, trainer: Any, method: Any, stage: str) -> None:
         leave_group_at_exit()
         self._during_stage.enter_context(exact_arithmetic(trainer.strategy.root_device))
         method.build_for(stage)
         with suppress(ModuleNotFoundError):
             from lit_metarl.acceleration.defaults import accelerated
 
-            self._during_stage.enter_context(accelerated(method, stage))
+            self._during_stage.enter_context(accelerated(method, trainer.datamodule, stage))
 
     def teardown(self, *_: Any, **__: Any) -> None:
         self._during_stage.close()

@@ -3,7 +3,6 @@
 import ast
 import importlib
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from lit_metarl.cli import main
 from lit_metarl.core.configs import read_config
 from lit_metarl.envs import PointRobot
 from lit_metarl.envs.registry import make_family
+from lit_metarl.workflows import sweeping
 from tests.support import ROOT
 
 EXAMPLE = ROOT / "examples/own-package"
@@ -26,8 +26,11 @@ def test_its_methods_are_found_and_learn(monkeypatch, capsys):
     shutil.copytree(EXAMPLE, "source")
     install = ["install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site", "./source"]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    monkeypatch.syspath_prepend(site := Path("site").absolute())
-    os.environ["PYTHONPATH"] = str(site)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    monkeypatch.setattr(sweeping, "job_slots", lambda jobs, threads: [{}])
+    monkeypatch.setattr(
+        sweeping.Pool, "_call", lambda _, job, slot, name, *more: main([name, *job.arguments, *more]) or 0
+    )
     for line in (EXAMPLE / "README.md").read_text().splitlines():
         if line.startswith("lit-metarl "):
             main(

@@ -5,27 +5,26 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from pytorch_lightning import LightningDataModule
 from torch import nn
 
 from lit_metarl.acceleration.memory import keep_freed_memory
 from lit_metarl.acceleration.networks import fused_networks
 from lit_metarl.acceleration.threads import throttle_spinning
-from lit_metarl.data.base import TaskDataModule
-from lit_metarl.envs.families.mujoco.simulator import Simulator
 
 #: Weights times rows of a batch. Below this, an update's products are too short to share among threads.
 _LEAST_SHARED_WORK = 10**9
 
 
-def _is_small(method: nn.Module, data: TaskDataModule) -> bool:
+def _is_small(method: nn.Module, data: LightningDataModule) -> bool:
     """It follows from the settings and never from the machine's load, since the number of threads decides rounding."""
     tasks, *rows = (getattr(data, name, 0) for name in ("tasks_per_batch", "rows_per_task", "context_size"))
     work = sum(parameter.numel() for parameter in method.parameters()) * tasks * sum(rows)
-    return 0 < work < _LEAST_SHARED_WORK and not isinstance(data.family, Simulator)
+    return 0 < work < _LEAST_SHARED_WORK and not getattr(getattr(data, "family", None), "threaded", False)
 
 
 @contextmanager
-def accelerated(method: nn.Module, data: TaskDataModule, stage: str) -> Iterator[None]:
+def accelerated(method: nn.Module, data: LightningDataModule, stage: str) -> Iterator[None]:
     with ExitStack() as stack:
         if stage == "fit":
             keep_freed_memory()

@@ -61,6 +61,8 @@ class TaskFamily(Configurable, ABC):
     own_action_bounds: list[list[float]] | None = None
     #: The outlines of a wrapped environment's `observation` and `action` spaces.
     own_spaces: dict[str, Any] | None = None
+    #: Whether `step` shares its work among as many threads as torch has.
+    threaded = False
     #: How many tasks an online method gets by default.
     task_count = 200
     #: How long a step lasts. Videos play at that pace.

@@ -30,6 +30,7 @@ from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
 if TYPE_CHECKING:
     from lit_metarl.core.family import TaskFamily
 
+_EPISODES_SAMPLED_PER_TASK = 8
 _ROWS_CHECKED_PER_TASK = 64
 
 
@@ -50,6 +51,8 @@ class _Findings(NamedTuple):
     flat: bool
     #: (episodes, 2, W): the first row of each, and one other.
     visited: np.ndarray
+    #: Rows from several episodes of each task, none of them twice.
+    distinct: list[np.ndarray]
 
 
 @dataclass
@@ -142,7 +145,7 @@ def inspect(
     simulator = None
     with report._noting():
         simulator = _simulator(root, family, manifest)
-    sample, options = np.concatenate(list(found.samples.values())), None
+    sample, options = np.concatenate(found.distinct), None
     discrete = bool(action_choices or (simulator and simulator.discrete) or (manifest and manifest.action_choices))
     with report._noting():
         if options := logged_options(root, action_choices, simulator, manifest, shape.action_size):
@@ -195,6 +198,7 @@ def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> _
     shapes: dict[object, CommonShape] = defaultdict(lambda: CommonShape(observation_size))
     surveys: dict[tuple[Path, Shape], Survey] = {}
     visited: dict[int, list[np.ndarray]] = defaultdict(list)
+    spread: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
     for task, file, episode in _episodes(report, logs):
         path, rows, kind = logs.folder(task) / file.name, episode.rows, (episode.rows.shape[1], episode.shape)
         kinds[kind].append(_Read(task, path, file, len(rows), rows.sum(axis=0)))
@@ -202,6 +206,8 @@ def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> _
             longest[kind] = (path, episode)
         samples[task, rows.shape[1]] = rows[np.linspace(0, len(rows) - 1, _ROWS_CHECKED_PER_TASK, dtype=int)]
         visited[rows.shape[1]].append(rows[[0, len(kinds[kind]) * 7919 % len(rows)]])  # A prime scatters them.
+        if len(own_rows := spread[task, rows.shape[1]]) < _EPISODES_SAMPLED_PER_TASK:
+            own_rows.append(rows[:: -(-len(rows) // _ROWS_CHECKED_PER_TASK)].copy())
         with suppress(InputError):  # A file of an odd shape is blamed below.
             (own := shapes[kind]).add(path, episode)
             survey, whose = Survey.of(with_ends(episode), own.shape), (path, own.shape)
@@ -221,6 +227,7 @@ def _read_all(report: Inspection, logs: Logs, observation_size: int | None) -> _
         {place: survey for (place, shape), survey in surveys.items() if shape == report._shape},
         common.flat,
         np.array(visited[report._shape.width] if report._shape else []),
+        [part for (_, width), own in spread.items() if report._shape and width == report._shape.width for part in own],
     )
 
 

@@ -146,15 +146,23 @@ def fit_shrunk(name, flags):
     assert "/test/" not in load("runs/0", "best")["best_by"]
 
 
+def is_cheap(name):
+    return "point-robot" in name or "pendulum" in name
+
+
+def has_own_settings(name):
+    return (load_yaml((registry.SHIPPED / f"{name}.yaml").read_text()) or {}).keys() != {"extends"}
+
+
 def cases(names):
-    """Our tuned configs, and of each method one `-paper` config and one that has no file of its own.
+    """Our configs that have settings of their own, and of each method one `-paper` config and one that has no file.
 
     The others differ from one of those mostly in their family. The slow tests start them.
     """
     papers = {name.partition("/")[0]: name for name in names if name.endswith("-paper")}
     tuned = tuned_names()
-    untuned = {name.partition("/")[0]: name for name in names if name not in tuned}
-    own_files = [name for name in tuned if not name.endswith("-paper")]
+    untuned = {name.partition("/")[0]: name for name in sorted(names, key=is_cheap) if name not in tuned}
+    own_files = [name for name in tuned if not name.endswith("-paper") and has_own_settings(name)]
     quick = {*measured(), *papers.values(), *untuned.values(), *own_files}
     return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
 

@@ -255,7 +255,7 @@ def test_it_learns_from_a_few_dozen_steps():
         ({"family": make_family("hopper-params")}, "hopper-params can terminate"),
         ({"real_share": 2}, "real_share is 2"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_settings_that_cannot_work(settings, message):
     with pytest.raises(InputError, match=message):

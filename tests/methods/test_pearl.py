@@ -176,7 +176,7 @@ def test_it_learns_tasks_that_no_blind_policy_can():
         (lambda: small_pearl(learner=BRAC(mode="value")), "mode to none"),
         (lambda: FOCAL(encoder=ProductEncoder()), "must be deterministic"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_settings_that_cannot_work(make, message):
     with pytest.raises(InputError, match=message):

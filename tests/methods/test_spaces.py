@@ -54,7 +54,7 @@ def parts(name, actions, logs):
 
 def once(**more):
     return {
-        "evaluation": Evaluation(interval=4, repeats=1, episodes=2, splits=["train"], tasks=1),
+        "evaluation": Evaluation(interval=None, repeats=1, episodes=2, splits=["train"], tasks=1),
         "checkpoints": Checkpoints(interval=None, seconds=0 if more else 60),
         "latents": Latents(interval=None),
         "steps": 4,

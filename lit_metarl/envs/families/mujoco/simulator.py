@@ -59,6 +59,7 @@ class Simulator(TaskFamily):
         horizon: Steps per episode.
     """
 
+    threaded = True
     file: ClassVar[str]
     frame_skip: ClassVar[int]
     #: Replaces the file's.

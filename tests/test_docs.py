@@ -10,6 +10,7 @@ from pathlib import Path
 
 import optuna
 import pytest
+from matplotlib.figure import Figure
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
@@ -101,7 +102,9 @@ def shell(script):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_command_and_snippet_runs(page, monkeypatch):
-    optimise, names = optuna.Study.optimize, {}
+    optimise, save, names = optuna.Study.optimize, Figure.savefig, {}
+    # Figures are built but not drawn, which takes long and has tests of its own.
+    monkeypatch.setattr(Figure, "savefig", lambda _, *arguments, **options: save(Figure((1, 1)), *arguments, **options))
     monkeypatch.setattr(optuna.Study, "optimize", lambda study, objective, n_trials: optimise(study, objective, 1))
     monkeypatch.setattr(sweeping, "job_slots", lambda jobs, threads: [{}])
     monkeypatch.setattr(

@@ -37,7 +37,11 @@ every_named_method = pytest.mark.parametrize(("name", "make"), METHODS.items(), 
 
 
 def bare():
-    return {"evaluation": Evaluation(interval=None), "checkpoints": Checkpoints(interval=None)}
+    return {
+        "evaluation": Evaluation(interval=None),
+        "checkpoints": Checkpoints(interval=None),
+        "latents": Latents(interval=None),
+    }
 
 
 def with_own_parts():

@@ -10,7 +10,7 @@ from pytorch_lightning import Callback, Trainer
 from torch.distributions import Normal, kl_divergence
 
 from lit_metarl import InputError
-from lit_metarl.callbacks import Evaluation
+from lit_metarl.callbacks import Checkpoints, Evaluation, Latents
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Uniform, run_episode
 from lit_metarl.data.datasets.trials import LoggedEpisodes
@@ -330,7 +330,8 @@ def test_an_encoders_own_forward_is_what_trains(dataset):
 def test_every_method_takes_every_learner(dataset, make, learner):
     protocols = ["offline", "online", "non_prior", "shifted"]
     evaluation = Evaluation(interval=99, protocols=protocols, splits=["val"], repeats=1, episodes=2)
-    trainer = fit(dataset, model=make(learner=learner()), steps=8, evaluation=evaluation, extra=[moved := Moved()])
+    callbacks = {"evaluation": evaluation, "checkpoints": Checkpoints(interval=None), "latents": Latents(interval=None)}
+    trainer = fit(dataset, model=make(learner=learner()), steps=8, extra=[moved := Moved()], **callbacks)
     assert {"actor", "critics"} <= moved.names[-1]
     assert all(trainer.callback_metrics[f"{protocol}/val/return"] >= 0 for protocol in protocols)
 

@@ -19,3 +19,4 @@ model:
   encoder_learning_rate: 5e-3
   pooling_learning_rate: 3e-3
 trainer: {max_steps: 7500}
+images: {model: {negatives: {class_path: lit_metarl.nn.NoisyRewards}}}

@@ -19,3 +19,4 @@ model:
 data: {consecutive_contexts: default}
 trainer: {max_steps: 5000}
 evaluation: default
+images: {model: {state_weight: 0}}

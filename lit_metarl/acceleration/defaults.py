@@ -20,7 +20,11 @@ def _is_small(method: nn.Module, data: LightningDataModule) -> bool:
     """It follows from the settings and never from the machine's load, since the number of threads decides rounding."""
     tasks, *rows = (getattr(data, name, 0) for name in ("tasks_per_batch", "rows_per_task", "context_size"))
     work = sum(parameter.numel() for parameter in method.parameters()) * tasks * sum(rows)
-    return 0 < work < _LEAST_SHARED_WORK and not getattr(getattr(data, "family", None), "threaded", False)
+    # A convolution uses each of its weights many times per row.
+    convolves = any(isinstance(module, nn.Conv2d) for module in method.modules())
+    return 0 < work < _LEAST_SHARED_WORK and not (
+        convolves or getattr(getattr(data, "family", None), "threaded", False)
+    )
 
 
 @contextmanager

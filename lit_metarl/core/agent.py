@@ -7,7 +7,7 @@ on padding. Rewards and flags have no feature axis. N counts the tasks of a batc
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal, cast
 
 import torch
@@ -16,6 +16,8 @@ from torch import Tensor
 
 from lit_metarl.core.choices import Choices
 from lit_metarl.core.random import Stream
+from lit_metarl.core.settings import Configurable
+from lit_metarl.core.spaces import Images, ImageUnits
 
 #: What an agent holds about each of N tasks. If it has a vector for the task, its key is `latent`.
 Belief = TensorDict
@@ -58,6 +60,13 @@ class Spec:
     view: str | None = None
     #: If a discrete action is several choices: the number of options in each.
     choices: Choices | None = None
+    #: The images among an observation's entries. If it has nothing but images of bytes, it comes as uint8.
+    images: Images = ()
+    #: For each of those, its mean in the training tasks, and the pixels' spread around that.
+    image_units: ImageUnits = field(default=(), repr=False)
+    #: During `build`, any parts that the method has been given in place of those that the spaces would choose.
+    observation_encoder: Configurable | None = None
+    action_head: Configurable | None = None
 
     @property
     def action_choices(self) -> Choices:

@@ -7,7 +7,7 @@
 | `<method>/<family>-paper` | The classes' own defaults, and `configs/<method>/<family>-paper.yaml` |
 
 A layer leaves `init_args` out. It may name another that it `extends`, and `default` takes an earlier layer's key back.
-A method's `discrete` section is added for the families that have discrete actions.
+A method's `discrete` and `images` sections are added for the families that have those.
 """
 
 import sys
@@ -73,11 +73,11 @@ def _layers(name: str) -> Iterator[Layer]:
         yield {"family": family}
     else:
         general: Layer = reduce(_overlaid, _general_layers(methods[method]), {})
-        for_discrete = general.pop("discrete", {})
+        for_spaces = {name: general.pop(name, {}) for name in ("discrete", "images")}
         paper = variant.endswith("-paper") and variant != family
         yield {part: {"class_path": general[part]["class_path"]} for part in ("model", "data")} if paper else general
-        if family is not None and not paper and "discrete" in (families[family].has or ()):
-            yield for_discrete
+        if family is not None and not paper:
+            yield from (layer for name, layer in for_spaces.items() if name in (families[family].has or ()))
         if family is not None:
             yield from _family_layers(family, families[family], general["data"]["class_path"] in _FROM_LOGS, paper)
     if own:

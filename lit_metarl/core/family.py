@@ -17,6 +17,7 @@ from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
+from lit_metarl.core.spaces import Images, Outline, observation_shape, only_bytes
 from lit_metarl.core.tasks import Portion, TaskList
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ class TaskFamily(Configurable, ABC):
     task_lists: Mapping[str, TaskList]
     #: For lists whose authors fix the test tasks: how many, at the end. With 0 they score the training tasks.
     held_out: Mapping[str, int] = MappingProxyType({})
+    #: The images among an observation's entries. If it has nothing but images of bytes, it is given as uint8.
+    images: Images = ()
     #: Whether an episode can end before the time limit.
     terminates = False
     #: Whether the family is scored by `sparse_reward`, with the dense `reward` left to guide critics.
@@ -82,6 +85,21 @@ class TaskFamily(Configurable, ABC):
     @property
     def action_choices(self) -> Choices:
         return tuple(self.choices or [self.action_size]) if self.discrete else ()
+
+    @property
+    def observes_bytes(self) -> bool:
+        return only_bytes(self.images, self.observation_size)
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return observation_shape(self.images, self.observation_size)
+
+    @property
+    def observation_outline(self) -> Outline:
+        """The space that its flat observations stand for."""
+        if self.own_spaces is not None:
+            return self.own_spaces["observation"]
+        return {"shape": list(self.observation_shape), "type": "uint8" if self.observes_bytes else "float32"}
 
     @property
     def has_controller(self) -> bool:

@@ -22,14 +22,17 @@ _CPU = torch.device("cpu")
 
 
 def random_actions(family: TaskFamily, like: Tensor, stream: Stream) -> Tensor:
-    """(N, A), uniform, with the length, type and device of `like`."""
-    drawn = stream.uniform(like.new_empty(len(like), family.action_size))
+    """(N, A), uniform, with the length, precision and device of `like`."""
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    drawn = stream.uniform(like.new_empty(len(like), family.action_size, dtype=dtype))
     return best_action(drawn, family.action_choices) if family.discrete else 2 * drawn - 1
 
 
 def check_finite(family: TaskFamily, steps: TensorDict) -> None:
     """Blame the family for NaN in masked (N, T) steps, unless an action had it first."""
-    finite = steps["next_observation"].isfinite().all(dim=-1) & steps["reward"].isfinite()
+    finite = steps["reward"].isfinite()
+    if not family.observes_bytes:
+        finite &= steps["next_observation"].isfinite().all(dim=-1)
     spoiled = steps["mask"] & ~finite
     first = spoiled & (spoiled.cumsum(dim=1) == 1)
     if (first & steps["action"].isfinite().all(dim=-1)).any():
@@ -74,6 +77,7 @@ def _step(
     agent: Agent,
     belief: Belief,
     family: TaskFamily,
+    dtype: torch.dtype,
     observation: Tensor,
     mask: Tensor,
     step: Tensor | int,
@@ -82,8 +86,8 @@ def _step(
 ) -> TensorDict:
     transition = agent.act(belief, observation, greedy=greedy, stream=stream)
     _check_choice(agent, transition, (len(observation), family.action_size))
-    if transition["action"].dtype != observation.dtype:
-        transition["action"] = transition["action"].to(observation)
+    if transition["action"].dtype != dtype:
+        transition["action"] = transition["action"].to(dtype)
     transition.update(family.step(transition["action"]))
     # The time limit holds even if a family forgets it.
     truncated = transition["truncated"] | (step >= family.horizon - 1)
@@ -109,7 +113,8 @@ def run_episode(
     belief = agent.begin_episode(_told(agent, belief, tasks), running, stream)
     transitions = []
     for step in range(family.horizon):
-        transitions.append(transition := _step(agent, belief, family, observation, running, step, greedy, stream))
+        transition = _step(agent, belief, family, tasks.dtype, observation, running, step, greedy, stream)
+        transitions.append(transition)
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
@@ -195,7 +200,15 @@ class Workers:
         transitions = []
         for index in range(steps):
             transition = _step(
-                agent, belief, self.family, state["observation"], everywhere, state["step"], False, stream
+                agent,
+                belief,
+                self.family,
+                self.tasks.dtype,
+                state["observation"],
+                everywhere,
+                state["step"],
+                False,
+                stream,
             )
             if "sparse_reward" in transition:  # The dense one would give the task away.
                 transition["reward"] = transition.pop("sparse_reward")

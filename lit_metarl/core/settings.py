@@ -51,7 +51,7 @@ def _recording(initialise: Any) -> Any:
             for name, value in list(bound.arguments.items())[1:]:
                 kind = signature.parameters[name].kind
                 if kind is inspect.Parameter.VAR_KEYWORD:
-                    settings |= value
+                    settings = _passed_on(type(self), record) | settings | value
                 elif kind is not inspect.Parameter.VAR_POSITIONAL:
                     settings[name] = value
             vars(self)["settings"] = settings
@@ -62,6 +62,14 @@ def _recording(initialise: Any) -> Any:
         initialise(self, *args, **kwargs)
 
     return record
+
+
+def _passed_on(kind: type, initialise: Any) -> dict[str, Any]:
+    """The defaults that one of our constructors takes through `**settings`, which are those of its base class."""
+    if not initialise.__module__.startswith("lit_metarl."):
+        return {}
+    owner = next(each for each in kind.__mro__ if vars(each).get("__init__") is initialise)
+    return defaults(owner.__mro__[1])
 
 
 def defaults(kind: Callable[..., Any]) -> dict[str, Any]:

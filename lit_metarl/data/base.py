@@ -16,6 +16,7 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
+from lit_metarl.core.spaces import Outline
 from lit_metarl.data.loaders import OneBatch, Updates
 
 
@@ -41,6 +42,8 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     action_bounds: list[float | list[float]] | None = None
     #: For discrete actions in logs, the values of each choice's options.
     action_options: list[list[float]] | None = None
+    #: The space of the logs' observations, if they are more than a vector.
+    logged_observations: Outline | None = None
     #: Environment steps taken for training.
     env_steps = 0
     #: How many of those diverged, if the simulator can tell.

@@ -13,7 +13,6 @@ from lit_metarl.core.random import Stream
 from lit_metarl.core.storage.checkpoint import BUFFER
 from lit_metarl.data.buffers.replay import draw_slots
 from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks, with_sparse_reward
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 
@@ -89,7 +88,7 @@ class ContextReplayDataModule(SimulatedDataModule):
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
-        self._memory = Memory(Shape(*self.spec.sizes), len(self.split["train"]), self.buffer_rows)
+        self._memory = Memory(self.spec, len(self.split["train"]), self.buffer_rows)
         self._filled = False
 
     def shared_counts(self) -> dict[str, int]:
@@ -119,7 +118,7 @@ class ContextReplayDataModule(SimulatedDataModule):
 
     def _collect(self, method: LearningAgent, tasks: Tensor, phases: Phases, *name: str | int) -> None:
         table = self.tasks[self._train].to(method.device, method.dtype)
-        contexts = Contexts(Shape(*self.spec.sizes), self.context_size, needs_of(method, ContextReplay).ordered)
+        contexts = Contexts(self.spec, self.context_size, needs_of(method, ContextReplay).ordered)
         collector = Round(method, self._running, lambda own, _: table[own], contexts, name, self.check_signals)
         for_contexts, everything = collector.run(tasks, phases)
         self._memory.contexts.clear(tasks)

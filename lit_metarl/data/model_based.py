@@ -12,10 +12,9 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent, ModelReplay, needs_of
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Workers
-from lit_metarl.core.settings import defaults
 from lit_metarl.core.storage.checkpoint import BUFFER
-from lit_metarl.data.buffers.replay import ReplayBuffer, pack
-from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.buffers.packing import pack
+from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.off_policy import OffPolicyDataModule
 
 # Rounding can put a row on the other side of a threshold.
@@ -67,7 +66,6 @@ class ModelBasedDataModule(OffPolicyDataModule):
         self.refit_steps, self.model_starts = refit_steps, model_starts
         self.schedule, self.retained_fits = [int(number) for number in schedule], retained_fits
         super().__init__(family, **settings)
-        self.settings = defaults(OffPolicyDataModule) | self.settings
         self._real_rows = int(real_share * self.rows_per_task)
         if len(self.split["train"]) > 1:
             raise InputError(
@@ -87,7 +85,7 @@ class ModelBasedDataModule(OffPolicyDataModule):
         self._imagined = self._model_buffer(1)
 
     def _model_buffer(self, length: int) -> ReplayBuffer:
-        return ReplayBuffer(Shape(*self.spec.sizes), 1, self.retained_fits * length * self.model_starts)
+        return ReplayBuffer(self.spec, 1, self.retained_fits * length * self.model_starts)
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | self._model["metrics"]

@@ -15,9 +15,9 @@ from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Uniform, Workers
 from lit_metarl.core.storage.checkpoint import BUFFER
-from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots, pack
+from lit_metarl.data.buffers.packing import pack
+from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots
 from lit_metarl.data.collectors.episode_log import EpisodeLog
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 
@@ -94,7 +94,7 @@ class OffPolicyDataModule(SimulatedDataModule):
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
-        self._buffer = ReplayBuffer(Shape(*self.spec.sizes), len(self.split["train"]), self.buffer_rows)
+        self._buffer = ReplayBuffer(self.spec, len(self.split["train"]), self.buffer_rows)
         self._episodes, self._filled = EpisodeLog(self.environments, self.family.info_names), False
 
     def shared_counts(self) -> dict[str, int]:

@@ -166,6 +166,7 @@ class OfflineDataModule(TaskDataModule):
         self.split, self.identities, self.sampler = dataset.split, dataset.identities, dataset.sampler
         self.spec, self.fingerprint = dataset.spec, dataset.fingerprint
         self.action_options = dataset.options.listed() if dataset.options else None
+        self.logged_observations = dataset.observation_space
         self._check_distinct()  # Reading may have left copies of held-out tasks out.
         if stage == "fit" and self._needs.trials:
             LoggedEpisodes(dataset).check(self._needs.trials)
@@ -253,7 +254,7 @@ class OfflineDataModule(TaskDataModule):
         batch_at = partial(self.training_batch, method.seed, needs=needs)
         if method.device.type == "cpu":
             return batch_at
-        if needs.trials is None and table_fits(self.sampler.table.rows, method.device):
+        if needs.trials is None and table_fits(self.sampler.table.arrays, method.device):
             return partial(batch_at, sampler=self.sampler.on(method.device))
         return Prefetched(batch_at, method.device)
 

@@ -17,11 +17,9 @@ from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Labeller, LearningAgent, SelfLabelling, needs_of
 from lit_metarl.core.random import Stream
-from lit_metarl.core.settings import defaults
 from lit_metarl.core.storage.checkpoint import BUFFER
 from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots
 from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.data.simulated import note_lost_buffer
@@ -71,7 +69,6 @@ class SelfLabellingDataModule(OfflineDataModule):
         **settings: Any,
     ) -> None:
         super().__init__(data_dir, **settings)
-        self.settings = defaults(OfflineDataModule) | self.settings
         require_range(1, updates_per_round=updates_per_round, tasks_per_round=tasks_per_round)
         require_range(1, label_rows=label_rows, buffer_rows=buffer_rows)
         require_range(0, generated_tasks=generated_tasks)
@@ -149,7 +146,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         assert self._running is not None
         if len(tasks):
             family = DecodedFamily(self._running, _labeller(method).label)
-            contexts = Contexts(Shape(*self.spec.sizes), self.context_size)
+            contexts = Contexts(self.spec, self.context_size)
             collector = Round(method, family, self._labelled_tasks(method), contexts, name, self.check_signals)
             for_contexts, everything = collector.run(tasks, phases)
             memory.add(for_contexts, everything)
@@ -204,7 +201,7 @@ class SelfLabellingDataModule(OfflineDataModule):
     # Checkpoints
 
     def _empty_memory(self) -> Memory:
-        return Memory(Shape(*self.spec.sizes), len(self.dataset.train_tasks) + self.generated_tasks, self.buffer_rows)
+        return Memory(self.spec, len(self.dataset.train_tasks) + self.generated_tasks, self.buffer_rows)
 
     def _opened(self, method: LearningAgent, step: int) -> Memory:
         if self._memory is None:

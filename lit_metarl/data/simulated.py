@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
@@ -12,8 +13,10 @@ from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent, Relabeller
-from lit_metarl.core.rollout import Workers
+from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import Workers, random_actions
 from lit_metarl.core.settings import defaults, describe
+from lit_metarl.core.spaces import ImageUnits, image_units
 from lit_metarl.core.tasks import Portion, near_tasks, task_identities
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.collectors.steps import StepCollector
@@ -23,6 +26,8 @@ from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.families.grid import Grid
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import split_or_share
+
+_TASKS_SAMPLED, _STEPS_SAMPLED = 16, 20
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,20 @@ def note_lost_buffer(method: LearningAgent) -> None:
     rank_zero_warn("Only last.ckpt holds the buffer. It fills anew, so this run will differ from the first.")
 
 
+def _image_units(family: TaskFamily, tasks: Tensor) -> ImageUnits:
+    """From a few random steps in some of the (any, P) training tasks."""
+    if not family.images:
+        return ()
+    stream, tasks = Stream(0, "image units"), tasks[torch.linspace(0, len(tasks) - 1, _TASKS_SAMPLED).long()].float()
+    seen, running = [family.reset(tasks, stream)], torch.ones(len(tasks), dtype=torch.bool)
+    for _ in range(min(family.horizon, _STEPS_SAMPLED)):
+        outcome = family.step(random_actions(family, tasks, stream))
+        seen.append(outcome["next_observation"][running])
+        running &= ~(outcome["terminated"] | outcome["truncated"])
+    spread, mean = torch.std_mean(torch.cat(seen).float(), dim=0)
+    return image_units(family.images, mean.numpy(), spread.numpy())
+
+
 class SimulatedDataModule(TaskDataModule):
     """Has a family's tasks and a `StepCollector`. A subclass adds a buffer, and says when to collect."""
 
@@ -87,9 +106,12 @@ class SimulatedDataModule(TaskDataModule):
             reward_levels=family.reward_levels,
             goal_prior=None if prior is None else tuple(prior.tolist()),
             view=family.view if isinstance(family, Grid) else None,
+            images=tuple(family.images),
+            image_units=_image_units(family, self.tasks[self.split["train"]]),
         )
         # Without the defaults, so that a family can gain a setting and still resume its runs.
         usual, settings = describe(defaults(type(family))), describe(family.settings)
+        settings.pop("detect_images", None)  # Where it makes a difference, the spec differs.
         unusual = {key: value for key, value in sorted(settings.items()) if key not in usual or value != usual[key]}
         self.fingerprint = f"{self.environments} environments, {episodes} episodes, {type(family).__name__} {unusual}"
         self._running = family.twin()  # Evaluation steps the original.

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.lazy import lazy_exports
+from lit_metarl.core.spaces import Image
 from lit_metarl.envs.adapters.from_gymnasium import GymnasiumFamily
 from lit_metarl.envs.adapters.to_gymnasium import GymnasiumEnv
 from lit_metarl.envs.families.grid import Grid, Grid5x5, Grid7x7
 from lit_metarl.envs.families.mujoco.locomotion_2d import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.families.mujoco.locomotion_3d import AntDir, AntGoal, HumanoidDir
+from lit_metarl.envs.families.pixels import PixelPointRobot
 from lit_metarl.envs.families.point import (
     DiscretePointRobot,
     PointRobot,
@@ -35,6 +37,8 @@ __all__ = [
     "GymnasiumFamily",
     "HopperParams",
     "HumanoidDir",
+    "Image",
+    "PixelPointRobot",
     "PointRobot",
     "PointRobotWind",
     "Semicircle",

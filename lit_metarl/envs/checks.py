@@ -8,6 +8,7 @@ from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import random_actions
+from lit_metarl.core.spaces import are_bytes, as_bytes, check_images
 
 _TASKS_TRIED = 7
 
@@ -16,6 +17,7 @@ def check_family(family: TaskFamily, tasks: Tensor) -> None:
     """Refuse a family that gives wrong shapes or NaN, or that does the same in all of the (any, P) tasks."""
     if family.choices and not (family.discrete and sum(family.choices) == family.action_size):
         raise InputError(f"{family.name}: has choices. Set `discrete = True`, and its action_size to their sum.")
+    check_images(family.name, family.images, family.observation_size)
     distinct = tasks.unique(dim=0)
     if len(distinct) == 1 < len(tasks):
         raise InputError(f"{family.name}: its {len(tasks)} tasks are all the same. Make them differ, or keep one.")
@@ -53,6 +55,7 @@ def check_family(family: TaskFamily, tasks: Tensor) -> None:
 def _require(family: TaskFamily, method: str, given: dict[str, object], shapes: dict[str, tuple[int, ...]]) -> None:
     for key, shape in shapes.items():
         value, wanted = given.get(key), torch.bool if key in ("terminated", "truncated", "success") else torch.float32
+        wanted = torch.uint8 if key.endswith("observation") and family.observes_bytes else wanted
         found = (tuple(value.shape), value.dtype) if isinstance(value, Tensor) else type(value).__name__
         if found != (shape, wanted):
             raise InputError(
@@ -62,3 +65,8 @@ def _require(family: TaskFamily, method: str, given: dict[str, object], shapes: 
         assert isinstance(value, Tensor)
         if not value.isfinite().all():
             raise InputError(f"{family.name}: `{method}` gave {key} with NaN or infinity. Keep it finite.")
+        for image in as_bytes(family.images) if key.endswith("observation") else ():
+            if not are_bytes(value[:, image.span].numpy(force=True)):
+                raise InputError(
+                    f"{family.name}: `{method}` gave an image that is not of bytes. Set its uint8 to False."
+                )

@@ -21,6 +21,7 @@ class DecodedFamily(TaskFamily):
         self._real, self._decode = real, decode
         self.name, self.terminates, self.action_size = real.name, real.terminates, real.action_size
         self.discrete, self.choices = real.discrete, real.choices
+        self.observation_size, self.images = real.observation_size, real.images
 
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
         real_tasks, self._latent = tasks.tensor_split([self._real.task_size], dim=1)

@@ -156,7 +156,13 @@ def outline(family: TaskFamily | None) -> tuple[object, ...] | None:
     if family is None:
         return None
     cells, sizes = family.cell_observations(), (family.observation_size, family.action_size, family.task_size)
-    return *sizes, family.action_choices, family.own_action_bounds, None if cells is None else cells.tolist()
+    return (
+        *sizes,
+        tuple(family.images),
+        family.action_choices,
+        family.own_action_bounds,
+        None if cells is None else cells.tolist(),
+    )
 
 
 def _trained_family(agent: Agent) -> dict[str, Any]:
@@ -175,7 +181,8 @@ def _simulator(family: TaskFamily | str | Mapping[str, Any], agent: Agent) -> Ta
 def _check_fit(method: Method, family: TaskFamily, *, own_tasks: bool) -> None:
     if (spec := method.spec) is None:
         raise InputError(f"This {type(method).__name__} is untrained. Fit it, or load it from a checkpoint.")
-    if (*spec.sizes, spec.action_choices) != (family.observation_size, family.action_size, family.action_choices):
+    sizes = family.observation_size, family.action_size
+    if (spec.sizes, spec.images, spec.action_choices) != (sizes, tuple(family.images), family.action_choices):
         raise InputError(
             f"{family.name} has other observations or actions than the method. Use the family that it knows."
         )

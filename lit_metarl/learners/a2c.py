@@ -23,8 +23,8 @@ class A2C(PolicyGradient):
     ) -> Iterator[tuple[Tensor, TensorDict]]:
         yield torch.arange(len(steps), device=steps["value"].device), steps
 
-    def losses(self, steps: TensorDict, log_probability: Tensor, value: Tensor) -> Metrics:
+    def losses(self, steps: TensorDict, log_prob: Tensor, value: Tensor) -> Metrics:
         return {
-            "loss/policy": -(log_probability * steps["advantage"]).mean(),
+            "loss/policy": -(log_prob * steps["advantage"]).mean(),
             "loss/value": (steps["target"] - value).square().mean(),
         }

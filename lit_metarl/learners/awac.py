@@ -16,7 +16,7 @@ from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import TwinCritics
-from lit_metarl.nn.actors import proposal
+from lit_metarl.nn.observations import encoded
 
 
 def advantage_weights(advantages: Tensor) -> Tensor:
@@ -64,22 +64,22 @@ class AWAC(TwinCritics):
         now = self._situation(rows["observation"], latent)
         policy = self._policy(now)
         with torch.set_grad_enabled(q_weight > 0 and torch.is_grad_enabled()):
-            q = torch.minimum(*self._values(self.critics, now, proposal(policy, stream)[0], frozen=True))
+            q = torch.minimum(*self._values(self.critics, now, policy.rsample(stream)[0], frozen=True))
         with torch.no_grad():
             advantage = self._values(self.critics, now, rows["action"]).amin(dim=0) - q
-        return policy.log_density(rows["action"]), advantage / self.advantage_scale, q
+        return policy.log_prob(rows["action"]), advantage / self.advantage_scale, q
 
     def actor_losses(self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float) -> Metrics:
-        log_density, advantage, q = self._evaluate_actions(rows, latent, stream, q_weight)
+        log_prob, advantage, q = self._evaluate_actions(rows, latent, stream, q_weight)
         weights = advantage_weights(everyones := gather(advantage))[own_share(len(everyones))]
-        return {"loss/actor": -(weights * log_density + q_weight * q).mean(), "value/q": q}
+        return {"loss/actor": -(weights * log_prob + q_weight * q).mean(), "value/q": q}
 
     # The update
 
     def update(
         self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend, q_weight: float | None = None
     ) -> Metrics:
-        rows = batch["transitions"]
+        rows = encoded(self.observation_encoder, batch["transitions"])
         critic_loss = self.critic_loss(rows, latent, stream)
         descend("critics", critic_loss)
         metrics = self.actor_losses(rows, latent.detach(), stream, self.q_weight if q_weight is None else q_weight)

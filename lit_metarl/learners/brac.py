@@ -3,7 +3,7 @@
 It is soft actor-critic with a value network, plus a penalty αD on leaving the data. D estimates
 KL(policy ‖ behaviour) through its dual form, so no behaviour policy is fitted.
 
-Without that penalty it also takes discrete actions, as the learners of `twin_critics.py` do.
+It encodes observations as the learners of `twin_critics.py` do, and without the penalty it takes discrete actions too.
 
 Shapes: M slots, B rows per slot, Z latent size. Inside an update the latent is repeated to (M, B, Z).
 """
@@ -22,8 +22,10 @@ from lit_metarl.core.distributed import average
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Learner, Metrics, Trainable
-from lit_metarl.nn.actors import Categorical, TanhGaussian, sampled_action, value_of_choices
+from lit_metarl.nn.heads import TanhGaussianHead, build_action_head
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
+from lit_metarl.nn.observations import build_observation_encoder, encoded
+from lit_metarl.nn.policies import Policy, TanhGaussian, value_of_choices
 
 _DUAL_BOUND_WEIGHT = 5.0
 
@@ -31,9 +33,9 @@ _DUAL_BOUND_WEIGHT = 5.0
 class _Proposal(NamedTuple):
     """What the policy would do at the logged observations."""
 
-    policy: TanhGaussian | Categorical
+    policy: Policy
     action: Tensor
-    log_density: Tensor
+    log_prob: Tensor
 
 
 class BRAC(Learner):
@@ -112,44 +114,43 @@ class BRAC(Learner):
         def network(input_size: int, output_size: int = 1, output_scale: float = 3e-3) -> MLP:
             return MLP(input_size + latent_size, self.hidden_sizes, output_size, self.initialisation, output_scale)
 
-        self.choices, pair_size = spec.action_choices, spec.observation_size + spec.action_size
+        self.choices = spec.action_choices
         if self.choices and self.mode != "none":
             raise InputError(
                 "BRAC's penalty is estimated between two actions, so it needs continuous ones. "
                 "For discrete actions, set model.learner to IQL, or its mode to none."
             )
-        self.actor = network(spec.observation_size, (1 if self.choices else 2) * spec.action_size, output_scale=1e-3)
-        self.critics = nn.ModuleList(network(*spec.sizes if self.choices else [pair_size]) for _ in range(2))
-        self.value = network(spec.observation_size)
+        self.observation_encoder = build_observation_encoder(spec)
+        self.head = build_action_head(spec, TanhGaussianHead((-20, self.max_log_std)))
+        size, pair_size = self.observation_encoder.size, self.observation_encoder.size + spec.action_size
+        self.actor = network(size, self.head.input_size, output_scale=1e-3)
+        critic = (size, spec.action_size) if self.choices else (pair_size, 1)
+        self.critics = nn.ModuleList(network(*critic) for _ in range(2))
+        self.value = network(size)
         self.target_value = deepcopy(self.value).requires_grad_(False)
         if self.mode != "none":
             self.dual_critic = network(pair_size)
             self.register_buffer("alpha", torch.tensor(float(self.first_alpha)))
 
     def trainables(self) -> dict[str, Trainable]:
-        trainables = {
-            name: Trainable(getattr(self, name), self.learning_rate, self.decay_updates)
-            for name in ("actor", "critics", "value")
+        networks = {
+            "actor": nn.ModuleList([self.actor, self.head]),
+            "critics": nn.ModuleList([self.critics, self.observation_encoder]),
+            "value": self.value,
         }
+        trainables = {name: Trainable(each, self.learning_rate, self.decay_updates) for name, each in networks.items()}
         if self.mode != "none":
             trainables["dual_critic"] = Trainable(self.dual_critic, self.dual_learning_rate, self.decay_updates)
         return trainables
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
-        policy = self._policy(observation, latent)
-        return policy.greedy() if greedy else sampled_action(policy, stream)
-
-    def _policy(self, observation: Tensor, latent: Tensor) -> TanhGaussian | Categorical:
-        output = self.actor(observation, latent)
-        if self.choices:
-            return Categorical.from_output(output, self.choices)
-        return TanhGaussian.from_output(output, self.max_log_std)
+        policy = self.head(self.actor(self.observation_encoder(observation), latent))
+        return (policy.greedy() if greedy else policy.sample(stream)).clamp(-1, 1)
 
     def _propose(self, observation: Tensor, latent: Tensor, stream: Stream) -> _Proposal:
-        policy = self._policy(observation, latent)
-        if isinstance(policy, Categorical):
-            return _Proposal(policy, *policy.expectation())
-        return _Proposal(policy, *policy.sample_floored(stream.normal(policy.mean)))
+        policy = self.head(self.actor(observation, latent))
+        draw = policy.rsample_floored if isinstance(policy, TanhGaussian) else policy.rsample
+        return _Proposal(policy, *draw(stream))
 
     def _values(self, observation: Tensor, action: Tensor, latent: Tensor, *, frozen: bool = False) -> list[Tensor]:
         """Each critic's (M, B)."""
@@ -195,12 +196,12 @@ class BRAC(Learner):
     def value_loss(self, logged: TensorDict, latent: Tensor, soft_q: Tensor) -> Tensor:
         return mse_loss(self.value(logged["observation"], latent).squeeze(-1), soft_q.detach())
 
-    def actor_loss(
-        self, logged: TensorDict, policy: TanhGaussian | Categorical, soft_q: Tensor, penalty: Tensor | float
-    ) -> Tensor:
-        if isinstance(policy, Categorical):
-            return -(soft_q + self.cloning_weight * policy.log_density(logged["action"])).mean()
-        outputs = policy.mean.square().mean() + policy.log_std.square().mean()
+    def actor_loss(self, logged: TensorDict, policy: Policy, soft_q: Tensor, penalty: Tensor | float) -> Tensor:
+        if self.choices:
+            return -(soft_q + self.cloning_weight * policy.log_prob(logged["action"])).mean()
+        outputs = (
+            policy.mean.square().mean() + policy.log_std.square().mean() if isinstance(policy, TanhGaussian) else 0
+        )
         loss = (penalty - soft_q).mean() + self.output_penalty * outputs
         if self.cloning_weight:
             loss = loss + self.cloning_weight * mse_loss(policy.greedy(), logged["action"])
@@ -209,7 +210,7 @@ class BRAC(Learner):
     # The update
 
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
-        logged = batch["transitions"]
+        logged = encoded(self.observation_encoder, batch["transitions"])
         for_critics = latent[:, None].expand(*logged.batch_size, -1)
         latent = for_critics.detach()
         proposal = self._propose(logged["observation"], latent, stream)
@@ -217,7 +218,7 @@ class BRAC(Learner):
         metrics: Metrics = {}
         penalty: Tensor | float = 0.0
         if self.mode != "none":
-            metrics["loss/dual_critic"] = self._train_dual_critic(batch, proposal, latent, stream, descend)
+            metrics["loss/dual_critic"] = self._train_dual_critic(batch, logged, proposal, latent, stream, descend)
             divergence = self.divergence(logged, proposal.action, latent)
             penalty = self.alpha * divergence
             metrics |= {"policy/divergence": divergence, "policy/alpha": self.alpha.clone()}
@@ -226,7 +227,7 @@ class BRAC(Learner):
         descend("critics", metrics["loss/critics"])
 
         q = self._lower_q(logged["observation"], proposal.action, latent)
-        soft_q = q - self.temperature * proposal.log_density
+        soft_q = q - self.temperature * proposal.log_prob
         metrics["loss/value"] = self.value_loss(logged, latent, soft_q)
         metrics["loss/actor"] = self.actor_loss(logged, proposal.policy, soft_q, penalty)
         # Neither loss reaches the other's network, so the ranks can average both gradients at once.
@@ -237,26 +238,33 @@ class BRAC(Learner):
             if self.mode != "none":
                 (excess,) = average([divergence.mean() - self.target_divergence])
                 self.alpha.add_(self.alpha_rate * excess).clamp_(0, self.alpha_max)
-        return metrics | {"value/q": q, "value/soft_q": soft_q, "policy/entropy": -proposal.log_density}
+        return metrics | {"value/q": q, "value/soft_q": soft_q, "policy/entropy": -proposal.log_prob}
 
     def _train_dual_critic(
-        self, batch: TensorDict, proposal: _Proposal, latent: Tensor, stream: Stream, descend: Descend
+        self,
+        batch: TensorDict,
+        first: TensorDict,
+        proposal: _Proposal,
+        latent: Tensor,
+        stream: Stream,
+        descend: Descend,
     ) -> Tensor:
-        first_loss = self.dual_loss(batch["transitions"], proposal.action.detach(), latent, stream)
+        first_loss = self.dual_loss(first, proposal.action.detach(), latent, stream)
         descend("dual_critic", first_loss)
         for index in range(self.extra_batches):
-            logged = batch["extra"][:, index]
             with torch.no_grad():
+                logged = encoded(self.observation_encoder, batch["extra"][:, index])
                 proposed = self._propose(logged["observation"], latent, stream).action
             descend("dual_critic", self.dual_loss(logged, proposed, latent, stream))
         return first_loss
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
+        transitions = encoded(self.observation_encoder, transitions)
         latent = latent[:, None].expand(*transitions.batch_size, -1)
         proposal = self._propose(transitions["observation"], latent, stream)
         penalty = 0.0 if self.mode == "none" else self.alpha * self.divergence(transitions, proposal.action, latent)
         q = self._lower_q(transitions["observation"], proposal.action, latent)
-        soft_q = q - self.temperature * proposal.log_density
+        soft_q = q - self.temperature * proposal.log_prob
         return {
             "critics": self.critic_loss(transitions, latent, penalty),
             "value": self.value_loss(transitions, latent, soft_q),

@@ -21,6 +21,7 @@ from lit_metarl.core.errors import InputError, TrainingDiverged, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import check_widths
+from lit_metarl.nn.observations import refuse_images
 
 _BOUNDS_WEIGHT = 0.01
 _LEAST_GAIN = 0.01
@@ -76,6 +77,7 @@ class DynamicsModel(Configurable, nn.Module):
     # The network
 
     def build(self, spec: Spec) -> None:
+        refuse_images(spec, "MBPO's DynamicsModel", "Use SAC, which needs no model")
         inputs, outputs = sum(spec.sizes), 1 + spec.observation_size
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for before, after in pairwise([inputs, *self.hidden_sizes, 2 * outputs]):

@@ -11,15 +11,16 @@ from collections.abc import Sequence
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor, nn
+from torch import Tensor
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics, Trainable
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
-from lit_metarl.nn.actors import ClippedGaussian
 from lit_metarl.nn.ensemble import Ensemble
+from lit_metarl.nn.heads import GaussianHead
+from lit_metarl.nn.observations import encoded
 
 _GREATEST_WEIGHT = 100
 _LOG_STD_BOUNDS = (-5, 2)
@@ -38,8 +39,6 @@ class IQL(TwinCritics):
         expectile: τ. At 0.5 the value is the behaviour's, and towards 1 that of the best logged action.
         advantage_weight: β. At 0 the actor clones the data.
     """
-
-    outputs_per_action = 1
 
     def __init__(
         self,
@@ -62,15 +61,13 @@ class IQL(TwinCritics):
 
     def build(self, spec: Spec, latent_size: int, members: int = 1) -> None:
         super().build(spec, latent_size)
-        self.value = Ensemble([spec.observation_size + latent_size, *self.hidden_sizes, 1], 1)
-        self.log_std = nn.ParameterList([] if spec.discrete else [torch.zeros(spec.action_size)])
+        self.value = Ensemble([self.observation_encoder.size + latent_size, *self.hidden_sizes, 1], 1)
+
+    def _continuous_head(self) -> GaussianHead:
+        return GaussianHead(log_std_bounds=_LOG_STD_BOUNDS, squash_mean=True)
 
     def trainables(self) -> dict[str, Trainable]:
-        networks = {"actor": nn.ModuleList([self.actor, self.log_std]), "critics": self.critics, "value": self.value}
-        return {name: Trainable(network, self.learning_rate, self.decay_updates) for name, network in networks.items()}
-
-    def _gaussian(self, output: Tensor) -> ClippedGaussian:
-        return ClippedGaussian(output.tanh(), self.log_std[0].clamp(*_LOG_STD_BOUNDS))
+        return super().trainables() | {"value": self._trainable(self.value)}
 
     def _future(self, then: Situation, stream: Stream) -> Tensor:
         return self.value(*then)[0, ..., 0]
@@ -85,20 +82,19 @@ class IQL(TwinCritics):
         weights = (self.advantage_weight * advantage.detach()).exp().clamp(max=_GREATEST_WEIGHT)
         return {
             "loss/value": ((self.expectile - (advantage < 0).to(q)).abs() * advantage.square()).mean(),
-            "loss/actor": -(weights * self._policy(now).log_density(rows["action"])).mean(),
+            "loss/actor": -(weights * self._policy(now).log_prob(rows["action"])).mean(),
             "value/q": q,
             "policy/weight": weights,
         }
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
-        return super().held_out_losses(transitions, latent, stream) | {
-            "value": self.policy_losses(transitions, latent)["loss/value"]
-        }
+        value = self.policy_losses(encoded(self.observation_encoder, transitions), latent)["loss/value"]
+        return super().held_out_losses(transitions, latent, stream) | {"value": value}
 
     # The update
 
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
-        rows = batch["transitions"]
+        rows = encoded(self.observation_encoder, batch["transitions"])
         metrics = self.policy_losses(rows, latent.detach())
         descend(("value", "actor"), metrics["loss/value"] + metrics["loss/actor"])
         critic_loss = self.critic_loss(rows, latent, stream)

@@ -102,7 +102,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         """For each gradient step, the (n,) indices of some environments and (n, r) of their steps."""
 
     @abstractmethod
-    def losses(self, steps: TensorDict, log_probability: Tensor, value: Tensor) -> Metrics:
+    def losses(self, steps: TensorDict, log_prob: Tensor, value: Tensor) -> Metrics:
         """The scalar `loss/policy` and `loss/value`, and whatever else is worth logging."""
 
     def update(
@@ -120,8 +120,8 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         entropy_weight, records = self.entropy_weight * decayed(update, self.decay_updates), []
         for environments, part in self.minibatches(policy, steps, stream):
             features = policy.features(part["observation"], latents(environments, part))
-            log_probability, entropy = policy.log_prob_and_entropy(features, part["choice"])
-            losses = self.losses(part, log_probability, policy.value(features, part))
+            log_prob, entropy = policy.log_prob_and_entropy(features, part["choice"])
+            losses = self.losses(part, log_prob, policy.value(features, part))
             losses["policy/entropy"] = entropy.mean()
             descend(
                 losses["loss/policy"]

@@ -12,7 +12,6 @@ from torch.nn.functional import huber_loss
 from lit_metarl.core.distributed import world_size
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
-from lit_metarl.core.settings import defaults
 from lit_metarl.learners.base import Metrics
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.nn.actor_critic import ActorCritic
@@ -44,7 +43,6 @@ class PPO(PolicyGradient):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.settings = defaults(PolicyGradient) | self.settings
         require_range(1, epochs=epochs, minibatches=minibatches)
         require_range(1e-6, clip=clip)
         require_choice("minibatch_of", minibatch_of, ("steps", "environments"))
@@ -70,7 +68,7 @@ class PPO(PolicyGradient):
             )
             _, mean, variance = moments(steps["advantage"].flatten())
             advantage = (steps["advantage"] - mean) / (variance.sqrt() + 1e-5)
-        steps = steps.copy().update({"log_probability": old, "advantage": advantage})
+        steps = steps.copy().update({"log_prob": old, "advantage": advantage})
         everyone = torch.arange(len(steps), device=old.device)
         # Either way, a minibatch is the same however the ranks share the environments.
         for _ in range(self.epochs):
@@ -82,8 +80,8 @@ class PPO(PolicyGradient):
                 for chosen in everyone.view(-1, self.parts).gather(1, order).unbind(dim=1):
                     yield chosen, steps[chosen]
 
-    def losses(self, steps: TensorDict, log_probability: Tensor, value: Tensor) -> Metrics:
-        ratio, advantage = (log_probability - steps["log_probability"]).exp(), steps["advantage"]
+    def losses(self, steps: TensorDict, log_prob: Tensor, value: Tensor) -> Metrics:
+        ratio, advantage = (log_prob - steps["log_prob"]).exp(), steps["advantage"]
         clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
         error = huber_loss(value, steps["target"], reduction="none")
         if self.clip_value:

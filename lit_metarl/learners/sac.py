@@ -19,6 +19,7 @@ from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics, Trainable
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
+from lit_metarl.nn.observations import encoded
 
 
 class SoftActorCritic(TwinCritics):
@@ -62,8 +63,7 @@ class SoftActorCritic(TwinCritics):
         self.log_temperature = nn.ParameterList([torch.full((members, 1), math.log(self.first_temperature))])
 
     def trainables(self) -> dict[str, Trainable]:
-        temperature = Trainable(self.log_temperature, self.learning_rate, self.decay_updates)
-        return super().trainables() | {"temperature": temperature}
+        return super().trainables() | {"temperature": self._trainable(self.log_temperature)}
 
     def _log_temperature(self, situation: Situation) -> Tensor:
         """(M, 1), or (1, 1) for all."""
@@ -81,15 +81,15 @@ class SoftActorCritic(TwinCritics):
 
     def policy_losses(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
         now = self._situation(rows["observation"], latent)
-        action, log_density = self._propose(now, stream)
+        action, log_prob = self._policy(now).rsample(stream)
         q = torch.minimum(*self._values(self.critics, now, action, frozen=True))
-        log_temperature, entropy = self._log_temperature(now), -log_density.detach()
+        log_temperature, entropy = self._log_temperature(now), -log_prob.detach()
         temperature = log_temperature.detach().exp()
         excess = (
             0 if self.target_entropy is None else entropy - self._wanted_entropy(self.target_entropy, action.shape[-1])
         )
         return {
-            "loss/actor": (temperature * log_density - q).mean(),
+            "loss/actor": (temperature * log_prob - q).mean(),
             "loss/temperature": (log_temperature * excess).mean(),
             "value/q": q,
             "policy/entropy": entropy,
@@ -99,7 +99,7 @@ class SoftActorCritic(TwinCritics):
     # The update
 
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
-        rows = batch["transitions"]
+        rows = encoded(self.observation_encoder, batch["transitions"])
         critic_loss = self.critic_loss(rows, latent, stream)
         descend("critics", critic_loss)
         metrics = self.policy_losses(rows, latent.detach(), stream)
@@ -109,7 +109,8 @@ class SoftActorCritic(TwinCritics):
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
         losses = super().held_out_losses(transitions, latent, stream)
-        return losses | {"actor": self.policy_losses(transitions, latent, stream)["loss/actor"]}
+        rows = encoded(self.observation_encoder, transitions)
+        return losses | {"actor": self.policy_losses(rows, latent, stream)["loss/actor"]}
 
 
 def fixed_temperature() -> SoftActorCritic:

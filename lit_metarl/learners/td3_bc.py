@@ -6,7 +6,6 @@
 Shapes: M slots, B rows per slot, Z latent size.
 """
 
-import math
 from collections.abc import Sequence
 from copy import deepcopy
 
@@ -21,7 +20,8 @@ from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
 from lit_metarl.learners.twin_critics import Situation, TwinCritics
-from lit_metarl.nn.actors import ClippedGaussian
+from lit_metarl.nn.heads import GaussianHead
+from lit_metarl.nn.observations import encoded
 
 
 class TD3BC(TwinCritics):
@@ -40,8 +40,6 @@ class TD3BC(TwinCritics):
         actor_interval: Updates per step of the actor.
         action_noise: Standard deviation of the noise on a sampled action. Training samples none.
     """
-
-    outputs_per_action = 1
 
     def __init__(
         self,
@@ -76,12 +74,11 @@ class TD3BC(TwinCritics):
         super().build(spec, latent_size)
         self.target_actor = deepcopy(self.actor).requires_grad_(False)
 
-    def _gaussian(self, output: Tensor) -> ClippedGaussian:
-        mean = output.tanh()
-        return ClippedGaussian(mean, mean.new_full([1], math.log(self.action_noise)))
+    def _continuous_head(self) -> GaussianHead:
+        return GaussianHead(self.action_noise, learn_std=False, squash_mean=True)
 
     def _future(self, then: Situation, stream: Stream) -> Tensor:
-        action = self.target_actor(*then)[0].tanh()
+        action = self.head(self.target_actor(*then)[0]).greedy()
         noise = (self.target_noise * stream.normal(action)).clamp(-self.target_noise_bound, self.target_noise_bound)
         return self._values(self.target_critics, then, (action + noise).clamp(-1, 1)).amin(dim=0)
 
@@ -97,7 +94,7 @@ class TD3BC(TwinCritics):
     # The update
 
     def update(self, batch: TensorDict, latent: Tensor, stream: Stream, descend: Descend) -> Metrics:
-        rows = batch["transitions"]
+        rows = encoded(self.observation_encoder, batch["transitions"])
         metrics = {"loss/critics": self.critic_loss(rows, latent, stream)}
         descend("critics", metrics["loss/critics"])
         if (self.updates + 1) % self.actor_interval == 0:

@@ -8,6 +8,9 @@ With discrete actions the actor is categorical, and a critic gives the value of 
 above is then the exact mean over the policy, as in discrete SAC (Christodoulou, 2019). An action of several choices
 is worth the mean of their values (Seyde et al., 2023).
 
+All networks share one observation encoder, and only the critics' loss trains it (Yarats et al., 2021). The losses
+take rows that it has `encoded`.
+
 Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
 """
 
@@ -17,26 +20,18 @@ from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable
-from lit_metarl.nn.actors import (
-    Categorical,
-    ClippedGaussian,
-    Policy,
-    TanhGaussian,
-    proposal,
-    sampled_action,
-    value_of_choices,
-)
 from lit_metarl.nn.ensemble import Ensemble
+from lit_metarl.nn.heads import ActionHead, TanhGaussianHead, build_action_head
 from lit_metarl.nn.mlp import check_widths
-
-_LOG_STD_BOUNDS = (-10, 2)
+from lit_metarl.nn.observations import build_observation_encoder, encoded
+from lit_metarl.nn.policies import Policy, value_of_choices
 
 
 class Situation(NamedTuple):
@@ -48,8 +43,6 @@ class Situation(NamedTuple):
 
 class TwinCritics(Learner):
     """A subclass writes the actor's loss and the update."""
-
-    outputs_per_action = 2
 
     def __init__(
         self,
@@ -73,39 +66,37 @@ class TwinCritics(Learner):
     def build(self, spec: Spec, latent_size: int, members: int = 1) -> None:
         """Several `members` learn apart, side by side. A latent is then the (M, 1) index of one, and no input."""
         self._apart = members > 1
-        inputs = spec.observation_size + (0 if self._apart else latent_size)
+        self.observation_encoder, self.head = (
+            build_observation_encoder(spec),
+            build_action_head(spec, self._continuous_head()),
+        )
+        inputs = self.observation_encoder.size + (0 if self._apart else latent_size)
         self.choices, size = spec.action_choices, spec.action_size
-        if self.choices:
-            actor, critic = [inputs, *self.hidden_sizes, size], [inputs, *self.hidden_sizes, size]
-        else:
-            actor = [inputs, *self.hidden_sizes, self.outputs_per_action * size]
-            critic = [inputs + size, *self.hidden_sizes, 1]
-        self.actor, self.critics = Ensemble(actor, members), Ensemble(critic, members, copies=2)
+        self.actor = Ensemble([inputs, *self.hidden_sizes, self.head.input_size], members)
+        critic = [inputs, *self.hidden_sizes, size] if self.choices else [inputs + size, *self.hidden_sizes, 1]
+        self.critics = Ensemble(critic, members, copies=2)
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
+
+    def _continuous_head(self) -> ActionHead:
+        return TanhGaussianHead()
+
+    def _trainable(self, *networks: nn.Module) -> Trainable:
+        return Trainable(nn.ModuleList(networks), self.learning_rate, self.decay_updates)
 
     def trainables(self) -> dict[str, Trainable]:
         return {
-            name: Trainable(getattr(self, name), self.learning_rate, self.decay_updates)
-            for name in ("actor", "critics")
+            "actor": self._trainable(self.actor, self.head),
+            "critics": self._trainable(self.critics, self.observation_encoder),
         }
 
     def _situation(self, observation: Tensor, latent: Tensor) -> Situation:
-        """From (M, B, S) and (M, Z)."""
+        """From (M, B, any) encoded observations and (M, Z) latents."""
         if self._apart:
             return Situation(observation, latent[:, 0].long())
         return Situation(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
 
-    def _gaussian(self, output: Tensor) -> TanhGaussian | ClippedGaussian:
-        """The continuous policy that the actor's output stands for."""
-        mean, log_std = output.chunk(2, dim=-1)
-        return TanhGaussian(mean, log_std.clamp(*_LOG_STD_BOUNDS))
-
     def _policy(self, situation: Situation) -> Policy:
-        output = self.actor(*situation)[0]
-        return Categorical.from_output(output, self.choices) if self.choices else self._gaussian(output)
-
-    def _propose(self, situation: Situation, stream: Stream) -> tuple[Tensor, Tensor]:
-        return proposal(self._policy(situation), stream)
+        return self.head(self.actor(*situation)[0])
 
     def _values(self, critics: Ensemble, situation: Situation, action: Tensor, **which: Any) -> Tensor:
         """(2, M, B). The options are those of `Ensemble`."""
@@ -118,15 +109,15 @@ class TwinCritics(Learner):
         return 0
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
-        policy = self._policy(self._situation(observation[:, None], latent))
-        return (policy.greedy() if greedy else sampled_action(policy, stream))[:, 0]
+        policy = self._policy(self._situation(self.observation_encoder(observation)[:, None], latent))
+        return (policy.greedy() if greedy else policy.sample(stream))[:, 0].clamp(-1, 1)
 
     # Learning
 
     def _future(self, then: Situation, stream: Stream) -> Tensor:
         """(M, B): the value of what follows each row."""
-        action, log_density = self._propose(then, stream)
-        return self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_density
+        action, log_prob = self._policy(then).rsample(stream)
+        return self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_prob
 
     def critic_loss(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Tensor:
         now, then = (self._situation(rows[key], latent) for key in ("observation", "next_observation"))
@@ -136,9 +127,9 @@ class TwinCritics(Learner):
         return 2 * mse_loss(self._values(self.critics, now, rows["action"]), target.expand(2, -1, -1))
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
-        action = self._policy(self._situation(transitions["observation"], latent)).greedy()
-        critics = self.critic_loss(transitions, latent, stream)
-        return {"critics": critics, "action_error": mse_loss(action, transitions["action"])}
+        rows = encoded(self.observation_encoder, transitions)
+        action = self._policy(self._situation(rows["observation"], latent)).greedy()
+        return {"critics": self.critic_loss(rows, latent, stream), "action_error": mse_loss(action, rows["action"])}
 
     @torch.no_grad()
     def _move_targets(self) -> None:

@@ -4,6 +4,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sized
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
@@ -27,10 +28,12 @@ from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.core.storage.runs import ResumePoint
 from lit_metarl.core.storage.trust import trusted_config
-from lit_metarl.core.storage.upgrades import upgrade_record
+from lit_metarl.core.storage.upgrades import upgrade_checkpoint
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.methods import record
 from lit_metarl.methods.surroundings import Surroundings, explain_other_namespace
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 
 #: Episodes per trial, for an agent that has not been trained on trials.
 ADAPTING_EPISODES = 3
@@ -41,6 +44,10 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
     """The base of every method. A subclass writes `build`, `trainables`, `update` and the `Agent` interface.
 
     It gets seeding, exact resuming, checkpoints, evaluation and training on several devices from here.
+
+    Args:
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     #: What it learns from: one of the classes in `lit_metarl.needs`.
@@ -51,8 +58,12 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
     sparse_context = True
     dtype: torch.dtype
 
-    def __init__(self) -> None:
+    def __init__(
+        self, observation_encoder: ObservationEncoder | None = None, action_head: ActionHead | None = None
+    ) -> None:
         super().__init__()
+        # Each network builds a copy of its own, so these are no submodules.
+        self._ends: dict[str, Any] = {"observation_encoder": observation_encoder, "action_head": action_head}
         explain_other_namespace()
         self.automatic_optimization = False
         self.spec: Spec | None = None
@@ -149,10 +160,13 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
 
     def ensure_built(self, spec: Spec) -> None:
         if self.spec is None:
-            with seeded_globally(self.seed, "weights"):
-                self.build(spec)
-            self.spec = spec
-        record.check_same_spaces("The model", self.spec, spec)
+            self._build(spec)
+        record.check_same_spaces("The model", cast(Spec, self.spec), spec)
+
+    def _build(self, spec: Spec) -> None:
+        with seeded_globally(self.seed, "weights"):
+            self.build(replace(spec, **self._ends))
+        self.spec = spec
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         self._trainables = self.trainables()
@@ -285,8 +299,9 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         trainer: Any = self.trainer
+        if RECORD in checkpoint:
+            upgrade_checkpoint(checkpoint[RECORD], checkpoint)  # Lightning may have read the file itself.
         record.check_same_model(trainer.ckpt_path, checkpoint, self)
-        upgrade_record(checkpoint[RECORD], checkpoint["global_step"])  # Lightning may have read the file itself.
         self._adopt(checkpoint)
         self.lineage.check_scoring(trainer.ckpt_path, trainer.datamodule)
         if trainer.state.fn == "fit":
@@ -300,8 +315,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
     def _forget_policy(self, checkpoint: dict[str, Any]) -> None:
         """A run that was too short for its pretraining has been extended. It goes on as one that never was."""
         fresh = copy.deepcopy(self)
-        with seeded_globally(self.seed, "weights"):
-            fresh.build(cast(Spec, self.spec))
+        fresh._build(cast(Spec, self.spec))
         parts = nn.ModuleList(fresh.policy_parts())
         late = {id(tensor) for tensor in parts.state_dict(keep_vars=True).values()}
         weights = fresh.state_dict(keep_vars=True)

@@ -18,7 +18,9 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import DatasetScale
+from lit_metarl.nn.observations import ObservationEncoder, build_observation_encoder
 from lit_metarl.nn.posteriors import Gaussian
 
 #: When z is inferred anew: as each episode begins, or also after every step.
@@ -51,8 +53,10 @@ class ContextMethod(Method):
         next_observation_in_context: bool = False,
         inference: Inference = "episode",
         probing_steps: int = 0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(observation_encoder, action_head)
         require_choice("inference", inference, ("episode", "step"))
         require_range(0, probing_steps=probing_steps)
         self.infers_each_step, self.probing_steps = inference == "step", probing_steps
@@ -72,18 +76,25 @@ class ContextMethod(Method):
                 "sparse_context is on, but the data has no sparse reward. "
                 "Use a sparse family such as sparse-point-robot, or turn it off."
             )
-        observations = 2 if self.next_observation_in_context else 1
-        self.feature_size = observations * spec.observation_size + spec.action_size + 1
+        self.encoder.observation_encoder = build_observation_encoder(spec)
+        size = self.encoder.observation_encoder.size
+        #: A row's first features, which are its observation and action.
+        self.behaviour_size = size + spec.action_size
+        self.feature_size = self.behaviour_size + 1 + size * self.next_observation_in_context
         self.scale, self.choices = DatasetScale(spec), spec.action_choices
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
+    def encode(self, observation: Tensor) -> Tensor:
+        """(..., S) observations, as the context encoder sees them."""
+        return self.encoder.observation_encoder(self.scale(observation))
+
     def features(self, transitions: TensorDict) -> Tensor:
         """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
         reward = scored_reward(transitions) if self.sparse_context else self.scale.reward(transitions["reward"])
-        parts = [self.scale(transitions["observation"]), transitions["action"], reward[..., None]]
+        parts = [self.encode(transitions["observation"]), transitions["action"], reward[..., None]]
         if self.next_observation_in_context:
-            parts.append(self.scale(transitions["next_observation"]))
+            parts.append(self.encode(transitions["next_observation"]))
         return torch.cat(parts, dim=-1)
 
     def posterior(self, context: TensorDict) -> Gaussian:

@@ -1,6 +1,6 @@
 """The record of a run that every checkpoint carries, and the checks that a checkpoint belongs to a run."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -8,6 +8,7 @@ import torch
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import InputError, listing
 from lit_metarl.core.settings import InConfig, describe, flatten
+from lit_metarl.core.spaces import Image, check_images
 from lit_metarl.core.storage.checkpoint import FORMAT_VERSION, RECORD, library_versions
 from lit_metarl.core.storage.runs import run_of
 from lit_metarl.core.storage.trust import signature
@@ -121,6 +122,7 @@ def record_run(trainer: Any) -> dict[str, Any]:
         "family": describe(data.family),
         **_spaces_of(data),
         "action_options": data.action_options,
+        "logged_observations": data.logged_observations,
         "fingerprint": data.fingerprint,
         "versions": library_versions(),
     }
@@ -130,7 +132,10 @@ def stored_spec(record: dict[str, Any]) -> Spec:
     def frozen(value: Any) -> Any:
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
-    return Spec(**{name: frozen(value) for name, value in record["spec"].items()})
+    spec = Spec(**{name: frozen(value) for name, value in record["spec"].items()})
+    images = tuple(Image(*image) for image in spec.images)
+    check_images("The checkpoint", images, spec.observation_size)
+    return replace(spec, images=images)
 
 
 def check_same_spaces(owner: object, trained: Spec, given: Spec) -> None:
@@ -140,6 +145,11 @@ def check_same_spaces(owner: object, trained: Spec, given: Spec) -> None:
                 f"{owner}: does not fit the data. It has {label} {getattr(trained, name)}, and the data "
                 f"{getattr(given, name)}. Use data from the environment that it was trained in."
             )
+    if trained.images != given.images:
+        raise InputError(
+            f"{owner}: does not fit the data. It has the images {list(trained.images)}, and the data "
+            f"{list(given.images)}. Use the same observations, and keep a GymnasiumFamily's detect_images as it was."
+        )
 
 
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
@@ -202,6 +212,7 @@ def changed_settings(trainer: Any, record: dict[str, Any], *prefixes: str) -> di
     """The `differences` from a checkpoint's config, less those without any effect."""
     changed = differences(record["config"], run_config(trainer), *prefixes)
     changed.pop("data.allow_mismatch", None)
+    changed.pop("data.family.detect_images", None)  # Where it makes a difference, the spaces differ.
     if {*changed.get("model.sparse_context", ())} == {None, record["spec"].get("sparse", False)}:
         del changed["model.sparse_context"]
     return changed

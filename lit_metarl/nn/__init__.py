@@ -10,8 +10,11 @@ from lit_metarl.nn.encoders import (
     NoisyEncoder,
     UnitEncoder,
 )
+from lit_metarl.nn.heads import ActionHead, CategoricalHead, GaussianHead, TanhGaussianHead
 from lit_metarl.nn.least_squares import LeastSquaresEncoder, RecursiveLeastSquares
 from lit_metarl.nn.negatives import GeneratedOutcomes, NoisyRewards
+from lit_metarl.nn.observations import ObservationEncoder
+from lit_metarl.nn.policies import Policy
 from lit_metarl.nn.posteriors import ProductEncoder, RecurrentEncoder
 from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
 from lit_metarl.nn.trial_encoder import TrialEncoder
@@ -19,11 +22,14 @@ from lit_metarl.nn.trial_encoder import TrialEncoder
 __all__ = [
     "GRU",
     "LSTM",
+    "ActionHead",
     "ActorCritic",
     "AttentionEncoder",
+    "CategoricalHead",
     "CellDecoder",
     "ContextEncoder",
     "EncoderLoss",
+    "GaussianHead",
     "GeneratedOutcomes",
     "GoalDecoder",
     "LeastSquaresEncoder",
@@ -31,12 +37,15 @@ __all__ = [
     "MetricLoss",
     "NoisyEncoder",
     "NoisyRewards",
+    "ObservationEncoder",
+    "Policy",
     "ProductEncoder",
     "RecurrentEncoder",
     "RecursiveLeastSquares",
     "RewardDecoder",
     "SequenceEncoder",
     "StateDecoder",
+    "TanhGaussianHead",
     "TaskDecoder",
     "Transformer",
     "TrialEncoder",

@@ -1,6 +1,5 @@
 """The policy and value networks of on-policy methods. Shapes: S observation size, L latent size, A action size."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
@@ -10,14 +9,14 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from lit_metarl.core.agent import Spec
-from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
-from lit_metarl.nn.actors import Categorical
 from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.heads import GaussianHead, build_action_head
 from lit_metarl.nn.mlp import check_widths
-from lit_metarl.nn.normalisers import RunningMoments
+from lit_metarl.nn.normalisers import ObservationMoments, RunningMoments
+from lit_metarl.nn.observations import build_observation_encoder
 
 Squash = Literal["none", "mean", "sample"]
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
@@ -32,44 +31,6 @@ def _linear(inputs: int, outputs: int, initialisation: str, gain: float) -> nn.L
         else:
             layer.weight.normal_().mul_(gain / layer.weight.norm(dim=1, keepdim=True))
     return layer
-
-
-class _Categorical(nn.Module):
-    def __init__(self, inputs: int, choices: Choices) -> None:
-        super().__init__()
-        self.choices, self.logits = choices, _linear(inputs, sum(choices), "orthogonal", 0.01)
-
-    def act(self, hidden: Tensor, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
-        # Acting needs no normalised logits.
-        policy = Categorical(logits := self.logits(hidden), self.choices)
-        action = policy.greedy() if greedy else policy.draw(stream.uniform(logits))
-        return action, action
-
-    def log_prob_and_entropy(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
-        policy = Categorical.from_output(self.logits(hidden), self.choices)
-        entropy = -policy.expectation()[1]
-        return policy.log_density(choice), entropy
-
-
-class _Gaussian(nn.Module):
-    def __init__(self, inputs: int, actions: int, squash: Squash, initial_std: float) -> None:
-        super().__init__()
-        self.squash, self.mean = squash, _linear(inputs, actions, "normc", 1)
-        self.log_std = nn.Parameter(torch.full((actions,), math.log(initial_std)))
-
-    def _mean(self, hidden: Tensor) -> Tensor:
-        return self.mean(hidden).tanh() if self.squash == "mean" else self.mean(hidden)
-
-    def act(self, hidden: Tensor, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
-        mean = self._mean(hidden)
-        choice = mean if greedy else mean + self.log_std.exp() * stream.normal(mean)
-        return choice.tanh() if self.squash == "sample" else choice.clamp(-1, 1), choice
-
-    def log_prob_and_entropy(self, hidden: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
-        # Of the draw before it was clipped or squashed. A squash's Jacobian has no parameter in it.
-        constant = (self.log_std + math.log(2 * math.pi) / 2).sum()
-        squares = ((choice - self._mean(hidden)) / self.log_std.exp()).square().sum(dim=-1)
-        return -squares / 2 - constant, (constant + len(self.log_std) / 2).expand_as(squares)
 
 
 class ActorCritic(Configurable, nn.Module):
@@ -121,24 +82,23 @@ class ActorCritic(Configurable, nn.Module):
         self.squash, self.initial_std = squash, initial_std
 
     def build(self, spec: Spec, latent_size: int) -> None:
-        self.spec, sizes = spec, {"observation": spec.observation_size, "latent": latent_size}
+        self.spec, self.observation_encoder = spec, build_observation_encoder(spec)
         self.embeddings = Embeddings(
             _ACTIVATIONS[self.activation](),
-            observation=(spec.observation_size, self.observation_embedding),
+            observation=(self.observation_encoder.size, self.observation_embedding),
             latent=(latent_size, self.latent_embedding),
         )
         if not self.embeddings.size:
             raise InputError("The policy's embeddings are 0, so it would see nothing. Keep one.")
-        standardised = [name for name in self.embeddings.names if name in self.standardise]
-        self.moments = nn.ModuleDict({name: RunningMoments(sizes[name]) for name in standardised})
+        moments = {"observation": ObservationMoments(spec, self.clip), "latent": RunningMoments(latent_size, self.clip)}
+        self.moments = nn.ModuleDict(
+            {name: moments[name] for name in self.embeddings.names if name in self.standardise}
+        )
         size, last = self.embeddings.size, self.hidden_sizes[-1]
         self.actor = self._network(size)
         self.critic = self._network(size + 2 * self.clock).append(nn.Linear(last, 1))
-        self.head: _Categorical | _Gaussian = (
-            _Categorical(last, spec.action_choices)
-            if spec.discrete
-            else _Gaussian(last, spec.action_size, self.squash, self.initial_std)
-        )
+        self.head = build_action_head(spec, GaussianHead(self.initial_std, squash_mean=self.squash == "mean"))
+        self.output = _linear(last, self.head.input_size, *(("orthogonal", 0.01) if spec.discrete else ("normc", 1)))
 
     def _network(self, inputs: int) -> nn.Sequential:
         gain, activation = nn.init.calculate_gain(self.activation), _ACTIVATIONS[self.activation]
@@ -155,17 +115,24 @@ class ActorCritic(Configurable, nn.Module):
         inputs = {"observation": observation, "latent": latent}
         for name, moments in self.moments.items():
             inputs[name] = moments(inputs[name])
-            if self.clip is not None:
-                inputs[name] = inputs[name].clamp(-self.clip, self.clip)
-        return self.embeddings(**inputs)
+        return self.embeddings(observation=self.observation_encoder(inputs["observation"]), latent=inputs["latent"])
 
     def act(self, features: Tensor, *, greedy: bool, stream: Stream) -> tuple[Tensor, Tensor]:
         """The (N, A) action for the environment, and the `choice` that it was made from."""
-        return self.head.act(self.actor(features), greedy, stream)
+        policy = self.head(self.output(self.actor(features)))
+        choice = policy.greedy() if greedy else policy.sample(stream)
+        if self.head.discrete:
+            return choice, choice
+        return choice.tanh() if self.squash == "sample" else choice.clamp(-1, 1), choice
 
     def log_prob_and_entropy(self, features: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
-        """The (...) log probability of each (..., A) choice, and the entropy where it was made."""
-        return self.head.log_prob_and_entropy(self.actor(features), choice)
+        """The (...) log probability of each (..., A) choice, and the entropy where it was made.
+
+        Both are those of the draw before it was clipped or squashed. A squash's Jacobian has no parameter in it.
+        """
+        policy = self.head(self.output(self.actor(features)))
+        entropy = policy.entropy()
+        return policy.log_prob(choice), entropy
 
     def value(self, features: Tensor, steps: TensorDict) -> Tensor:
         """(...): the value at each of the steps, whose `step` and `episode` are the clock."""

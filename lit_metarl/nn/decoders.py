@@ -19,6 +19,7 @@ from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.mlp import check_widths
+from lit_metarl.nn.observations import build_observation_encoder, refuse_images
 
 # Adam moves a lone number slowly.
 _PEAK_PACE = 4
@@ -111,14 +112,15 @@ class RewardDecoder(StepDecoder):
 
     def build(self, spec: Spec, latent_size: int) -> None:
         self.levels, self._action_size = spec.reward_levels, spec.action_size
-        self.observations = Embeddings(torch.relu, observation=(spec.observation_size, self.observation_embedding))
+        self.observation_encoder = encoder = build_observation_encoder(spec)
+        self.observations = Embeddings(torch.relu, observation=(encoder.size, self.observation_embedding))
         self.actions = Embeddings(torch.relu, action=(spec.action_size, self.action_embedding))
         size = (1 + self.previous_observation) * self.observations.size + self.actions.size
         self.network = _StepNetwork(latent_size, size, self.hidden_sizes, 1)
 
     def _output(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
         keys = ["next_observation", "observation"] if self.previous_observation else ["next_observation"]
-        parts = [self.observations(observation=trials[key]) for key in keys]
+        parts = [self.observations(observation=self.observation_encoder(trials[key])) for key in keys]
         features = torch.cat([*parts, self.actions(action=trials["action"])] if self.actions.size else parts, dim=-1)
         if self.dropout and stream is not None:
             features = features * (stream.uniform(features) >= self.dropout) / (1 - self.dropout)
@@ -158,6 +160,7 @@ class GoalDecoder(RewardDecoder):
         super().__init__(weight=weight)
 
     def build(self, spec: Spec, latent_size: int) -> None:
+        refuse_images(spec, "A GoalDecoder", "Use a RewardDecoder")
         self.levels, self._action_size = spec.reward_levels, spec.action_size
         self.goal, self.doubt = nn.Linear(latent_size, spec.observation_size), nn.Linear(latent_size, 1)
         self.log_slope, self.peak = nn.Parameter(torch.ones(())), nn.Parameter(torch.zeros(()))
@@ -221,15 +224,17 @@ class StateDecoder(StepDecoder):
         self.difference = difference
 
     def build(self, spec: Spec, latent_size: int) -> None:
+        refuse_images(spec, "A StateDecoder", "Set the VAE's state_decoder to null")
+        self.observation_encoder = build_observation_encoder(spec)
         self.embeddings = Embeddings(
             torch.relu,
-            observation=(spec.observation_size, self.observation_embedding),
+            observation=(self.observation_encoder.size, self.observation_embedding),
             action=(spec.action_size, self.action_embedding),
         )
         self.network = _StepNetwork(latent_size, self.embeddings.size, self.hidden_sizes, spec.observation_size)
 
     def errors(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
-        features = self.embeddings(observation=trials["observation"], action=trials["action"])
+        features = self.embeddings(observation=self.observation_encoder(trials["observation"]), action=trials["action"])
         target = trials["next_observation"] - trials["observation"] if self.difference else trials["next_observation"]
         return (self.network(latents, features, steps) - _at(target, steps)).square().mean(dim=-1)
 

@@ -16,6 +16,7 @@ from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
+from lit_metarl.nn.observations import ObservationEncoder
 
 _NOISE_VARIANCES = (0.1, 10)
 
@@ -52,6 +53,8 @@ class ContextEncoder(Configurable, nn.Module, ABC):
     probabilistic = False
     #: Whether its rows must be consecutive.
     ordered = False
+    #: What a row's observations have passed through. Its method puts it here, so that the two learn together.
+    observation_encoder: ObservationEncoder
 
     def __init__(self, latent_size: int) -> None:
         super().__init__()

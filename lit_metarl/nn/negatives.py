@@ -98,4 +98,6 @@ class GeneratedOutcomes(Negatives):
         return torch.stack(errors).sum() + self.kl_weight * posterior.divergence().mean()
 
     def other_outcome(self, behaviour: Tensor, outcome: Tensor, stream: Stream) -> Tensor:
-        return self.decoder(behaviour, stream.normal(behaviour.new_empty(*behaviour.shape[:-1], self.latent_size)))
+        noise = stream.normal(behaviour.new_empty(*behaviour.shape[:-1], self.latent_size))
+        with torch.no_grad():
+            return self.decoder(behaviour, noise)

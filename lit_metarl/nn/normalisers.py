@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import average, world_size
+from lit_metarl.core.pixels import other_entries, pixels_of, with_pixels
+from lit_metarl.core.spaces import pixel_count
 
 _OBSERVATION_BOUND = 10
 
@@ -24,6 +26,8 @@ class DatasetScale(nn.Module):
             self.register_buffer(name, None if value is None else torch.tensor(value))
 
     def forward(self, observation: Tensor) -> Tensor:
+        if observation.dtype == torch.uint8:  # Pixels are left to the observation encoder.
+            return observation
         return (observation if self.shift is None else observation - self.shift) / self.divisor
 
     def reward(self, reward: Tensor) -> Tensor:
@@ -65,8 +69,9 @@ class RunningMoments(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, bound: float | None = None) -> None:
         super().__init__()
+        self.bound = bound
         self.register_buffer("count", torch.zeros(()))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
@@ -76,7 +81,8 @@ class RunningMoments(nn.Module):
         return (self.variance + 1e-8).rsqrt()
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) * self.scale
+        standardised = (values - self.mean) * self.scale
+        return standardised if self.bound is None else standardised.clamp(-self.bound, self.bound)
 
     @torch.no_grad()
     def update(self, values: Tensor, weights: Tensor | None = None) -> None:
@@ -88,15 +94,31 @@ class RunningMoments(nn.Module):
         self.mean.lerp_(mean, share)
 
 
+class ObservationMoments(RunningMoments):
+    """Standardises all of an observation but its images, and keeps those entries within any `bound`."""
+
+    def __init__(self, spec: Spec, bound: float | None) -> None:
+        super().__init__(spec.observation_size - pixel_count(spec.images), bound)
+        self.images = spec.images
+
+    def forward(self, values: Tensor) -> Tensor:
+        standardised = super().forward(other_entries(values, self.images))
+        return with_pixels(standardised, pixels_of(values, self.images), self.images) if self.images else standardised
+
+    def update(self, values: Tensor, weights: Tensor | None = None) -> None:
+        if len(self.mean):
+            super().update(other_entries(values, self.images), weights)
+
+
 class RunningScale(DatasetScale):
     """Where there is no dataset: standardises observations by the running moments of the batches."""
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.moments = RunningMoments(spec.observation_size)
+        self.moments = ObservationMoments(spec, _OBSERVATION_BOUND)
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.moments(observation).clamp(-_OBSERVATION_BOUND, _OBSERVATION_BOUND)
+        return self.moments(observation)
 
     def update(self, observations: Tensor) -> None:
         self.moments.update(observations)

@@ -8,6 +8,7 @@ from lit_metarl.core.agent import Belief, Spec, observe_all, scored_reward
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.observations import build_observation_encoder
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
 
 
@@ -45,14 +46,16 @@ class TrialEncoder(Configurable, nn.Module):
         self._widths = action_embedding, observation_embedding, reward_embedding
 
     def build(self, spec: Spec) -> None:
-        action, observation, reward = zip((spec.action_size, spec.observation_size + 1, 1), self._widths, strict=True)
+        self.observation_encoder = build_observation_encoder(spec)
+        sizes = spec.action_size, self.observation_encoder.size + 1, 1
+        action, observation, reward = zip(sizes, self._widths, strict=True)
         self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward)
         self.sequence.build(self.embeddings.size, spec.episodes * spec.horizon)
         self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
 
     def _embed(self, steps: TensorDict) -> Tensor:
         ended = steps["terminated"] | steps["truncated"]
-        observation = torch.cat([steps["next_observation"], ended[..., None]], dim=-1)
+        observation = torch.cat([self.observation_encoder(steps["next_observation"]), ended[..., None]], dim=-1)
         return self.embeddings(action=steps["action"], observation=observation, reward=scored_reward(steps)[..., None])
 
     def forward(self, trials: TensorDict) -> Tensor:

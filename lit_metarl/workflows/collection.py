@@ -17,7 +17,7 @@ from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
-from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
+from lit_metarl.data.datasets.manifest import MANIFEST, Manifest, write_observation_space
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.writer import check_destination, new_dataset
 from lit_metarl.envs.checks import check_family
@@ -220,3 +220,4 @@ def _write_manifest(
         tasks=tasks.tolist(),
     )
     (root / MANIFEST).write_text(manifest.to_json())
+    write_observation_space(root, family.observation_outline)

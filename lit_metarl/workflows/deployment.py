@@ -15,12 +15,12 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.process.devices import check_device, exact_arithmetic
 from lit_metarl.core.random import Stream
+from lit_metarl.core.spaces import Outline, are_bytes, as_bytes, flatten, observation_shape, only_bytes
 from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.core.storage.trust import trusted_config
+from lit_metarl.data.datasets.files.columns import flat_observations
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
-from lit_metarl.envs.adapters import spaces
-from lit_metarl.envs.adapters.spaces import Outline
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 
@@ -98,7 +98,7 @@ class TrainedAgent:
         self._evaluation = {"greedy": True, "prior_episodes": 0, "repeats": 1} | record["config"].get("evaluation", {})
         self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
-        self._spaces = record["spaces"] or {"observation": {}, "action": {}}
+        self._spaces = record["spaces"] or {"observation": record["logged_observations"] or {}, "action": {}}
         self._options, self._action_space = _options_of(self._spec, record, self._spaces["action"])
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
@@ -276,21 +276,33 @@ class TrainedAgent:
     def _flat(self, name: str, observation: Any) -> Any:
         """As the environment's were in training, unless it is a vector of the full size already."""
         space = self._spaces["observation"]
-        if isinstance(observation, Mapping) or ("parts" in space and isinstance(observation, tuple)):
+        if len(shape := observation_shape(self._spec.images, self._spec.observation_size)) > 1 and "parts" not in space:
+            space, structured = {"shape": list(shape)}, True
+        elif isinstance(observation, Mapping) or ("parts" in space and isinstance(observation, tuple)):
             structured = "parts" in space
         else:
             structured = "choices" in space and np.size(observation) == len(space["choices"])
         try:
-            return spaces.flatten(name, space, observation) if structured else np.ravel(observation)
+            return flatten(name, space, observation) if structured else np.ravel(observation)
         except (KeyError, IndexError, TypeError) as error:
             raise InputError(f"{name} does not fit the space {space} ({error!r}). Give it whole, or flat.") from None
 
     def _observation(self, name: str, observation: Any) -> Tensor:
-        return self._tensor(name, self._flat(name, observation), self._spec.observation_size)
+        return self._as_seen(name, self._tensor(name, self._flat(name, observation), self._spec.observation_size))
 
     def _observations(self, name: str, observations: Any, rows: int) -> Tensor:
-        flat = [self._flat(name, each) for each in observations] if self._spaces["observation"] else observations
-        return self._tensor(name, flat, rows, self._spec.observation_size)
+        spec, space = self._spec, self._spaces["observation"]
+        if isinstance(observations, Mapping) and "parts" in space:
+            flat: Any = flat_observations(name, space, observations)
+        else:
+            flat = [self._flat(name, each) for each in observations] if space or spec.images else observations
+        return self._as_seen(name, self._tensor(name, flat, rows, spec.observation_size))
+
+    def _as_seen(self, name: str, flat: Tensor) -> Tensor:
+        images = as_bytes(self._spec.images)
+        if not all(are_bytes(flat[..., image.span].numpy(force=True)) for image in images):
+            raise InputError(f"{name} has an image that is not of whole numbers from 0 to 255. Give it unscaled.")
+        return flat.byte() if only_bytes(images, self._spec.observation_size) else flat
 
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
         size = self._spec.action_size

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from lit_metarl.core.errors import InputError, listing
 from lit_metarl.core.process.console import track
+from lit_metarl.core.spaces import flat_size, images_in
 from lit_metarl.data.datasets.checks.ambiguities import ambiguities, known_about
 from lit_metarl.data.datasets.checks.survey import Survey, with_ends
 from lit_metarl.data.datasets.files.episodes import Episode, Shape
@@ -136,7 +137,12 @@ def inspect(
         known = task_parameters or (manifest.tasks if manifest else logs.stated_tasks())
         logs.require(range(len(known) if known else task_count or max(logs.places) + 1))
 
-    found = _read_all(report, logs, observation_size)
+    space = None
+    with report._noting():
+        space = logs.observation_space()
+    for image in images_in(space) if space else ():
+        report._notes.append(f"Observations have an image of {' × '.join(map(str, image.shape))}.")
+    found = _read_all(report, logs, flat_size(space) if space else observation_size)
     if (shape := report._shape) is None:
         return report
     if np.median([read.length for read in report._files]) < 2:
@@ -145,12 +151,12 @@ def inspect(
     simulator = None
     with report._noting():
         simulator = _simulator(root, family, manifest)
-    sample, options = np.concatenate(found.distinct), None
+    sample, options = np.concatenate(found.distinct)[:, shape.columns["action"]], None
     discrete = bool(action_choices or (simulator and simulator.discrete) or (manifest and manifest.action_choices))
     with report._noting():
         if options := logged_options(root, action_choices, simulator, manifest, shape.action_size):
             report._notes.append(f"Actions are choices among {listing(options.choices)} options.")
-            check_options(root, options, sample[:, shape.columns["action"]])
+            check_options(root, options, sample)
     longest = max(read.length for read in report._files)
     stated = known_about(longest, simulator, manifest, action_bounds, action_size, episode_limit, discrete)
     if found.surveys and (simulator is None or options or shape == (simulator.observation_size, simulator.action_size)):
@@ -243,9 +249,16 @@ def _check_against_family(
     import torch
     from tensordict import TensorDict
 
+    from lit_metarl.data.buffers.packing import unpack
     from lit_metarl.data.datasets.checks.dynamics import MISMATCH_REMEDY, check_starts, replay_logs
-    from lit_metarl.data.datasets.sampler import as_transitions, own_actions
-    from lit_metarl.data.datasets.tasks import check_action_units, check_shape, check_tasks, folder_tasks
+    from lit_metarl.data.datasets.sampler import in_own_units, own_actions
+    from lit_metarl.data.datasets.tasks import (
+        check_action_units,
+        check_observation_space,
+        check_shape,
+        check_tasks,
+        folder_tasks,
+    )
 
     root, manifest, shape = report.root, report._manifest, reading[0]
     folders, samples = logs.places, found.samples
@@ -253,21 +266,21 @@ def _check_against_family(
     if simulator is None:
         return
     check_shape(root, shape, simulator)
+    check_observation_space(root, logs.observation_space(), shape, simulator)
     tasks = folder_tasks(logs, simulator, *choice)
     if extra := [folders[task].name for task in folders if task >= len(tasks)]:
         report.problems.append(f"{root}: {listing(extra)} lie beyond its {len(tasks)} tasks, and are not used.")
     if listed := {task: folders[task] for task in samples if task < len(tasks)}:
         rows = np.stack([samples[task] for task in listed])
         scale = None if reading[1] is None else torch.from_numpy(reading[1])
-        columns = as_transitions(
-            torch.from_numpy(rows), shape, scale, own_actions(reading[2], shape.action_size), simulator
-        )
+        columns = unpack(torch.from_numpy(rows), shape)
+        columns = in_own_units(columns, scale, own_actions(reading[2], shape.action_size), simulator)
         logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
         agreement = replay_logs(simulator, tasks, list(listed), logged)
         if agreement is not None and not agreement.holds:
             raise InputError(f"{root}: {agreement} {MISMATCH_REMEDY}")
-        visited = as_transitions(torch.from_numpy(found.visited), shape, scale, None, None)["observation"]
+        visited = in_own_units(unpack(torch.from_numpy(found.visited), shape), scale, None, None)["observation"]
         check_starts(root, simulator, tasks[list(listed)], [logged["observation"], *visited.unbind(dim=1)])
         if agreement is not None:
             report._notes.append(f"The logs fit the tasks of {simulator.name}.")

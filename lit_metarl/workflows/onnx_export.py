@@ -20,10 +20,10 @@ from torch import Tensor, nn
 from lit_metarl.core.choices import chosen
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.random import Stream
+from lit_metarl.core.spaces import Outline, observation_shape, only_bytes
 from lit_metarl.core.storage.swapping import finish_replacing, replacing_entries
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds
-from lit_metarl.envs.adapters.spaces import Outline
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.context import ContextMethod
 
@@ -66,7 +66,7 @@ class _Interface:
 
     def graphs(self) -> dict[str, _Graph]:
         method = self._method
-        seen = {"observation": torch.zeros(1, self._spec.observation_size)}
+        seen = {"observation": self._observations(1)}
         if isinstance(method, ContextMethod):
             inferring = _Graph(self._infer, self._steps(1, 3), any_rows=True)
             rows = {"rows": torch.zeros(1, dtype=torch.long)} if method.probing_steps else {}
@@ -79,12 +79,16 @@ class _Interface:
             graphs["observe"] = _Graph(self._observe, self._steps(1) | self.prior)
         return graphs
 
+    def _observations(self, *rows: int) -> Tensor:
+        images, size = self._spec.images, self._spec.observation_size
+        dtype = torch.uint8 if only_bytes(images, size) else torch.float32
+        return torch.zeros(*rows, *observation_shape(images, size), dtype=dtype)
+
     def _steps(self, *shape: int) -> Tensors:
-        spec = self._spec
         steps = {
-            "observation": torch.zeros(*shape, spec.observation_size),
+            "observation": self._observations(*shape),
             "action": torch.zeros(*shape, *self._action_shape, dtype=self._action_type),
-            "next_observation": torch.zeros(*shape, spec.observation_size),
+            "next_observation": self._observations(*shape),
             "reward": torch.zeros(shape),
         }
         if len(shape) == 1:
@@ -95,6 +99,7 @@ class _Interface:
 
     def _transitions(self, inputs: Tensors) -> TensorDict:
         steps, reward = {name: part for name, part in inputs.items() if name not in self.prior}, inputs["reward"]
+        steps |= {name: steps[name].flatten(reward.ndim) for name in ("observation", "next_observation")}
         action = inputs["action"].reshape(*reward.shape, -1)
         if self._spec.discrete:
             steps["action"] = (action.index_select(-1, self._columns) == self._values).float()
@@ -114,7 +119,7 @@ class _Interface:
             if "rows" in inputs:
                 belief["mask"] = torch.arange(self._method.probing_steps) < inputs["rows"][:, None]
         stream = _GivenNoise(inputs.get("noise"))
-        action = self._method.act(belief, inputs["observation"], greedy=True, stream=stream)["action"]
+        action = self._method.act(belief, inputs["observation"].flatten(1), greedy=True, stream=stream)["action"]
         if self._spec.discrete:
             values = self._values[self._offsets + chosen(action, self._spec.action_choices)]
             return {"action": values.reshape(1, *self._action_shape)}

@@ -58,7 +58,7 @@ def buffered_episodes(path: Path, data: TaskDataModule, episodes: int) -> dict[i
     if state is None or data.family is None or not state["transitions"]["sizes"].all():
         raise InputError(f"{path}: holds no buffer of whole episodes. Give the last.ckpt of a PEARL run.")
     # With room to spare, it loads them oldest first.
-    buffer = ReplayBuffer(Shape(*data.spec.sizes), len(data.split["train"]), 2**62)
+    buffer = ReplayBuffer(data.spec, len(data.split["train"]), 2**62)
     buffer.load_state_dict(state["transitions"], torch.empty(0))
     return {
         task: _whole_episodes(path, with_sparse_reward(buffer.everything(index), data.family), data.family.horizon)[
@@ -101,7 +101,7 @@ def write_stage(root: Path, family: TaskFamily, step: int, tasks: int, logs: Ite
             raise InputError(f"Every simulation of task {task} diverged. Use other tasks, or more episodes.")
         terminal, names = (episodes["terminated"] & episodes["mask"]).any(dim=1), []
         for number in sound.nonzero()[:, 0].tolist():
-            path = write_episode(root, task, number, step, rows[number, : lengths[number]], shape)
+            path = write_episode(root, task, number, step, rows[number, : lengths[number]], shape, family.images)
             names += [path.name] * bool(terminal[number])
         if family.terminates:  # A length would not tell a terminal from a truncation.
             add_terminals(path.parent, names)

@@ -12,7 +12,7 @@ from tensordict import TensorDict
 from lit_metarl import Spec, Stream
 from lit_metarl.core.choices import chosen, one_hot
 from lit_metarl.learners import AWAC, BRAC, IQL, SoftActorCritic
-from lit_metarl.nn.actors import Categorical
+from lit_metarl.nn.policies import Categorical
 
 CHOICES = (3, 2)
 EVERY_ACTION = one_hot(torch.tensor(list(product(*map(range, CHOICES)))), CHOICES).double()
@@ -49,7 +49,7 @@ def test_choices_survive_the_round_trip_and_probabilities_add_up(choices, seed):
     policy = Categorical.from_output(logits, choices)
     actions = one_hot(indices := torch.tensor(list(product(*map(range, choices)))), choices).float()
     assert torch.equal(chosen(actions, choices), indices)
-    log_probs = policy.log_density(actions[:, None])
+    log_probs = policy.log_prob(actions[:, None])
     torch.testing.assert_close(log_probs.exp().sum(dim=0), torch.ones(3))
     torch.testing.assert_close(policy.expectation()[1], (log_probs.exp() * log_probs).sum(dim=0))
     assert torch.equal(policy.greedy(), actions[log_probs.argmax(dim=0)])

@@ -54,11 +54,11 @@ def test_iqls_losses(seed):
     learner.value.biases[-1].data += np.median(gap)
     gap -= np.median(gap)
     errors = (action - np.tanh(network(learner.actor, now)[0])) / np.exp(log_std)
-    log_density = (-(errors**2) / 2 - log_std - np.log(2 * np.pi) / 2).sum(axis=-1)
+    log_prob = (-(errors**2) / 2 - log_std - np.log(2 * np.pi) / 2).sum(axis=-1)
     assert np.exp(40 * gap).max() > 100
     expected = {
         "value": (np.where(gap > 0, 0.8, 0.2) * gap**2).mean(),
-        "actor": -(np.minimum(np.exp(40 * gap), 100) * log_density).mean(),
+        "actor": -(np.minimum(np.exp(40 * gap), 100) * log_prob).mean(),
         "critics": bellman_error(learner, rows, now, network(learner.value, then)[0, ..., 0]),
     }
     found = losses_of_an_update(learner, rows, latent)

@@ -86,7 +86,7 @@ def test_rewards_are_scaled_by_the_spread_of_real_discounted_returns():
 
 @pytest.mark.parametrize(("clip_value", "value_loss"), [(False, (0.125 + 0 + 2.5) / 6), (True, (0.32 + 1.3 + 2.5) / 6)])
 def test_ppo_losses_by_hand(clip_value, value_loss):
-    columns = {"log_probability": [0.0, 0, 0], "advantage": [1.0, -1, -2], "value": [0.0, 0, 0], "target": [1.0, 2, 3]}
+    columns = {"log_prob": [0.0, 0, 0], "advantage": [1.0, -1, -2], "value": [0.0, 0, 0], "target": [1.0, 2, 3]}
     steps = TensorDict({name: torch.tensor(column) for name, column in columns.items()}, [3])
     ratio, value = torch.tensor([1.5, 1.5, 0.5]), torch.tensor([0.5, 2, 0])
     losses = PPO(clip=0.2, clip_value=clip_value).losses(steps, ratio.log(), value)
@@ -103,11 +103,11 @@ def test_a2c_takes_one_step_on_the_weighted_sum_of_its_losses():
     steps = learner.targets(policy, batch)
     learner.update(policy, batch, lambda _, part: part["latent"], 1, Stream(0), losses.append)
 
-    log_probability, entropy = policy.log_prob_and_entropy(
+    log_prob, entropy = policy.log_prob_and_entropy(
         policy.features(steps["observation"], steps["latent"]), steps["choice"]
     )
     advantage = steps["advantage"]
-    expected = (-log_probability * advantage + 0.7 * advantage**2 - 0.3 * 0.75 * entropy).mean()
+    expected = (-log_prob * advantage + 0.7 * advantage**2 - 0.3 * 0.75 * entropy).mean()
     torch.testing.assert_close(losses, [expected])
 
 

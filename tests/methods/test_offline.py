@@ -114,8 +114,8 @@ def test_unicorns_losses(dataset):
     for name, weight, outcome in (("reward", 1, reward), ("state", 2, following - observation)):
         output = torch.tensor(mlp(method.decoders[name], latent[:, None].repeat(8, axis=1), observation, action))
         mean, spread = output.chunk(2, dim=-1)
-        log_density = Normal(mean, (3 * (spread / 6).tanh()).exp()).log_prob(torch.tensor(outcome))
-        expected -= weight * (log_density + np.log(2 * np.pi) / 2).sum(dim=-1).mean().item()
+        log_prob = Normal(mean, (3 * (spread / 6).tanh()).exp()).log_prob(torch.tensor(outcome))
+        expected -= weight * (log_prob + np.log(2 * np.pi) / 2).sum(dim=-1).mean().item()
     assert descents(method, batch)["encoder"].item() == pytest.approx(expected)
 
 

@@ -52,15 +52,13 @@ def test_the_losses_and_their_gradients_slot_by_slot(members, seed):
             )
 
         log_alpha = learner.log_temperature[0][member]
-        action, log_density = propose(own["next_observation"])
-        future = (
-            torch.minimum(*q(learner.target_critics, own["next_observation"], action)) - log_alpha.exp() * log_density
-        )
+        action, log_prob = propose(own["next_observation"])
+        future = torch.minimum(*q(learner.target_critics, own["next_observation"], action)) - log_alpha.exp() * log_prob
         target = (2 * own["reward"] + 0.9 * ~own["terminated"] * future).detach()
         errors = sum((value - target) ** 2 for value in q(learner.critics, own["observation"], own["action"]))
-        action, log_density = propose(own["observation"])
-        soft = torch.minimum(*q(learner.critics, own["observation"], action)) - log_alpha.exp().detach() * log_density
-        for name, loss in zip(expected, (errors, -soft, -log_alpha * (log_density.detach() - 1.4)), strict=True):
+        action, log_prob = propose(own["observation"])
+        soft = torch.minimum(*q(learner.critics, own["observation"], action)) - log_alpha.exp().detach() * log_prob
+        for name, loss in zip(expected, (errors, -soft, -log_alpha * (log_prob.detach() - 1.4)), strict=True):
             expected[name] += loss.mean() / 4
 
     found = learner.policy_losses(rows, latent, Stream(0)) | {

@@ -59,8 +59,8 @@ def test_the_advantage_weighted_losses_and_their_gradients(dataset, seed, q_weig
     normal, action = policy(rows["observation"])
     own = torch.minimum(*q(learner.critics, rows["observation"], action))
     weights = ((torch.minimum(*logged) - own) / 0.1).exp().detach()
-    log_density = TransformedDistribution(normal, TanhTransform()).log_prob(rows["action"]).sum(dim=-1)
-    actor = -(weights * log_density).sum() / weights.sum() - q_weight * own.mean()
+    log_prob = TransformedDistribution(normal, TanhTransform()).log_prob(rows["action"]).sum(dim=-1)
+    actor = -(weights * log_prob).sum() / weights.sum() - q_weight * own.mean()
 
     found = {
         learner.critics: (learner.critic_loss(rows, latent, Stream(0)), critics),

@@ -2,18 +2,18 @@ import pytest
 import torch
 from torch import distributions
 
-from lit_metarl.nn.actors import TanhGaussian
 from lit_metarl.nn.mlp import MLP
+from lit_metarl.nn.policies import TanhGaussian
 
 
-def test_the_log_density_is_torchs_own():
+def test_the_log_prob_is_torchs_own():
     torch.manual_seed(0)
     policy = TanhGaussian.from_output(torch.randn(50, 6).double() / 2)
-    action, log_density = policy.sample(noise := torch.randn(50, 3).double() / 2)
+    action, log_prob = policy.sample(noise := torch.randn(50, 3).double() / 2)
     normal = distributions.Normal(policy.mean, policy.log_std.exp())
     expected = distributions.TransformedDistribution(normal, distributions.TanhTransform()).log_prob(action)
-    torch.testing.assert_close(log_density, expected.sum(dim=-1))
-    torch.testing.assert_close(policy.sample_floored(noise), (action, log_density), rtol=0, atol=1e-3)
+    torch.testing.assert_close(log_prob, expected.sum(dim=-1))
+    torch.testing.assert_close(policy.sample_floored(noise), (action, log_prob), rtol=0, atol=1e-3)
 
 
 def test_the_entropy_pulls_back_a_saturated_action():

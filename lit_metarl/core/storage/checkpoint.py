@@ -12,7 +12,7 @@ import torch
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.limits import check_extent, check_sizes
 from lit_metarl.core.storage import runs
-from lit_metarl.core.storage.upgrades import upgrade_record
+from lit_metarl.core.storage.upgrades import upgrade_checkpoint
 
 # Format 2 adds fields to the spec, and an on-policy DataModule's state. Format 3 adds `family` and `action_bounds`.
 # Format 4 adds `policy_updates`, `seen`, `changes`, `spaces`, `action_options` and `signature`.
@@ -51,7 +51,7 @@ def read_checkpoint(path: Path, *, weights: bool = True) -> dict[str, Any]:
         raise InputError(f"{path}: not a lit_metarl checkpoint. Give one that `fit` wrote.")
     try:
         _check_record(path, checkpoint[RECORD])
-        upgrade_record(checkpoint[RECORD], checkpoint["global_step"])
+        upgrade_checkpoint(checkpoint[RECORD], checkpoint)
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{path}: its record of the run is damaged. Give a checkpoint that `fit` wrote.") from None
     return checkpoint

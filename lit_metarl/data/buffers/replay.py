@@ -6,18 +6,15 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import own_share
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
+from lit_metarl.core.spaces import as_bytes, pixel_count
+from lit_metarl.data.buffers.packing import take_pixels, unpack
 from lit_metarl.data.datasets.files.episodes import Shape
 
-_ROWS_AT_ONCE = 65_536
-
-
-def pack(transitions: TensorDict) -> Tensor:
-    """(...) -> (..., W): the columns of an episode file, then `terminated`."""
-    parts = [transitions[key] for key in ("observation", "action", "reward", "next_observation", "terminated")]
-    return torch.cat([part.reshape(*transitions.shape, -1) for part in parts], dim=-1)
+_ROWS_AT_ONCE = 16_384
 
 
 def consecutive(sizes: Tensor, rows: int, stream: Stream) -> Tensor:
@@ -42,11 +39,14 @@ def draw_slots(
 
 
 class ReplayBuffer:
-    """Keeps the latest `capacity` rows of each of K tasks, in one table that grows with them."""
+    """Keeps the latest `capacity` rows of each of K tasks, in tables that grow with them."""
 
-    def __init__(self, shape: Shape, tasks: int, capacity: int) -> None:
-        self._shape, self._capacity = shape, capacity
-        self._rows = torch.zeros(tasks, 1, shape.width + 1)
+    def __init__(self, spec: Spec, tasks: int, capacity: int) -> None:
+        self._shape, self._images, self._capacity = Shape(*spec.sizes), as_bytes(spec.images), capacity
+        #: Each is (K, room, ...).
+        self._tables = {"rows": torch.zeros(tasks, 1, self._shape.without(self._images).width + 1)}
+        if self._images:
+            self._tables["pixels"] = torch.zeros(tasks, 1, 2, pixel_count(self._images), dtype=torch.uint8)
         self._added = torch.zeros(tasks, dtype=torch.long)
 
     @property
@@ -64,17 +64,22 @@ class ReplayBuffer:
 
     def add(self, tasks: Tensor, rows: Tensor) -> None:
         """Take in (any, W) rows of the (any,) tasks, oldest first."""
+        self._add(tasks, *take_pixels(rows, self._shape, self._images) if self._images else [rows])
+
+    def _add(self, tasks: Tensor, *parts: Tensor) -> None:
         tasks, order = tasks.sort(stable=True)
         counts, before = tasks.bincount(minlength=len(self._added)), self._added.to(tasks.device)
         # Each row's number among all that its task has ever had.
         numbers = torch.arange(len(tasks), device=tasks.device) + (before + counts - counts.cumsum(dim=0))[tasks]
-        self._added, self._rows = before + counts, self._rows.to(rows)
-        if (room := self._rows.shape[1]) < (needed := int(self.sizes.max())):
-            grown = rows.new_zeros(len(self._rows), min(2 * needed, self._capacity), rows.shape[1])
-            grown[:, :room] = self._rows
-            self._rows = grown
-        latest = numbers >= self._added[tasks] - self._capacity
-        self._rows[tasks[latest], numbers[latest] % self._capacity] = rows[order[latest]]
+        self._added = before + counts
+        needed, latest = int(self.sizes.max()), numbers >= self._added[tasks] - self._capacity
+        for name, part in zip(self._tables, parts, strict=True):
+            table = self._tables[name].to(part)
+            if (room := table.shape[1]) < needed:
+                grown = part.new_zeros(len(table), min(2 * needed, self._capacity), *part.shape[1:])
+                grown[:, :room], table = table, grown
+            table[tasks[latest], numbers[latest] % self._capacity] = part[order[latest]]
+            self._tables[name] = table
 
     def sample(self, tasks: Tensor, rows: int, stream: Stream, *, ordered: bool = False) -> TensorDict:
         """(M,) tasks -> (M, B) transitions, masked for a task that has none.
@@ -88,34 +93,37 @@ class ReplayBuffer:
             places = (oldest[:, None] + consecutive(sizes, rows, stream)) % sizes.clamp(min=1)[:, None]
         else:
             places = stream.integers(sizes.clamp(min=1), rows)
-        places = tasks[:, None] * self._rows.shape[1] + places
-        drawn = self._rows.flatten(end_dim=1).index_select(0, places.flatten()).unflatten(0, places.shape)
-        return self._named(drawn, (sizes > 0)[:, None].expand_as(places))
+        places = tasks[:, None] * self._tables["rows"].shape[1] + places
+        drawn = (table.flatten(end_dim=1).index_select(0, places.flatten()) for table in self._tables.values())
+        return self._named((sizes > 0)[:, None].expand_as(places), *(part.unflatten(0, places.shape) for part in drawn))
 
     def everything(self, task: int) -> TensorDict:
         """(any,), in the order of their places. That is oldest first until the ring has wrapped round."""
-        rows = self._rows[task, : int(self.sizes[task])]
-        return self._named(rows, torch.ones_like(rows[:, 0], dtype=torch.bool))
+        rows, *pixels = (table[task, : int(self.sizes[task])] for table in self._tables.values())
+        return self._named(torch.ones_like(rows[:, 0], dtype=torch.bool), rows, *pixels)
 
-    def _named(self, rows: Tensor, mask: Tensor) -> TensorDict:
-        columns = {name: rows[..., where] for name, where in self._shape.columns.items()}
+    def _named(self, mask: Tensor, rows: Tensor, pixels: Tensor | None = None) -> TensorDict:
+        columns = unpack(rows, self._shape, self._images, pixels)
         return TensorDict(columns | {"terminated": rows[..., -1] > 0, "mask": mask}, batch_size=mask.shape)
 
     def state_dict(self) -> dict[str, Any]:
         """Only the filled rows, task after task. They are joined on the host, as a GPU may have no room for a copy."""
-        sizes = self.sizes.tolist()
-        filled = torch.empty(sum(sizes), self._rows.shape[2], dtype=self._rows.dtype)
-        for part, rows in zip(filled.split(sizes), self._rows, strict=True):
-            part.copy_(rows[: len(part)])
-        return {"rows": filled, "sizes": self.sizes, "added": self._added}
+        sizes, filled = self.sizes.tolist(), {}
+        for name, table in self._tables.items():
+            filled[name] = torch.empty(sum(sizes), *table.shape[2:], dtype=table.dtype)
+            for part, rows in zip(filled[name].split(sizes), table, strict=True):
+                part.copy_(rows[: len(part)])
+        return filled | {"sizes": self.sizes, "added": self._added}
 
     def load_state_dict(self, state: dict[str, Any], like: Tensor) -> None:
         sizes, added = state["sizes"].cpu(), state["added"].cpu()
         # Oldest first and into their old places, which also works if the capacity has changed.
         self._added = (added - sizes).where(sizes == self._capacity, 0)
-        parts = state["rows"].split(sizes.tolist())
-        rows = torch.cat([part.roll(-count, dims=0) for part, count in zip(parts, added.tolist(), strict=True)])
-        self._rows = like.new_zeros(len(sizes), max(min(int(sizes.max()), self._capacity), 1), rows.shape[1])
-        owners = torch.repeat_interleave(sizes)
-        for tasks, piece in zip(owners.split(_ROWS_AT_ONCE), rows.split(_ROWS_AT_ONCE), strict=True):
-            self.add(tasks.to(like.device), piece.to(like))
+        places = torch.arange(int(sizes.sum())).split(sizes.tolist())
+        order = torch.cat([own.roll(-count) for own, count in zip(places, added.tolist(), strict=True)])
+        room, owners = max(min(int(sizes.max()), self._capacity), 1), torch.repeat_interleave(sizes)
+        for name, table in self._tables.items():
+            dtype = like.dtype if table.is_floating_point() else table.dtype
+            self._tables[name] = like.new_zeros(len(sizes), room, *table.shape[2:], dtype=dtype)
+        for tasks, piece in zip(owners.split(_ROWS_AT_ONCE), order.split(_ROWS_AT_ONCE), strict=True):
+            self._add(tasks.to(like.device), *(state[name][piece].to(table) for name, table in self._tables.items()))

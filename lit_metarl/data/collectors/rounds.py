@@ -11,14 +11,15 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import gather_objects, own_share
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import run_episode
-from lit_metarl.data.buffers.replay import ReplayBuffer, pack
-from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.buffers.packing import pack
+from lit_metarl.data.buffers.replay import ReplayBuffer
 
 # Episodes run in waves of about so many steps. That bounds the memory, and how long a signal waits.
 _STEPS_AT_ONCE = 8192
@@ -61,9 +62,9 @@ def with_sparse_reward(rows: TensorDict, family: TaskFamily) -> TensorDict:
 
 
 class Contexts(NamedTuple):
-    """What an adapted episode is conditioned on: so many `rows` of that `shape`, consecutive if `ordered`."""
+    """What an adapted episode is conditioned on: so many `rows`, consecutive if `ordered`."""
 
-    shape: Shape
+    spec: Spec
     rows: int
     ordered: bool = False
 
@@ -83,7 +84,7 @@ class Round:
 
     def run(self, tasks: Tensor, phases: Phases) -> tuple[Rows, Rows]:
         """In the (K,) distinct tasks: the rows that are fit for contexts, and all rows."""
-        contexts = ReplayBuffer(self.contexts.shape, int(tasks.max()) + 1, 2**62)
+        contexts = ReplayBuffer(self.contexts.spec, int(tasks.max()) + 1, 2**62)
         parts: list[Rows] = []
 
         def collect(chosen: Tensor, count: int, *, adapted: bool) -> None:
@@ -138,8 +139,8 @@ class Round:
 class Memory:
     """Two buffers for each of K tasks: one for the encoder, and one for the policy and critics."""
 
-    def __init__(self, shape: Shape, tasks: int, capacity: int) -> None:
-        self.contexts, self.transitions = (ReplayBuffer(shape, tasks, capacity) for _ in range(2))
+    def __init__(self, spec: Spec, tasks: int, capacity: int) -> None:
+        self.contexts, self.transitions = (ReplayBuffer(spec, tasks, capacity) for _ in range(2))
 
     def add(self, for_contexts: Rows, everything: Rows) -> None:
         self.contexts.add(*for_contexts[:2])

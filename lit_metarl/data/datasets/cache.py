@@ -1,6 +1,6 @@
 """Converts the selected episode files once into one table on disk, which training maps into memory.
 
-    <cache>/<which dataset and selection>/<state of its files>/rows.f32, and a few small files about those rows
+    <cache>/<which dataset and selection>/<state of its files>/rows.f32, any pixels.u8, and a few small files about them
 
 An entry appears by one rename, so it is whole or absent. A lock spares others the work while one process builds it.
 Each process that maps an entry leaves a mark beside it, and no marked entry is deleted: on a network file system,
@@ -25,6 +25,7 @@ from filelock import FileLock, Timeout
 
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.process.console import track
+from lit_metarl.core.spaces import Image, Images, are_bytes, pixel_count
 from lit_metarl.core.storage.owners import is_live, new_mark
 from lit_metarl.data.datasets.checks.survey import TERMINAL, Survey, combined, with_ends
 from lit_metarl.data.datasets.files.episodes import Shape
@@ -33,8 +34,8 @@ from lit_metarl.data.datasets.formats.base import Source
 
 CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
-_LAYOUT = 4
-_ROWS_AT_ONCE = 16_384
+_LAYOUT = 5
+_ROWS_AT_ONCE, _NUMBERS_AT_ONCE = 16_384, 2**24
 #: A builder that has written nothing for so long is taken for dead, whatever its lock says.
 _PATIENCE_SECONDS = 60
 _BUILDING = "building"
@@ -46,9 +47,12 @@ Sources = Mapping[int, Source]
 class Table:
     """All selected transitions, task after task."""
 
-    #: (rows, width + 1), mapped, and `with_ends`.
+    #: (rows, any), mapped, and `with_ends`. They lack the columns of the `images`.
     rows: np.ndarray
     shape: Shape
+    #: Those that are stored as bytes, and the (rows, 2, any) pixels of both observations, if there are any.
+    images: Images
+    pixels: np.ndarray | None
     #: Per task: its first row and its number of rows.
     spans: dict[int, tuple[int, int]]
     #: The length of every episode, in order.
@@ -60,6 +64,14 @@ class Table:
     surveys: dict[int, Survey]
     #: Whether its files left it open where their columns part.
     flat: bool
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self.rows[:, self.shape.without(self.images).columns["action"]]
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [self.rows] if self.pixels is None else [self.rows, self.pixels]
 
     @property
     def digests(self) -> dict[int, str]:
@@ -85,17 +97,23 @@ def default_cache_dir() -> Path:
 
 
 def open_table(
-    cache_dir: Path, name: str, sources: Sources, observation_size: int | None, verify: Callable[[Table], None]
+    cache_dir: Path,
+    name: str,
+    sources: Sources,
+    observation_size: int | None,
+    images: Images,
+    verify: Callable[[Table], None],
 ) -> Table:
     """Map the table of `sources`, building it first if they have changed.
 
     Args:
         name: Tells this dataset and selection from others. Older entries of the same name are deleted once unused.
         observation_size: Where the columns of flat files part, if known.
+        images: Those of an observation of that size that are to be stored as bytes.
         verify: Raises if the table is unfit for use. A table that it refuses is not kept.
     """
     slot = cache_dir / hashlib.blake2b(ascii(name).encode(), digest_size=8).hexdigest()
-    entry = slot / _state_of(sources, observation_size)
+    entry = slot / _state_of(sources, observation_size, images)
     mark = slot / new_mark(entry.name)
     with suppress(OSError):  # A cache that is only read, such as a colleague's, loses nothing to this process.
         slot.mkdir(parents=True, exist_ok=True)
@@ -105,7 +123,7 @@ def open_table(
         if table is None:
             with _turn_to_build(slot):
                 if (table := _load(entry)) is None:  # Unless another process built it while this one waited.
-                    table, built = _publish(entry, sources, observation_size), True
+                    table, built = _publish(entry, sources, observation_size, images), True
         verify(table)
     except BaseException:
         _unmark(mark)
@@ -150,11 +168,11 @@ def _turn_to_build(slot: Path) -> Iterator[None]:
         lock.release()
 
 
-def _publish(entry: Path, sources: Sources, observation_size: int | None) -> Table:
+def _publish(entry: Path, sources: Sources, observation_size: int | None, images: Images) -> Table:
     """Nothing is mapped before the rename, which Windows would forbid."""
     building = entry.with_name(new_mark(_BUILDING))
     try:
-        _build(building, sources, observation_size)
+        _build(building, sources, observation_size, images)
         if _load(entry) is None:
             shutil.rmtree(entry, ignore_errors=True)  # It has lost a file.
             building.rename(entry)
@@ -165,8 +183,8 @@ def _publish(entry: Path, sources: Sources, observation_size: int | None) -> Tab
     return table
 
 
-def _state_of(sources: Sources, observation_size: int | None) -> str:
-    digest = hashlib.blake2b(f"{_LAYOUT} {observation_size}".encode(), digest_size=16)
+def _state_of(sources: Sources, observation_size: int | None, images: Images) -> str:
+    digest = hashlib.blake2b(f"{_LAYOUT} {observation_size} {images}".encode(), digest_size=16)
     for task, source in sources.items():
         folder = source.logs.folder(task)
         for name in source.watched:
@@ -179,57 +197,83 @@ def _state_of(sources: Sources, observation_size: int | None) -> str:
     return digest.hexdigest()
 
 
-def _build(entry: Path, sources: Sources, observation_size: int | None) -> None:
+def _build(entry: Path, sources: Sources, observation_size: int | None, images: Images) -> None:
     entry.mkdir(parents=True)
     common, content = CommonShape(observation_size), hashlib.blake2b(digest_size=16)
     spans, hashes, lengths, written = [], [], [], 0
-    with (entry / "rows.f32").open("wb") as file:
+    with (entry / "rows.f32").open("wb") as file, (entry / "pixels.u8").open("wb") as pixel_file:
         for task, source in track(sources.items(), "Caching tasks"):
             first = written
             for path, episode in source.episodes():
                 common.add(path, episode)
-                file.write((rows := with_ends(episode)).data)
+                rows = with_ends(episode)
+                numbers, pixels = _parted(path, rows, common, images) if images else (rows, np.empty(0))
+                file.write(numbers.data)
+                pixel_file.write(pixels.data)
                 content.update(rows.data)
                 hashes.append(_hash(rows[:, :-1]))
                 lengths.append(len(rows))
                 written += len(rows)
             spans.append([task, first, written - first])
-        file.flush()
-        os.fsync(file.fileno())
+        for each in (file, pixel_file):
+            each.flush()
+            os.fsync(each.fileno())
     content.update(json.dumps([common.shape, spans]).encode())
-    surveys = _survey(entry / "rows.f32", common.shape, [count for *_, count in spans])
+    surveys = _survey(entry, common.shape, images, [count for *_, count in spans])
     np.savez(entry / "surveys.npz", **{key.name: [vars(own)[key.name] for own in surveys] for key in fields(Survey)})  # type: ignore[arg-type]
     np.save(entry / "lengths.npy", lengths)
     np.save(entry / "hashes.npy", np.frombuffer(b"".join(hashes), ">u8"))
-    index = {"shape": common.shape, "spans": spans, "flat": common.flat}
+    index = {"shape": common.shape, "images": images, "spans": spans, "flat": common.flat}
     (entry / "index.json").write_text(json.dumps(index | {"fingerprint": content.hexdigest()}))
+
+
+def _parted(path: Path, rows: np.ndarray, common: CommonShape, images: Images) -> tuple[np.ndarray, np.ndarray]:
+    """An episode's other numbers, and its pixels as bytes."""
+    if common.shape.observation_size != common.observation_size:
+        raise InputError(
+            f"{path}: has {common.shape}, but an observation with its images has {common.observation_size} entries. "
+            "Use the family, and the observations.json, that belong to these files."
+        )
+    columns = np.append(common.shape.pixel_columns(images), False)
+    if not are_bytes(pixels := rows.compress(columns, axis=1)):
+        raise InputError(f"{path}: has an image whose entries are not whole numbers from 0 to 255. Log them unscaled.")
+    return rows.compress(~columns, axis=1), pixels.astype(np.uint8)
 
 
 def _hash(values: np.ndarray) -> bytes:
     return hashlib.blake2b(values.tobytes(), digest_size=8).digest()
 
 
-def _survey(path: Path, shape: Shape, counts: list[int]) -> list[Survey]:
+def _survey(entry: Path, shape: Shape, images: Images, counts: list[int]) -> list[Survey]:
     """Of each task in turn, a bounded number of rows at a time. Only now is the shape of flat files known."""
-    width = shape.width + 1
-    with path.open("rb") as file:
+    pixels = np.append(shape.pixel_columns(images), False)
+    most = min(_ROWS_AT_ONCE, _NUMBERS_AT_ONCE // len(pixels))
+    with (entry / "rows.f32").open("rb") as file, (entry / "pixels.u8").open("rb") as pixel_file:
 
-        def pieces(count: int) -> Iterator[Survey]:
-            for done in range(0, count, _ROWS_AT_ONCE):
-                rows = np.fromfile(file, "<f4", min(_ROWS_AT_ONCE, count - done) * width)
-                yield Survey.of(rows.reshape(-1, width), shape)
+        def read(count: int) -> np.ndarray:
+            numbers = np.fromfile(file, "<f4", count * (~pixels).sum()).reshape(count, -1)
+            if not images:
+                return numbers
+            rows = np.empty((count, len(pixels)), np.float32)
+            rows[:, ~pixels] = numbers
+            rows[:, pixels] = np.fromfile(pixel_file, np.uint8, count * pixels.sum()).reshape(count, -1)
+            return rows
 
-        return [combined(pieces(count)) for count in counts]
+        return [
+            combined(Survey.of(read(min(most, count - done)), shape) for done in range(0, count, most))
+            for count in counts
+        ]
 
 
 def _load(entry: Path) -> Table | None:
     """None if the entry is absent, or has lost a file or part of one."""
     try:
         index = json.loads((entry / "index.json").read_bytes())
-        shape = Shape(*index["shape"])
+        shape, images = Shape(*index["shape"]), tuple(Image(tuple(axes), *rest) for axes, *rest in index["images"])
         spans = {task: (first, count) for task, first, count in index["spans"]}
-        size = (sum(count for _, count in spans.values()), shape.width + 1)
+        size = (sum(count for _, count in spans.values()), shape.without(images).width + 1)
         rows = np.memmap(entry / "rows.f32", dtype="<f4", mode="r", shape=size)
+        pixels = np.memmap(entry / "pixels.u8", mode="r", shape=(len(rows), 2, pixel_count(images))) if images else None
         lengths, hashes = np.load(entry / "lengths.npy"), np.load(entry / "hashes.npy")
         with np.load(entry / "surveys.npz") as stored:
             surveys = dict(zip(spans, map(Survey, *(stored[key.name] for key in fields(Survey))), strict=True))
@@ -237,4 +281,6 @@ def _load(entry: Path) -> Table | None:
         return None
     firsts = np.searchsorted(lengths.cumsum(), [first for first, _ in spans.values()], side="right")
     episodes = dict(zip(spans, np.split(hashes, firsts[1:]), strict=True))
-    return Table(np.asarray(rows), shape, spans, lengths, index["fingerprint"], episodes, surveys, index["flat"])
+    return Table(
+        np.asarray(rows), shape, images, pixels, spans, lengths, index["fingerprint"], episodes, surveys, index["flat"]
+    )

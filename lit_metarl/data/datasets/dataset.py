@@ -16,6 +16,7 @@ from lit_metarl.core.distributed import gather_objects
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.settings import describe
+from lit_metarl.core.spaces import Images, Outline, as_bytes, flat_size, images_in
 from lit_metarl.core.tasks import Portion, near_tasks, task_identities
 from lit_metarl.data.datasets.cache import Table, open_table
 from lit_metarl.data.datasets.checks.against_family import check_against_family, check_shifting
@@ -29,6 +30,7 @@ from lit_metarl.data.datasets.sampler import Sampler
 from lit_metarl.data.datasets.scaling import ActionBounds, standard_units
 from lit_metarl.data.datasets.tasks import (
     check_action_units,
+    check_observation_space,
     check_shape,
     folder_tasks,
     manifest_family,
@@ -87,6 +89,9 @@ class Dataset:
     fingerprint: str
     #: For discrete actions.
     options: ActionOptions | None
+    #: What the logs say that their observations were made from, if that was more than a vector.
+    observation_space: Outline | None
+    _images: Images
     #: (K,) indices.
     train_tasks: Tensor
 
@@ -124,11 +129,16 @@ class Dataset:
         selections = dict.fromkeys(used, reading.selection) | dict.fromkeys(self.split["test"], reading.test_selection)
         sources = {task: logs.source(task, selection) for task, selection in selections.items()}
         self._steps = sorted({file.step for task in self.split["train"] for file in sources[task].files})
+        self.observation_space = space = logs.observation_space()
+        size, self._images = (flat_size(space), images_in(space)) if space else (reading.observation_size, ())
+        if self.family is not None:
+            size, self._images = self.family.observation_size, tuple(self.family.images)
         open_table(
             cache_dir,
             f"{self.root.resolve()} {selections}",
             sources,
-            self.family.observation_size if self.family else reading.observation_size,
+            size,
+            as_bytes(self._images),
             partial(self._adopt, {task: logs.places[task] for task in used}),
         )
         if len(set(gather_objects(self.fingerprint))) > 1:
@@ -168,6 +178,7 @@ class Dataset:
             check_shape(self.root, table.shape, self.family)
         if self._reading.observation_size not in (None, table.shape.observation_size):
             raise InputError(f"observation_size is {self._reading.observation_size}, but the files have {table.shape}.")
+        check_observation_space(self.root, self.observation_space, table.shape, self.family)
         limit = self.episode_limit or table.longest_episode
         if table.longest_episode > limit:
             raise InputError(
@@ -206,10 +217,13 @@ class Dataset:
             horizon=table.longest_episode,
             task_size=0 if self.tasks is None else self.tasks.shape[1],
             task_count=max(self.split["train"]) + 1,
+            images=self._images,
         )
         if self._reading.standardise:
             survey = combined(table.surveys[task] for task in self.split["train"])
-            units = standard_units(survey, table.shape, self._reading.standardise, 1.0 if scale is None else scale)
+            units = standard_units(
+                survey, table.shape, self._reading.standardise, self._images, 1.0 if scale is None else scale
+            )
             self.spec = replace(self.spec, **units)
 
     def _check_meaning(self, folders: dict[int, Path], table: Table, options: ActionOptions | None) -> None:
@@ -225,10 +239,8 @@ class Dataset:
         if options is not None:
             known = replace(known, discrete=True)
             for start in range(0, len(table.rows), _ROWS_AT_ONCE):
-                check_options(
-                    self.root, options, table.rows[start : start + _ROWS_AT_ONCE, table.shape.columns["action"]]
-                )
-        sample = table.rows[np.unique(np.random.default_rng(0).integers(len(table.rows), size=_SAMPLED_ROWS))]
+                check_options(self.root, options, table.actions[start : start + _ROWS_AT_ONCE])
+        sample = table.actions[np.unique(np.random.default_rng(0).integers(len(table.rows), size=_SAMPLED_ROWS))]
         for doubt in ambiguities(
             self.root, surveys, table.shape, sample, flat=table.flat, longest=longest, known=known
         ):

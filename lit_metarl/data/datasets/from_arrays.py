@@ -1,17 +1,28 @@
 """Writing a user's own arrays as a dataset."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from lit_metarl.core.errors import InputError, listing, suggest
-from lit_metarl.data.datasets.files.columns import NUMBERS, as_columns, split_episodes
-from lit_metarl.data.datasets.files.episodes import MAX_FILE_BYTES, Episode
+from lit_metarl.core.spaces import (
+    Images,
+    Outline,
+    check_observation_size,
+    flat_size,
+    images_in,
+    is_vector,
+    observation_outline,
+)
+from lit_metarl.data.datasets.files.columns import NUMBERS, as_columns, flat_observations, split_episodes
+from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
 from lit_metarl.data.datasets.files.shapes import CommonShape
-from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
+from lit_metarl.data.datasets.manifest import MANIFEST, Manifest, write_observation_space
 from lit_metarl.data.datasets.writer import add_terminals, new_dataset, write_episode
 
 _REQUIRED = (*NUMBERS, "terminated")
@@ -25,6 +36,7 @@ def write_dataset(
     *,
     task_parameters: Sequence[float | Sequence[float]] | None = None,
     family: str | None = None,
+    observation_space: gymnasium.Space | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a goal_idx dataset that keeps real terminals, and return its folder. It appears whole or not at all.
@@ -34,21 +46,28 @@ def write_dataset(
         tasks: For task 0, 1, ..., arrays with one row per step and the episodes end to end: `observation`, `action`,
             `reward`, `next_observation`, `terminated` and, if known, `truncated`. Without that, an episode also ends
             wherever the following observation is not its next one. A generator keeps one task in memory at a time.
+            Observations may be images, or a dict of arrays, whose keys are then taken in alphabetical order.
         task_parameters: Each task's parameters, for the manifest.
         family: The name of the family that made the logs, for the manifest. Its settings are taken to be the defaults.
+        observation_space: The environment's. It is needed where a part is a choice, or for a Tuple of arrays.
         overwrite: Replace a dataset that is already there.
     """
     if family is not None and task_parameters is None:
         raise InputError("A manifest with a family needs its tasks. Give task_parameters, or leave family out.")
     out, common, count = Path(out).expanduser(), CommonShape(), 0
     manifest = None if task_parameters is None else _manifest(family, task_parameters)
+    space = None if observation_space is None else observation_outline("observation_space", observation_space)
     with new_dataset(out, overwrite) as root:
         for count, arrays in enumerate(tasks, start=1):
-            episodes = _episodes(task := count - 1, arrays)
+            given = _checked(task := count - 1, arrays)
+            with _only_arrays(task):
+                space = space or _space_of(given["observation"])
+            episodes = _episodes(task, given, space)
             common.add(Path(f"task {task}"), episodes[0])
-            _write_task(root, task, episodes)
-        if not count:
+            _write_task(root, task, episodes, images_in(space))
+        if space is None or not count:
             raise InputError("tasks is empty. Give the arrays of at least one task.")
+        write_observation_space(root, space)
         if manifest is not None:
             if len(manifest.tasks) != count:
                 raise InputError(f"task_parameters has {len(manifest.tasks)} tasks for {count}. Give one for each.")
@@ -63,7 +82,19 @@ def _manifest(family: str | None, parameters: Sequence[float | Sequence[float]])
         raise InputError(f"task_parameters and family make no valid manifest ({error}). Correct them.") from None
 
 
-def _episodes(task: int, arrays: Mapping[str, Any]) -> list[Episode]:
+def _as_arrays(value: Any) -> Any:
+    if hasattr(value, "keys"):
+        return {key: _as_arrays(value[key]) for key in sorted(value.keys())}
+    return tuple(map(_as_arrays, value)) if isinstance(value, tuple) else np.asarray(value)
+
+
+def _space_of(observations: Any) -> Outline:
+    if isinstance(observations, dict):
+        return {"keys": list(observations), "parts": [_space_of(part) for part in observations.values()]}
+    return {"shape": list(np.shape(observations)[1:]), "type": np.asarray(observations).dtype.name}
+
+
+def _checked(task: int, arrays: Mapping[str, Any]) -> dict[str, Any]:
     if not hasattr(arrays, "keys") or task >= MAX_TASKS:
         raise InputError(f"tasks must be a list of up to {MAX_TASKS:,} mappings, each of one task's arrays.")
     keys = list(arrays.keys())
@@ -71,10 +102,26 @@ def _episodes(task: int, arrays: Mapping[str, Any]) -> list[Episode]:
         raise InputError(f"task {task}: has an array {unknown[0]!r}. {suggest(unknown[0], _KEYS)}")
     if missing := [key for key in _REQUIRED if key not in keys]:
         raise InputError(f"task {task}: lacks {listing(missing)}. Give that too.")
+    with _only_arrays(task):
+        return {
+            key: _as_arrays(arrays[key]) if "observation" in key else np.asarray(arrays[key])
+            for key in _KEYS
+            if key in keys
+        }
+
+
+@contextmanager
+def _only_arrays(task: int) -> Iterator[None]:
     try:
-        given = {key: np.asarray(arrays[key]) for key in _KEYS if key in keys}
+        yield
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"task {task}: holds something that is no array ({error}). Give NumPy arrays.") from None
+
+
+def _episodes(task: int, given: dict[str, Any], space: Outline) -> list[Episode]:
+    if not is_vector(space):
+        check_observation_size(f"task {task}", flat_size(space), images_in(space))
+        given |= {key: flat_observations(f"task {task}", space, given[key]) for key in NUMBERS if "observation" in key}
     episodes = split_episodes(as_columns(f"task {task}", given))
     if len(episodes) > MAX_EPISODES:
         raise InputError(
@@ -84,15 +131,10 @@ def _episodes(task: int, arrays: Mapping[str, Any]) -> list[Episode]:
     return episodes
 
 
-def _write_task(root: Path, task: int, episodes: list[Episode]) -> None:
+def _write_task(root: Path, task: int, episodes: list[Episode], images: Images) -> None:
     terminal = []
     for number, episode in enumerate(episodes):
         assert episode.shape is not None
-        path = write_episode(root, task, number, 0, episode.rows, episode.shape)
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(
-                f"task {task}: episode {number} is past the limit of {MAX_FILE_BYTES // 2**20} MiB. "
-                "Cut it with `truncated`."
-            )
+        path = write_episode(root, task, number, 0, episode.rows, episode.shape, images)
         terminal += [path.name] * bool(episode.terminal)
     add_terminals(path.parent, terminal)

@@ -1,4 +1,4 @@
-"""The optional files beside a dataset's task folders: `manifest.json` and `normalizer.npz`."""
+"""The optional files beside a dataset's task folders: `manifest.json`, `observations.json` and `normalizer.npz`."""
 
 import json
 import zipfile
@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from lit_metarl.core.errors import InputError
+from lit_metarl.core.spaces import Outline, check_outline, is_vector
 from lit_metarl.data.datasets.files.folders import find_file
 
 MANIFEST = "manifest.json"
+OBSERVATIONS = "observations.json"
 NORMALIZER = "normalizer.npz"
 FORMAT_VERSION = 1
 MAX_MANIFEST_BYTES = 16 * 2**20
@@ -77,6 +79,25 @@ def read_manifest(root: Path) -> Manifest | None:
         f"{path}: format {content['format_version']} is newer than this release reads ({FORMAT_VERSION}). "
         "Upgrade lit_metarl."
     )
+
+
+def write_observation_space(root: Path, space: Outline) -> None:
+    if not is_vector(space):
+        (root / OBSERVATIONS).write_text(json.dumps(space, indent=1) + "\n")
+
+
+def read_observation_space(root: Path) -> Outline | None:
+    if (path := find_file(root, OBSERVATIONS)) is None:
+        return None
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise ValueError(f"past the limit of {MAX_MANIFEST_BYTES // 2**20} MiB")
+        check_outline(space := json.loads(path.read_bytes()))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}: not a valid observation space ({error}). Restore it, or write the dataset anew."
+        ) from None
+    return space
 
 
 def read_observation_scale(root: Path, observation_size: int) -> np.ndarray | None:

@@ -13,18 +13,19 @@ from lit_metarl.core.distributed import largest
 
 #: Of the device's free memory. The rest is for activations, and for other runs on it.
 _TABLE_SHARE = 0.5
-_ROWS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 16_384
 
 
-def table_fits(rows: np.ndarray, device: torch.device) -> bool:
+def table_fits(arrays: list[np.ndarray], device: torch.device) -> bool:
     """On every rank's device, so that they all take the same path."""
-    too_large = device.type != "cuda" or rows.nbytes > _TABLE_SHARE * torch.cuda.mem_get_info(device)[0]
+    size = sum(array.nbytes for array in arrays)
+    too_large = device.type != "cuda" or size > _TABLE_SHARE * torch.cuda.mem_get_info(device)[0]
     return not largest([too_large], device)[0]
 
 
 def copy_table(rows: np.ndarray, device: torch.device) -> Tensor:
     """A piece at a time, so that the host never holds a second copy."""
-    table = torch.empty(rows.shape, dtype=torch.float32, device=device)
+    table = torch.empty(rows.shape, dtype=torch.tensor(rows[:0]).dtype, device=device)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         table[start : start + _ROWS_AT_ONCE] = torch.tensor(rows[start : start + _ROWS_AT_ONCE])
     return table

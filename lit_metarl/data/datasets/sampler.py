@@ -10,10 +10,10 @@ from torch import Tensor
 
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
+from lit_metarl.data.buffers.packing import unpack
 from lit_metarl.data.buffers.replay import consecutive
 from lit_metarl.data.datasets.cache import Table
 from lit_metarl.data.datasets.checks.survey import TERMINAL
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.prefetch import copy_table, sent
 from lit_metarl.data.datasets.scaling import ActionBounds
@@ -48,11 +48,10 @@ def own_actions(coding: ActionBounds | ActionOptions | None, logged_size: int) -
     return Encoded(torch.from_numpy(coding.columns), torch.from_numpy(coding.values).float())
 
 
-def as_transitions(
-    rows: Tensor, shape: Shape, scale: Tensor | None, actions: Rescaled | Encoded | None, family: TaskFamily | None
+def in_own_units(
+    columns: dict[str, Tensor], scale: Tensor | None, actions: Rescaled | Encoded | None, family: TaskFamily | None
 ) -> dict[str, Tensor]:
-    """(..., at least width) logged rows -> named columns, in a family's units."""
-    columns = {name: rows[..., where] for name, where in shape.columns.items()}
+    """Logged columns, as a family would give them."""
     if scale is not None:
         for name in ("observation", "next_observation"):
             columns[name] = columns[name] * scale
@@ -82,7 +81,7 @@ class Sampler:
         self.table, self._actions, self._family = table, own_actions(actions, table.shape.action_size), family
         self._scale = None if observation_scale is None else torch.from_numpy(observation_scale)
         #: Where its transitions are, and the table's copy there, if it has one.
-        self.device, self._copy = torch.device("cpu"), cast(Tensor | None, None)
+        self.device, self._copy = torch.device("cpu"), cast(list[Tensor] | None, None)
         self.terminal_below = episode_limit if family is None or family.terminates else 0
         spans = torch.zeros(max(table.spans) + 1, 2, dtype=torch.long)
         spans[list(table.spans)] = torch.tensor(list(table.spans.values()))
@@ -96,7 +95,7 @@ class Sampler:
     def on(self, device: torch.device) -> Self:
         """The same, with the table on that device. Places are still drawn on the host, so batches stay the same."""
         other = copy.copy(self)
-        other.device, other._copy = device, copy_table(self.table.rows, device)
+        other.device, other._copy = device, [copy_table(array, device) for array in self.table.arrays]
         other._scale = None if self._scale is None else self._scale.to(device)
         other._actions = self._actions and type(self._actions)(*(part.to(device) for part in self._actions))
         return other
@@ -130,10 +129,12 @@ class Sampler:
 
     def _at(self, indices: Tensor) -> TensorDict:
         if self._copy is None:
-            drawn = torch.from_numpy(self.table.rows.take(indices.numpy(), axis=0))
+            drawn, *pixels = (torch.from_numpy(array.take(indices.numpy(), axis=0)) for array in self.table.arrays)
         else:
-            drawn = self._copy[sent(indices, self.device)]
-        columns = as_transitions(drawn, self.table.shape, self._scale, self._actions, self._family)
+            indices = sent(indices, self.device)
+            drawn, *pixels = (array[indices] for array in self._copy)
+        columns = unpack(drawn, self.table.shape, self.table.images, *pixels)
+        columns = in_own_units(columns, self._scale, self._actions, self._family)
         ends = drawn[..., -1]
         # In a family that never terminates, a logged terminal is a time limit under another name.
         terminal = (ends > 0) & (ends < self.terminal_below) | (ends == TERMINAL) & (self.terminal_below > 0)

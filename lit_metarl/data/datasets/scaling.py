@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lit_metarl.core.errors import InputError
+from lit_metarl.core.spaces import Images, image_units, pixel_mask
 from lit_metarl.data.datasets.checks.survey import Survey
 from lit_metarl.data.datasets.files.episodes import Shape
 
@@ -56,14 +57,19 @@ def divisors(survey: Survey, shape: Shape) -> np.ndarray:
 
 
 def standard_units(
-    survey: Survey, shape: Shape, wanted: Sequence[str], stored_scale: np.ndarray | float
+    survey: Survey, shape: Shape, wanted: Sequence[str], images: Images, stored_scale: np.ndarray | float
 ) -> dict[str, Any]:
     """The fields of a `Spec` that standardise the `observations` or `rewards` of the surveyed rows."""
     mean, spread, columns = survey.mean, divisors(survey, shape), shape.columns
     units: dict[str, Any] = {}
     if "observations" in wanted:
-        shift, scale = (tuple((part[columns["observation"]] * stored_scale).tolist()) for part in (mean, spread))
-        units |= {"observation_shift": shift, "observation_scale": scale}
+        shift, scale, true_spread = (
+            part[columns["observation"]] * stored_scale for part in (mean, spread, survey.spread)
+        )
+        pixels = pixel_mask(images, shape.observation_size)
+        units["observation_shift"] = tuple(np.where(pixels, 0, shift).tolist())
+        units["observation_scale"] = tuple(np.where(pixels, 1, scale).tolist())
+        units["image_units"] = image_units(images, shift, true_spread)
     if "rewards" in wanted:
         units["reward_scale"] = float(spread[columns["reward"]])
     return units

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.spaces import Outline, flat_size, images_in
 from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.datasets.formats.base import Logs
 from lit_metarl.data.datasets.manifest import MANIFEST, Manifest
@@ -117,6 +118,19 @@ def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:
         raise InputError(
             f"{root}: its shape differs from the family's: the files have {shape}, but {family.name} has "
             f"{expected}. Set family to the one that made the data, or leave it out."
+        )
+
+
+def check_observation_space(root: Path, space: Outline | None, shape: Shape, family: TaskFamily | None) -> None:
+    """Refuse logs whose stated space is not that of their files, or whose images lie otherwise than the family's."""
+    if space is None:
+        return
+    if flat_size(space) != shape.observation_size:
+        raise InputError(f"{root}: states observations of {flat_size(space)} entries, but has {shape}. Write it anew.")
+    if family is not None and family.images and images_in(space) not in ((), tuple(family.images)):
+        raise InputError(
+            f"{root}: has the images {list(images_in(space))}, but {family.name} has {list(family.images)}. "
+            "Log them as the environment gives them."
         )
 
 

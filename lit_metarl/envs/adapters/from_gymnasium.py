@@ -25,6 +25,16 @@ from lit_metarl.core.errors import InputError, TrainingDiverged
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.process.closing import opened
 from lit_metarl.core.random import Stream
+from lit_metarl.core.spaces import (
+    are_bytes,
+    as_bytes,
+    check_observation_size,
+    flat_size,
+    flatten,
+    images_in,
+    observation_outline,
+    outline,
+)
 from lit_metarl.envs.adapters import spaces, vetting
 from lit_metarl.envs.adapters.calling import build, calling, find_factory, name_of, seed_globally, start_episode
 from lit_metarl.envs.adapters.gymnasium_tasks import Sampler, list_tasks
@@ -85,6 +95,7 @@ class GymnasiumFamily(TaskFamily):
         termination: For MBPO: `never`, or the import path of a function from (N, S) next observations to whether
             each terminates. Gymnasium's own MuJoCo tasks have theirs.
         check_tasks: Refuse an environment that behaves alike in all tasks under random actions.
+        detect_images: Take the observation's large arrays for images. Otherwise all its entries count as a vector.
     """
 
     terminates = True
@@ -103,6 +114,7 @@ class GymnasiumFamily(TaskFamily):
         has_success: bool | None = None,
         termination: str | None = None,
         check_tasks: bool = True,
+        detect_images: bool = True,
     ) -> None:
         if isinstance(env, partial) and not env.args:
             arguments, env = env.keywords | (arguments or {}), env.func
@@ -128,7 +140,9 @@ class GymnasiumFamily(TaskFamily):
                 raise InputError(f"{name}: has no time limit. Set horizon.")
             super().__init__(horizon)
             vetting.check_wrappers(name, first)
-            self.observation_size = spaces.observation_size(name, first.observation_space)
+            observed = observation_outline(name, first.observation_space)
+            self.observation_size, self.images = flat_size(observed), images_in(observed) if detect_images else ()
+            check_observation_size(name, self.observation_size, self.images)
             self.action_size, choices = spaces.action_size(name, first.action_space)
             self.discrete, self.choices = bool(choices), choices if len(choices) > 1 else None
             self.own_spaces, self.own_action_bounds = self._spaces_of(first)
@@ -147,7 +161,7 @@ class GymnasiumFamily(TaskFamily):
     @staticmethod
     def _spaces_of(env: gymnasium.Env) -> tuple[dict[str, Any], list[list[float]] | None]:
         outlines = {
-            "observation": spaces.outline(env.observation_space),
+            "observation": outline(env.observation_space),
             "action": spaces.action_outline(env.action_space),
         }
         return outlines, spaces.unusual_bounds(env.action_space)
@@ -230,7 +244,10 @@ class GymnasiumFamily(TaskFamily):
 
     def restart(self, tasks: Tensor, mask: Tensor, stream: Stream) -> Tensor:
         self._begin(tasks, mask, stream.integers(torch.full([len(tasks)], 2**31), 1)[:, 0])
-        return torch.tensor(self._observation).to(tasks)
+        return self._observed()
+
+    def _observed(self) -> Tensor:
+        return torch.tensor(self._observation).to(self._like.device, None if self.observes_bytes else self._like.dtype)
 
     def _allocate(self, count: int) -> None:
         spare = max(count - len(self._instances), 0)
@@ -238,7 +255,8 @@ class GymnasiumFamily(TaskFamily):
         self._tasks = np.pad(self._tasks, [(0, spare), (0, 0)])
         self._seeds, self._steps = np.zeros((2, count), dtype=np.int64)
         self._actions = np.zeros((count, self.horizon, self.action_size))
-        self._observation, self._running = np.zeros((count, self.observation_size)), np.zeros(count, dtype=bool)
+        self._observation = np.zeros((count, self.observation_size), np.uint8 if self.observes_bytes else np.float64)
+        self._running = np.zeros(count, dtype=bool)
 
     def _begin(self, tasks: Tensor, mask: Tensor, seeds: Tensor) -> None:
         self._like, vectors = tasks, host(tasks)
@@ -255,7 +273,10 @@ class GymnasiumFamily(TaskFamily):
 
     def _see(self, index: int, observation: Any) -> None:
         assert self.own_spaces is not None
-        self._observation[index] = spaces.flatten(self.name, self.own_spaces["observation"], observation)
+        vector = flatten(self.name, self.own_spaces["observation"], observation)
+        if not all(are_bytes(vector[image.span]) for image in as_bytes(self.images)):
+            raise InputError(f"{self.name}: gave an image that is not of bytes, as its space is. Make them agree.")
+        self._observation[index] = vector
 
     def step(self, action: Tensor) -> TensorDict:
         if not action.isfinite().all():
@@ -269,7 +290,7 @@ class GymnasiumFamily(TaskFamily):
                 results[index, : len(result)] = result
         usual, info = torch.from_numpy(results).to(self._like).tensor_split([5], dim=1)
         reward, *flags = usual.unbind(dim=1)
-        outcome = {"next_observation": torch.tensor(self._observation).to(self._like), "reward": reward}
+        outcome = {"next_observation": self._observed(), "reward": reward}
         wanted = {"terminated": True, "truncated": True, "success": self.has_success, "diverged": self._may_diverge}
         outcome |= {name: flag > 0 for name, flag in zip(wanted, flags, strict=True) if wanted[name]}
         return TensorDict(outcome | ({"info": info} if self.info_names else {}), [len(action)])
@@ -320,15 +341,16 @@ class GymnasiumFamily(TaskFamily):
     @property
     def state(self) -> dict[str, Tensor]:  # type: ignore[override]
         # Floats go as their bits, so that no change of precision rounds them.
-        floats = {"actions": self._actions.view(np.int64), "observation": self._observation.view(np.int64)}
+        parts = {"actions": self._actions, "observation": self._observation, "seeds": self._seeds, "steps": self._steps}
         return {
-            name: torch.tensor(part) for name, part in (floats | {"seeds": self._seeds, "steps": self._steps}).items()
+            name: torch.tensor(part.view(np.int64) if part.dtype == float else part) for name, part in parts.items()
         }
 
     def restore(self, tasks: Tensor, state: dict[str, Tensor]) -> bool:
         self._allocate(len(tasks))
         self._begin(tasks, torch.ones(len(tasks), dtype=torch.bool), state["seeds"])
-        actions, observation = (state[name].numpy(force=True).view(np.float64) for name in ("actions", "observation"))
+        actions = state["actions"].numpy(force=True).view(np.float64)
+        observation = state["observation"].numpy(force=True).view(self._observation.dtype)
         with calling(self.name):
             for index, steps in enumerate(state["steps"].tolist()):
                 while self._running[index] and self._steps[index] < steps:

@@ -1,4 +1,4 @@
-"""Between our vectors and a Gymnasium environment's observations, actions and tasks. `name` is for messages."""
+"""Between our vectors and a Gymnasium environment's actions and tasks. `name` is for messages."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,62 +9,13 @@ from gymnasium import spaces
 
 from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError
+from lit_metarl.core.spaces import Outline, outline
 
-MAX_OBSERVATION_SIZE = MAX_OPTIONS = 10_000
+MAX_OPTIONS = 10_000
 # Tasks travel as float32.
 _LARGEST_INTEGER = 2**24
 # Beyond this, a bound only stands for "unbounded".
 _LARGEST_BOUND = 1e9
-#: A space as plain data.
-Outline = dict[str, Any]
-
-
-def _is_vector(space: spaces.Space) -> bool:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        return all(map(_is_vector, space.values() if isinstance(space, spaces.Dict) else space))
-    return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
-
-
-def observation_size(name: str, space: spaces.Space) -> int:
-    if not _is_vector(space) or spaces.flatdim(space) > MAX_OBSERVATION_SIZE:
-        raise InputError(
-            f"{name}: its observation space {space} is not supported. "
-            f"Use Box and discrete spaces, or a Dict or Tuple of them, with up to {MAX_OBSERVATION_SIZE:,} entries."
-        )
-    return spaces.flatdim(space)
-
-
-def outline(space: spaces.Space) -> Outline:
-    """All but a Box's bounds, as plain data for a checkpoint."""
-    if isinstance(space, spaces.Dict):
-        return {"keys": list(space), "parts": [outline(part) for part in space.values()]}
-    if isinstance(space, spaces.Tuple):
-        return {"keys": list(range(len(space))), "parts": [outline(part) for part in space]}
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        return {"choices": np.ravel(counts).tolist(), "start": np.ravel(space.start).tolist()}
-    return {"shape": list(space.shape or ()), "type": str(space.dtype)}
-
-
-def flatten(name: str, space: Outline, observation: Any) -> np.ndarray:
-    """In the order of Gymnasium's own `flatten`, with choices one-hot. Unlike that, it cuts no fractions off."""
-    if "parts" in space:
-        pairs = zip(space["keys"], space["parts"], strict=True)
-        return np.concatenate([flatten(name, part, observation[key]) for key, part in pairs])
-    vector = np.asarray(observation, np.float32 if space.get("type") == "float32" else np.float64).ravel()
-    if len(vector) != (size := len(space["choices"]) if "choices" in space else math.prod(space["shape"])):
-        raise InputError(
-            f"{name}: returned an observation of the wrong shape, with {len(vector)} entries where its space "
-            f"has {size}. Make them agree."
-        )
-    if not np.isfinite(vector).all():
-        raise InputError(f"{name}: returned an observation with NaN or infinity. Keep it finite.")
-    if "choices" not in space:
-        return vector
-    chosen = [np.arange(count) == index for count, index in zip(space["choices"], vector - space["start"], strict=True)]
-    if not all(map(np.any, chosen)):
-        raise InputError(f"{name}: returned the observation {observation}, which its space lacks. Make them agree.")
-    return np.concatenate(chosen)
 
 
 def action_outline(space: spaces.Space) -> Outline:

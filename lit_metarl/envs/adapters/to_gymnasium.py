@@ -34,7 +34,8 @@ class GymnasiumEnv(gymnasium.Env):
 
     def __init__(self, family: TaskFamily | str, task: Sequence[float] | np.ndarray | None = None) -> None:
         self._family = family = make_family(family).twin()
-        self.observation_space = Box(-np.inf, np.inf, (family.observation_size,), np.float32)
+        shape = family.observation_shape
+        self.observation_space = Box(0, 255, shape, np.uint8) if family.observes_bytes else Box(-np.inf, np.inf, shape)
         self.action_space = _action_space(family)
         self._running_task: torch.Tensor | None = None
         self.set_task(family.task_list()[0].numpy() if task is None else task)
@@ -60,7 +61,10 @@ class GymnasiumEnv(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self._running_task = self._task
-        return self._family.reset(self._task, Stream(int(self.np_random.integers(2**62))))[0].numpy().copy(), {}
+        return self._shaped(self._family.reset(self._task, Stream(int(self.np_random.integers(2**62))))[0]), {}
+
+    def _shaped(self, observation: torch.Tensor) -> np.ndarray:
+        return observation.numpy().reshape(self._family.observation_shape).copy()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         family = self._family
@@ -75,4 +79,4 @@ class GymnasiumEnv(gymnasium.Env):
         if "cell" in step:
             info["likelihood"] = family.likelihood(steps)[0].numpy()
         ends = bool(step["terminated"]), bool(step["truncated"])
-        return step["next_observation"].numpy().copy(), float(step[family.scored_key]), *ends, info
+        return self._shaped(step["next_observation"]), float(step[family.scored_key]), *ends, info

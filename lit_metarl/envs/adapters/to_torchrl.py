@@ -32,9 +32,11 @@ class TorchRLEnv(EnvBase):
         self._flags = ["terminated", "truncated", *["success"] * family.has_success]
         flag, actions = Categorical(2, (count, 1), dtype=torch.bool), (count, family.action_size)
         success = {"success": flag.clone()} if family.has_success else {}
-        self.observation_spec = Composite(
-            observation=Unbounded((count, family.observation_size)), **success, shape=(count,)
+        self._shape = (count, *family.observation_shape)
+        observation = (
+            Bounded(0, 255, self._shape, dtype=torch.uint8) if family.observes_bytes else Unbounded(self._shape)
         )
+        self.observation_spec = Composite(observation=observation, **success, shape=(count,))
         if family.choices:
             self.action_spec = MultiOneHot(family.choices, actions)
         else:
@@ -48,14 +50,16 @@ class TorchRLEnv(EnvBase):
 
     def _reset(self, tensordict: TensorDictBase | None, **_: object) -> TensorDict:
         mask = None if tensordict is None else tensordict.get("_reset")
-        start = self.observation_spec.zero()
         if mask is None or mask.all():
-            return start.set("observation", self._family.reset(self._tasks, self._starts).clone())
-        return start.set("observation", self._family.restart(self._tasks, mask[:, 0], self._starts).clone())
+            observation = self._family.reset(self._tasks, self._starts)
+        else:
+            observation = self._family.restart(self._tasks, mask[:, 0], self._starts)
+        return self.observation_spec.zero().set("observation", observation.reshape(self._shape).clone())
 
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         step = self._family.step(tensordict["action"].to(self._tasks))
         columns = {key: step[key] for key in self._flags}
         columns |= {"done": step["terminated"] | step["truncated"], "reward": step[self._family.scored_key]}
-        outcome = {key: value[:, None] for key, value in columns.items()} | {"observation": step["next_observation"]}
+        outcome = {key: value[:, None] for key, value in columns.items()}
+        outcome["observation"] = step["next_observation"].reshape(self._shape)
         return TensorDict(outcome, batch_size=self.batch_size, device=self.device).clone()

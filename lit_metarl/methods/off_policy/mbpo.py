@@ -19,6 +19,8 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.dynamics import DynamicsModel
 from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.methods.off_policy.sac import SAC
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class MBPO(SAC):
@@ -28,6 +30,8 @@ class MBPO(SAC):
         dynamics: The model. By default `DynamicsModel()`.
         learner: The policy and its critics. By default `SoftActorCritic()`.
         standardise: Standardise the policy's and critics' observations by the running moments of the batches.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def __init__(
@@ -36,8 +40,12 @@ class MBPO(SAC):
         dynamics: DynamicsModel | None = None,
         learner: SoftActorCritic | None = None,
         standardise: bool = False,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__(learner=learner, standardise=standardise)
+        super().__init__(
+            learner=learner, standardise=standardise, observation_encoder=observation_encoder, action_head=action_head
+        )
         self.dynamics = self.settings["dynamics"] = dynamics or DynamicsModel()
         self.needs = ModelReplay(model=self)
 

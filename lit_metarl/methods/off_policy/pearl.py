@@ -18,7 +18,9 @@ from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.learners.brac import BRAC
 from lit_metarl.methods.context import ContextMethod
 from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import RunningScale
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.posteriors import ProductEncoder
 
 
@@ -36,6 +38,8 @@ class PEARL(ContextMethod):
             the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
         standardise: Standardise observations by the running moments of the batches.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def __init__(
@@ -49,9 +53,18 @@ class PEARL(ContextMethod):
         sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
         standardise: bool = False,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
         learner = learner or BRAC(hidden_sizes=(300, 300, 300), initialisation="fan_in", max_log_std=2)
-        super().__init__(encoder or ProductEncoder(), learner, sparse_context, next_observation_in_context)
+        super().__init__(
+            encoder or ProductEncoder(),
+            learner,
+            sparse_context,
+            next_observation_in_context,
+            observation_encoder=observation_encoder,
+            action_head=action_head,
+        )
         require_range(0, kl_weight=kl_weight, encoder_learning_rate=encoder_learning_rate)
         require_range(1, decay_updates=decay_updates)
         if learner.extra_batches:

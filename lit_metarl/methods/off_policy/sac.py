@@ -16,7 +16,9 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Metrics, Trainable
 from lit_metarl.learners.sac import SoftActorCritic
 from lit_metarl.methods.base import Method
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import DatasetScale, RunningScale
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class SAC(Memoryless, Method):
@@ -27,6 +29,8 @@ class SAC(Memoryless, Method):
         per_task: Train networks of their own for each task, side by side. In a task that it has not trained
             on, those of the nearest one act. Otherwise one set of networks is conditioned on the task.
         standardise: Standardise observations by the running moments of the batches. All tasks share them.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     needs: Needs = Replay()
@@ -36,9 +40,15 @@ class SAC(Memoryless, Method):
     task_scale: Tensor
 
     def __init__(
-        self, *, learner: SoftActorCritic | None = None, per_task: bool = False, standardise: bool = True
+        self,
+        *,
+        learner: SoftActorCritic | None = None,
+        per_task: bool = False,
+        standardise: bool = True,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(observation_encoder, action_head)
         self.learner = self.settings["learner"] = learner or SoftActorCritic()
         self.per_task, self.standardise = per_task, standardise
 

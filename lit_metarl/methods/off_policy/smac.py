@@ -25,7 +25,9 @@ from lit_metarl.learners.awac import AWAC
 from lit_metarl.learners.base import Metrics, Trainable
 from lit_metarl.methods.context import ContextMethod
 from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.mlp import MLP, check_widths
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.posteriors import Gaussian, ProductEncoder
 
 
@@ -45,6 +47,8 @@ class SMAC(ContextMethod):
         sparse_context: Read only the sparse reward, as by default in a sparse family. The dense one gives the task
             away, so False is a privilege.
         next_observation_in_context: Show the encoder the next observation too.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     learner: AWAC
@@ -63,8 +67,17 @@ class SMAC(ContextMethod):
         redraw: Literal["step", "episode"] = "step",
         sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__(encoder or ProductEncoder(), learner or AWAC(), sparse_context, next_observation_in_context)
+        super().__init__(
+            encoder or ProductEncoder(),
+            learner or AWAC(),
+            sparse_context,
+            next_observation_in_context,
+            observation_encoder=observation_encoder,
+            action_head=action_head,
+        )
         require_range(1, offline_updates=offline_updates)
         require_range(0, online_q_weight=online_q_weight, kl_weight=kl_weight)
         require_range(0, encoder_learning_rate=encoder_learning_rate)
@@ -82,7 +95,7 @@ class SMAC(ContextMethod):
     def build(self, spec: Spec) -> None:
         # The logs' reward scale is the dense reward's.
         super().build(replace(spec, reward_scale=None) if spec.sparse and self._sparse_context is not False else spec)
-        self.decoder = MLP(sum(spec.sizes) + self.encoder.latent_size, self.decoder_sizes, 1, "fan_in")
+        self.decoder = MLP(self.behaviour_size + self.encoder.latent_size, self.decoder_sizes, 1, "fan_in")
 
     def trainables(self) -> dict[str, Trainable]:
         schedule = self.encoder_learning_rate, self.offline_updates if self.encoder_decay else None
@@ -106,7 +119,7 @@ class SMAC(ContextMethod):
 
     def label(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
         """(..., any) each -> (...): the decoded reward, in the environment's units."""
-        return self.decoder(self.scale(observation), action, latent).squeeze(-1) * self.scale.reward_unit
+        return self.decoder(self.encode(observation), action, latent).squeeze(-1) * self.scale.reward_unit
 
     # Losses
 

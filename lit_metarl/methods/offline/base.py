@@ -20,6 +20,8 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Learner, Metrics, Trainable, starting_at
 from lit_metarl.methods.context import ContextMethod, Inference
 from lit_metarl.nn.encoders import ContextEncoder
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class Step(NamedTuple):
@@ -34,7 +36,24 @@ HELD_OUT = Step(lambda names, loss: None, lambda local: local)
 
 
 class OfflineMethod(ContextMethod):
-    """A subclass writes `task_losses`, and says what they train."""
+    """The base of FOCAL, CSRO and UNICORN. A subclass writes `task_losses`, and says what they train.
+
+    Args:
+        encoder: Turns a context into z.
+        learner: The policy and its critics.
+        encoder_learning_rate: For the encoder, and whatever its losses train beside it.
+        encoder_updates: Let that rate decay over this many updates, and then freeze those networks, so that z
+            stops moving under the policy.
+        pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
+        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
+            the task away, so False is a privilege. Critics learn from the dense one.
+        next_observation_in_context: Needed when tasks differ in their dynamics.
+        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
+            and also trains on contexts that are only the first few steps of one.
+        probing_steps: Until its context has so many rows, push one entry of the action after another.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
+    """
 
     #: The weight of each of the `task_losses` in the encoder's loss. The others are only logged.
     loss_weights: dict[str, float]
@@ -43,15 +62,19 @@ class OfflineMethod(ContextMethod):
         self,
         encoder: ContextEncoder,
         learner: Learner,
-        encoder_learning_rate: float,
-        encoder_updates: int | None,
-        pretraining_updates: int,
-        sparse_context: bool | None,
-        next_observation_in_context: bool,
+        *,
+        encoder_learning_rate: float = 3e-4,
+        encoder_updates: int | None = None,
+        pretraining_updates: int = 0,
+        sparse_context: bool | None = None,
+        next_observation_in_context: bool = False,
         inference: Inference = "episode",
         probing_steps: int = 0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__(encoder, learner, sparse_context, next_observation_in_context, inference, probing_steps)
+        context = sparse_context, next_observation_in_context, inference, probing_steps
+        super().__init__(encoder, learner, *context, observation_encoder, action_head)
         require_range(0, encoder_learning_rate=encoder_learning_rate, encoder_updates=encoder_updates)
         require_range(
             0, math.inf if encoder_updates is None else encoder_updates, pretraining_updates=pretraining_updates

@@ -11,12 +11,20 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.learners.iql import IQL
 from lit_metarl.methods.base import Method
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import DatasetScale
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class _Baseline(Memoryless, Method):
-    def __init__(self, *, learner: Learner | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        *,
+        learner: Learner | None = None,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
+    ) -> None:
+        super().__init__(observation_encoder, action_head)
         self.learner = self.settings["learner"] = learner or IQL()
         self.needs = Logs(extra_batches=self.learner.extra_batches)
 
@@ -52,6 +60,8 @@ class OfflineBlind(_Baseline):
 
     Args:
         learner: The policy and its critics. By default `IQL()`.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
 
@@ -60,6 +70,8 @@ class OfflineOracle(_Baseline):
 
     Args:
         learner: The policy and its critics. By default `IQL()`.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     privilege = "task"

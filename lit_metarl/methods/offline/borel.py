@@ -23,7 +23,9 @@ from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
 from lit_metarl.learners.sac import fixed_temperature
 from lit_metarl.learners.vae import VAE
 from lit_metarl.methods.base import Method
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import DatasetScale, RunningMoments
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class BOReL(Method):
@@ -38,6 +40,8 @@ class BOReL(Method):
         relabel_for_vae: Share of the trials whose first episode is another task's, in stage 1. That needs the
             family's reward function and the parameters of the training tasks.
         relabel_for_learner: That share in stage 2.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def __init__(
@@ -49,8 +53,10 @@ class BOReL(Method):
         episodes: int = 2,
         relabel_for_vae: float = 1.0,
         relabel_for_learner: float = 0.0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(observation_encoder, action_head)
         require_range(1, vae_updates=vae_updates, episodes=episodes)
         require_range(0, 1, relabel_for_vae=relabel_for_vae, relabel_for_learner=relabel_for_learner)
         self.vae = self.settings["vae"] = vae or VAE(kl_weight=0.05, learning_rate=3e-4)

@@ -23,7 +23,9 @@ from lit_metarl.learners.sac import fixed_temperature
 from lit_metarl.methods.context import ContextMethod, Inference
 from lit_metarl.methods.offline.base import HELD_OUT, Step
 from lit_metarl.nn.encoders import UnitEncoder
+from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.negatives import GeneratedOutcomes, Negatives
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 def info_nce(scores: Tensor, temperature: float) -> Tensor:
@@ -51,6 +53,8 @@ class CORRO(ContextMethod):
         inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
             and also trains on contexts that are only the first few steps of one.
         probing_steps: Until its context has so many rows, push one entry of the action after another.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     encoder: UnitEncoder
@@ -71,9 +75,17 @@ class CORRO(ContextMethod):
         next_observation_in_context: bool = True,
         inference: Inference = "episode",
         probing_steps: int = 0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
         context = sparse_context, next_observation_in_context, inference, probing_steps
-        super().__init__(encoder or UnitEncoder(), learner or fixed_temperature(), *context)
+        super().__init__(
+            encoder or UnitEncoder(),
+            learner or fixed_temperature(),
+            *context,
+            observation_encoder=observation_encoder,
+            action_head=action_head,
+        )
         require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
         require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
         require_range(1e-6, temperature=temperature)
@@ -89,12 +101,18 @@ class CORRO(ContextMethod):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        self.negatives.build(sum(spec.sizes), self.feature_size)
+        if self.negatives.updates and list(self.encoder.observation_encoder.parameters()):
+            raise InputError(
+                f"{type(self.negatives).__name__} cannot predict from images, or from other features that are learned "
+                "only after it has been fitted. Set negatives to NoisyRewards."
+            )
+        self.negatives.build(self.behaviour_size, self.feature_size)
 
     def trainables(self) -> dict[str, Trainable]:
         source = self.negatives
         first = {"negatives": Trainable(source, source.learning_rate, source.updates)} if source.updates else {}
-        second = {"encoder": Trainable(self.encoder.network, self.encoder_learning_rate, self.encoder_updates)}
+        rows = nn.ModuleList([self.encoder.network, self.encoder.observation_encoder])
+        second = {"encoder": Trainable(rows, self.encoder_learning_rate, self.encoder_updates)}
         third = {"pooling": Trainable(self.encoder.pooling, self.pooling_learning_rate)} | self.learner.trainables()
         return first | starting_at(source.updates, second) | starting_at(self.policy_start, third)
 
@@ -106,8 +124,7 @@ class CORRO(ContextMethod):
     def contrastive_loss(self, batch: TensorDict, stream: Stream, step: Step) -> Tensor:
         anchors, context = self.features(batch["transitions"]), batch["context"]
         positives = self.features(context)[:, torch.arange(anchors.shape[1], device=self.device) % context.shape[1]]
-        with torch.no_grad():
-            negatives = self.negatives(anchors, self.negatives_per_row, stream)
+        negatives = self.negatives(anchors, self.negatives_per_row, stream)
         embedded = self.encoder.rows(torch.cat([anchors[:, :, None], positives[:, :, None], negatives], dim=2))
         scores = (embedded[:, :, :1] * embedded[:, :, 1:]).sum(dim=-1)
         if not self.other_tasks:

@@ -10,6 +10,7 @@ Its other half is the `non_prior` protocol. Shapes: M slots, C context rows, Z l
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from tensordict import TensorDict
@@ -21,7 +22,6 @@ from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable
 from lit_metarl.learners.brac import BRAC
-from lit_metarl.methods.context import Inference
 from lit_metarl.methods.offline.base import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import MeanEncoder
@@ -46,15 +46,7 @@ class CSRO(OfflineMethod):
         encoder_loss_weight: Multiplies that loss.
         information_weight: λ.
         estimator_sizes: Widths of the estimator's hidden layers.
-        encoder_learning_rate: For the encoder and the estimator.
-        encoder_updates: Let that rate decay over this many updates, then freeze both.
-        pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
-            the task away, so False is a privilege. Critics learn from the dense one.
-        next_observation_in_context: Needed when tasks differ in their dynamics.
-        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
-            and also trains on contexts that are only the first few steps of one.
-        probing_steps: Until its context has so many rows, push one entry of the action after another.
+        **settings: Those of `OfflineMethod`.
     """
 
     encoder: MeanEncoder
@@ -68,17 +60,9 @@ class CSRO(OfflineMethod):
         encoder_loss_weight: float = 10.0,
         information_weight: float = 25.0,
         estimator_sizes: Sequence[int] = (200, 200, 200),
-        encoder_learning_rate: float = 3e-4,
-        encoder_updates: int | None = None,
-        pretraining_updates: int = 0,
-        sparse_context: bool | None = None,
-        next_observation_in_context: bool = False,
-        inference: Inference = "episode",
-        probing_steps: int = 0,
+        **settings: Any,
     ) -> None:
-        schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context, inference, probing_steps
-        super().__init__(encoder or MeanEncoder(), learner or BRAC(), *(schedule + context))
+        super().__init__(encoder or MeanEncoder(), learner or BRAC(), **settings)
         require_range(0, encoder_loss_weight=encoder_loss_weight, information_weight=information_weight)
         check_widths(estimator_sizes)
         if not isinstance(self.encoder, MeanEncoder):
@@ -91,7 +75,6 @@ class CSRO(OfflineMethod):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        self.behaviour_size = sum(spec.sizes)
         self.estimator = MLP(self.behaviour_size, self.estimator_sizes, 2 * self.encoder.latent_size, "fan_in")
 
     def trained_with_encoder(self) -> list[nn.Module]:

@@ -10,6 +10,7 @@ Shapes: M slots, C context rows, Z latent size.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from tensordict import TensorDict
@@ -21,11 +22,11 @@ from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics
 from lit_metarl.learners.sac import fixed_temperature
-from lit_metarl.methods.context import Inference
 from lit_metarl.methods.offline.base import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import ContextEncoder, NoisyEncoder
 from lit_metarl.nn.mlp import MLP, check_widths
+from lit_metarl.nn.observations import refuse_images
 from lit_metarl.nn.posteriors import Gaussian
 
 # A simulator has no noise, so an unbounded variance would fall for ever.
@@ -42,15 +43,8 @@ class UNICORN(OfflineMethod):
         encoder_loss_weight: β.
         state_weight: Multiplies the loss on s' - s. At 0 there is no decoder for it.
         decoder_sizes: Widths of the hidden layers of each decoder.
-        encoder_learning_rate: For the encoder and the decoders.
-        encoder_updates: Let that rate decay over this many updates, then freeze them.
-        pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Encode and decode the sparse reward, as by default in a sparse family. The dense one gives
-            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
-        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
-            and also trains on contexts that are only the first few steps of one.
-        probing_steps: Until its context has so many rows, push one entry of the action after another.
+        **settings: Those of `OfflineMethod`.
     """
 
     def __init__(
@@ -62,17 +56,15 @@ class UNICORN(OfflineMethod):
         encoder_loss_weight: float = 0.15,
         state_weight: float = 1.0,
         decoder_sizes: Sequence[int] = (64, 64),
-        encoder_learning_rate: float = 3e-4,
-        encoder_updates: int | None = None,
-        pretraining_updates: int = 0,
-        sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
-        inference: Inference = "episode",
-        probing_steps: int = 0,
+        **settings: Any,
     ) -> None:
-        schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context, inference, probing_steps
-        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *(schedule + context))
+        super().__init__(
+            encoder or NoisyEncoder(),
+            learner or fixed_temperature(),
+            next_observation_in_context=next_observation_in_context,
+            **settings,
+        )
         require_range(0, encoder_loss_weight=encoder_loss_weight, state_weight=state_weight)
         check_widths(decoder_sizes)
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
@@ -84,7 +76,9 @@ class UNICORN(OfflineMethod):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        self.behaviour_size, sizes = sum(spec.sizes), {"reward": 1, "state": spec.observation_size}
+        if "state" in self.loss_weights:
+            refuse_images(spec, "UNICORN's state decoder", "Set state_weight to 0")
+        sizes = {"reward": 1, "state": spec.observation_size}
         self.decoders = nn.ModuleDict(
             {
                 name: MLP(self.encoder.latent_size + self.behaviour_size, self.decoder_sizes, 2 * size, "fan_in")
@@ -104,10 +98,9 @@ class UNICORN(OfflineMethod):
         latent = self.encoder.sample(features, context["mask"], stream)
         losses = {"encoder": self.encoder_loss(step.gather(latent), step.gather(batch["task"]))}
         given = torch.cat([latent[:, None].expand(*context.shape, -1), features[..., : self.behaviour_size]], dim=-1)
-        outcomes = {
-            "reward": features[..., self.behaviour_size, None],
-            "state": self.scale(context["next_observation"]) - self.scale(context["observation"]),
-        }
+        outcomes = {"reward": features[..., self.behaviour_size, None]}
+        if "state" in self.decoders:
+            outcomes["state"] = self.scale(context["next_observation"]) - self.scale(context["observation"])
         for name, decoder in self.decoders.items():
             mean, spread = decoder(given).chunk(2, dim=-1)
             variance = (_LOG_VARIANCE_REACH * (spread / _LOG_VARIANCE_REACH).tanh()).exp()
@@ -122,15 +115,8 @@ class SupervisedUNICORN(OfflineMethod):
         encoder: Turns a context into z. By default `NoisyEncoder()`.
         learner: The policy and its critics. By default SAC at a temperature of 0.2.
         classifier_sizes: Widths of the classifier's hidden layers.
-        encoder_learning_rate: For the encoder and the classifier.
-        encoder_updates: Let that rate decay over this many updates, then freeze them.
-        pretraining_updates: So many updates at the start leave the learner out. Its rates decay from there.
-        sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
-            the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
-        inference: Infer z as each `episode` begins, or after every `step`. The latter adapts within the first episode,
-            and also trains on contexts that are only the first few steps of one.
-        probing_steps: Until its context has so many rows, push one entry of the action after another.
+        **settings: Those of `OfflineMethod`.
     """
 
     def __init__(
@@ -139,17 +125,15 @@ class SupervisedUNICORN(OfflineMethod):
         encoder: ContextEncoder | None = None,
         learner: Learner | None = None,
         classifier_sizes: Sequence[int] = (64,),
-        encoder_learning_rate: float = 3e-4,
-        encoder_updates: int | None = None,
-        pretraining_updates: int = 0,
-        sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
-        inference: Inference = "episode",
-        probing_steps: int = 0,
+        **settings: Any,
     ) -> None:
-        schedule = encoder_learning_rate, encoder_updates, pretraining_updates
-        context = sparse_context, next_observation_in_context, inference, probing_steps
-        super().__init__(encoder or NoisyEncoder(), learner or fixed_temperature(), *(schedule + context))
+        super().__init__(
+            encoder or NoisyEncoder(),
+            learner or fixed_temperature(),
+            next_observation_in_context=next_observation_in_context,
+            **settings,
+        )
         check_widths(classifier_sizes)
         self.classifier_sizes, self.loss_weights = classifier_sizes, {"classifier": 1.0}
 

@@ -20,6 +20,8 @@ from lit_metarl.learners.policy_gradient import PolicyGradient, at_steps
 from lit_metarl.learners.ppo import PPO
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
 
@@ -30,8 +32,14 @@ class OnPolicyMethod(Method):
     #: How many standard normal numbers `policy_latent` takes.
     noise_size = 0
 
-    def __init__(self, policy: ActorCritic | None, learner: PolicyGradient | None) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        policy: ActorCritic | None,
+        learner: PolicyGradient | None,
+        observation_encoder: ObservationEncoder | None,
+        action_head: ActionHead | None,
+    ) -> None:
+        super().__init__(observation_encoder, action_head)
         self.policy = self.settings["policy"] = policy or ActorCritic()
         self.learner = self.settings["learner"] = learner or PPO()
         if self.policy.clock and self.learner.time_limit == "bootstrap":
@@ -101,8 +109,8 @@ class OnPolicyMethod(Method):
 class RecurrentMethod(OnPolicyMethod):
     """Its belief is a `TrialEncoder`'s."""
 
-    def __init__(self, policy: ActorCritic | None, learner: PolicyGradient | None) -> None:
-        super().__init__(policy, learner)
+    def __init__(self, policy: ActorCritic | None, learner: PolicyGradient | None, *ends: Any) -> None:
+        super().__init__(policy, learner, *ends)
         if self.policy.latent_embedding == 0:
             raise InputError("The policy's latent_embedding is 0, so it would have no memory. Use TaskBlind for that.")
 

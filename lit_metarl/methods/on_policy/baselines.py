@@ -12,11 +12,20 @@ from lit_metarl.core.random import Stream
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.methods.on_policy.base import OnPolicyMethod
 from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 
 
 class _Baseline(OnPolicyMethod):
-    def __init__(self, *, policy: ActorCritic | None = None, learner: PolicyGradient | None = None) -> None:
-        super().__init__(policy, learner)
+    def __init__(
+        self,
+        *,
+        policy: ActorCritic | None = None,
+        learner: PolicyGradient | None = None,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
+    ) -> None:
+        super().__init__(policy, learner, observation_encoder, action_head)
         if self.privilege and self.policy.latent_embedding == 0:
             raise InputError("The policy's latent_embedding is 0, so it would be no oracle. Use TaskBlind for that.")
 
@@ -44,6 +53,8 @@ class TaskBlind(_Baseline):
     Args:
         policy: The actor and critic. By default `ActorCritic()`.
         learner: Trains them. By default `PPO()`.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def _first_latent(self, spec: Spec) -> tuple[float, ...]:
@@ -56,6 +67,8 @@ class TaskOracle(_Baseline):
     Args:
         policy: The actor and critic, whose latent is the task. By default `ActorCritic()`.
         learner: Trains them. By default `PPO()`.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     privilege = "task"
@@ -70,6 +83,8 @@ class BeliefOracle(_Baseline):
     Args:
         policy: The actor and critic, whose latent is the posterior. By default `ActorCritic()`.
         learner: Trains them. By default `PPO()`.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     privilege = "posterior"

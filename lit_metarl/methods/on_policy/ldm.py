@@ -25,6 +25,8 @@ from lit_metarl.learners.vae import VAE
 from lit_metarl.methods.on_policy.rl2 import RL2
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.decoders import RewardDecoder
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
 
@@ -50,6 +52,8 @@ class LDM(RL2):
         mixture_size: n, how many of those each draws for a trial. By default all. The more there are,
             the nearer every mixture lies to their mean.
         extrapolation: β. Above 1, a mixture can lie outside the latents that it is made of.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     finished: Tensor
@@ -66,8 +70,17 @@ class LDM(RL2):
         mixture_of: Literal["running", "finished"] = "running",
         mixture_size: int | None = None,
         extrapolation: float = 1.0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__(encoder=encoder, policy=policy, learner=learner, rectify=rectify)
+        super().__init__(
+            encoder=encoder,
+            policy=policy,
+            learner=learner,
+            rectify=rectify,
+            observation_encoder=observation_encoder,
+            action_head=action_head,
+        )
         require_range(1, mixture_workers=mixture_workers, mixture_size=mixture_size)
         require_range(0, extrapolation=extrapolation)
         require_choice("mixture_of", mixture_of, ("running", "finished"))

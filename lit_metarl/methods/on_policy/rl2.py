@@ -10,6 +10,8 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.methods.on_policy.base import RecurrentMethod
 from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
 
@@ -21,6 +23,8 @@ class RL2(RecurrentMethod):
         policy: The actor and critic. By default one layer of 128, on the raw observation and latent.
         learner: Trains both. By default `PPO()`.
         rectify: Pass the encoder's heads through a ReLU.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def __init__(
@@ -30,9 +34,11 @@ class RL2(RecurrentMethod):
         policy: ActorCritic | None = None,
         learner: PolicyGradient | None = None,
         rectify: bool = True,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
         plain = ActorCritic(hidden_sizes=(128,), observation_embedding=None, latent_embedding=None, standardise=())
-        super().__init__(policy or plain, learner)
+        super().__init__(policy or plain, learner, observation_encoder, action_head)
         self.encoder = self.settings["encoder"] = encoder or TrialEncoder(latent_size=128)
         self.rectify = rectify
 

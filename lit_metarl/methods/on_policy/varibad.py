@@ -19,6 +19,8 @@ from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.learners.vae import VAE, sample
 from lit_metarl.methods.on_policy.base import RecurrentMethod
 from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
 
@@ -32,6 +34,8 @@ class VariBAD(RecurrentMethod):
         policy_input: The `posterior`'s mean and log variance, or a new `sample` of it at every step.
         rl_trains_encoder: Let the RL loss reach the encoder too, through an optimiser of its own.
         pretraining_updates: So many updates at the start train the VAE alone.
+        observation_encoder: Replaces the encoder that is chosen from the observation space.
+        action_head: Replaces the head that is chosen from the action space.
     """
 
     def __init__(
@@ -43,8 +47,10 @@ class VariBAD(RecurrentMethod):
         policy_input: Literal["posterior", "sample"] = "posterior",
         rl_trains_encoder: bool = False,
         pretraining_updates: int = 0,
+        observation_encoder: ObservationEncoder | None = None,
+        action_head: ActionHead | None = None,
     ) -> None:
-        super().__init__(policy, learner)
+        super().__init__(policy, learner, observation_encoder, action_head)
         require_choice("policy_input", policy_input, ("posterior", "sample"))
         require_range(0, pretraining_updates=pretraining_updates)
         self.vae = self.settings["vae"] = vae or VAE()

@@ -15,6 +15,8 @@ from lit_metarl.data.datasets.sampler import Sampler
 from lit_metarl.data.datasets.tasks import check_tasks
 
 _ROWS_PER_TASK, _STARTS_PER_TASK = 256, 16
+#: Bounds the memory that a sample of images takes.
+_MOST_NUMBERS = 2**26
 
 
 def check_against_family(
@@ -28,7 +30,8 @@ def check_against_family(
 ) -> None:
     """Refuse logs of other tasks, and unless that is allowed, of other dynamics, starts or ends of episodes."""
     indices, stream = torch.tensor(list(folders)), Stream(0, "check")
-    logged = sampler.sample(indices, _ROWS_PER_TASK, stream)
+    rows = min(_ROWS_PER_TASK, max(_MOST_NUMBERS // (len(indices) * family.observation_size), 4))
+    logged = sampler.sample(indices, rows, stream)
     check_tasks(folders, family, tasks, logged)
     if allow_mismatch:
         return

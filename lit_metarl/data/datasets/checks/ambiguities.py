@@ -67,7 +67,7 @@ def ambiguities(
     longest: int,
     known: Known,
 ) -> Iterator[str]:
-    """From the survey of each task's or file's rows by its place, and a `sample` of all rows.
+    """From the survey of each task's or file's rows by its place, and a `sample` of all actions.
 
     `flat` files do not say where their columns part.
     """
@@ -82,7 +82,7 @@ def ambiguities(
         )
 
     if not known.discrete:
-        if known.action_bounds is None and (options := apparent_options(sample[:, shape.columns["action"]])):
+        if known.action_bounds is None and (options := apparent_options(sample)):
             yield (
                 f"{root}: its actions take only a few values, as choices do. If they are choices, set action_choices "
                 f"to {options}. If an agent may act in between, give the true action_bounds."

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from lit_metarl.core.errors import InputError, listing
 from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.pixels import other_entries
 from lit_metarl.core.random import Stream
+from lit_metarl.core.spaces import pixel_count
 
 _MOST_STEPS = 512
 _LEAST_STEPS_PER_FOLDER = 4
@@ -89,18 +91,21 @@ def replay_logs(family: TaskFamily, tasks: Tensor, folders: Sequence[int], logge
     replayed = family.step(logged["action"])
 
     def error(key: str, usual: Tensor) -> _Error:
-        gaps = (replayed[key] - logged[key]).reshape(len(logged), -1).norm(dim=-1).where(recovered, torch.nan)
+        gaps = (replayed[key].float() - logged[key]).reshape(len(logged), -1).norm(dim=-1).where(recovered, torch.nan)
         return _Error.of(gaps.view(len(chosen), -1), usual, chosen)
 
-    change = (logged["next_observation"] - logged["observation"]).norm(dim=-1).median()
+    change = (logged["next_observation"].float() - logged["observation"]).norm(dim=-1).median()
     motion, reward = error("next_observation", change), error("reward", logged["reward"].std(correction=0))
     return Agreement(family.name, int(recovered.sum()), motion, reward)
 
 
 def check_starts(root: Path, family: TaskFamily, tasks: Tensor, samples: Sequence[Tensor]) -> None:
     """Refuse logs that never come near where the (any, P) tasks start. `samples` are (..., S) logged observations."""
+    if pixel_count(family.images) == family.observation_size:  # Distances between pictures say little.
+        return
     starts = family.reset(_some(tasks, _MOST_STARTS).float(), Stream(0, "check starts"))
-    logged = torch.cat([_some(sample.flatten(end_dim=-2), _MOST_OBSERVATIONS) for sample in samples]).unique(dim=0)
+    logged = torch.cat([_some(sample.flatten(end_dim=-2), _MOST_OBSERVATIONS) for sample in samples])
+    starts, logged = other_entries(starts, family.images), other_entries(logged, family.images).unique(dim=0)
     spread = logged.std(dim=0, correction=0)
     varied = spread > 1e-6 * logged.abs().amax(dim=0).clamp(min=1e-6)
     if len(logged) < _MOST_STARTS or not varied.any():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lit_metarl.core.errors import InputError
+from lit_metarl.core.spaces import Outline, are_bytes, as_bytes, flatten, images_in
 from lit_metarl.data.datasets.files.episodes import Episode, Shape
 
 NUMBERS = ("observation", "action", "reward", "next_observation")
@@ -38,6 +39,22 @@ def as_columns(owner: object, arrays: Mapping[str, Any], names: Mapping[str, str
             problem = f"holds a NaN or infinite value in row {finite.argmin()}"
         raise InputError(f"{owner}: {name} {problem}. Correct that, or leave the task out.")
     return columns
+
+
+def flat_observations(owner: object, space: Outline, observations: Any) -> np.ndarray:
+    """(R, S), from arrays that are nested as the space is, each with R rows."""
+    try:
+        first, part = observations, space
+        while "parts" in part:
+            first, part = first[part["keys"][0]], part["parts"][0]
+        flat = flatten(owner, space, observations, (len(first),))
+    except InputError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise InputError(f"{owner}: its observations are not arrays of {space} ({error!r}). Make them agree.") from None
+    if not all(are_bytes(flat[:, image.span]) for image in as_bytes(images_in(space))):
+        raise InputError(f"{owner}: has an image that is not of bytes, as its space is. Make them agree.")
+    return flat
 
 
 def follows(columns: Columns) -> np.ndarray:

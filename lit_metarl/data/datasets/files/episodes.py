@@ -16,7 +16,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lit_metarl.core.errors import InputError
-from lit_metarl.data.datasets.files.inert_pickle import ForeignPickle, load_cells, stack_cells
+from lit_metarl.core.spaces import Images, Outline, only_bytes, pixel_count, pixel_mask
+from lit_metarl.data.datasets.files.inert_pickle import ForeignPickle, cell_outline, load_cells, stack_cells
 
 MAX_FILE_BYTES = 64 * 2**20
 _REMEDY = "Replace the file, or remove it."
@@ -41,6 +42,14 @@ class Shape(NamedTuple):
             "next_observation": slice(reward + 1, self.width),
         }
 
+    def without(self, images: Images) -> "Shape":
+        return Shape(self.observation_size - pixel_count(images), self.action_size) if images else self
+
+    def pixel_columns(self, images: Images) -> np.ndarray:
+        """(width,): which columns belong to those images."""
+        pixels = pixel_mask(images, self.observation_size)
+        return np.concatenate([pixels, np.zeros(self.action_size + 1, dtype=bool), pixels])
+
     def __str__(self) -> str:
         return f"observations of size {self.observation_size} and actions of size {self.action_size}"
 
@@ -51,6 +60,8 @@ class Episode(NamedTuple):
     shape: Shape | None
     #: Whether it ended in a terminal state. None if only its length can tell.
     terminal: bool | None = None
+    #: The shape and type of its observations, if its file holds them as arrays of several axes.
+    space: Outline | None = None
 
 
 def read_episode(path: Path) -> Episode:
@@ -114,11 +125,12 @@ def _parse(content: bytes) -> Episode:
     cells = load_cells(file.read())
     if len(cells) != math.prod(shape):
         raise ForeignPickle("its contents do not fill its shape")
-    columns = [stack_cells(cells[column::4], MAX_FILE_BYTES // 4) for column in range(4)]
+    columns = [stack_cells(cells[column::4], MAX_FILE_BYTES // 2) for column in range(4)]
     observation, action, reward, next_observation = sizes = [column.shape[1] for column in columns]
     if reward != 1 or observation != next_observation:
         raise _WrongLayout(f"cells of sizes {sizes}")
-    return Episode(np.concatenate(columns, axis=1, dtype=np.float32), Shape(observation, action))
+    rows = np.concatenate(columns, axis=1, dtype=np.float32)
+    return Episode(rows, Shape(observation, action), space=cell_outline(cells[0]))
 
 
 def shapes_that_chain(rows: np.ndarray) -> list[Shape]:
@@ -131,11 +143,12 @@ def shapes_that_chain(rows: np.ndarray) -> list[Shape]:
     ]
 
 
-def episode_bytes(rows: np.ndarray, shape: Shape) -> bytes:
-    """An episode file in the standard layout, which NumPy 1 and 2 both load."""
+def episode_bytes(rows: np.ndarray, shape: Shape, images: Images = ()) -> bytes:
+    """An episode file in the standard layout, which NumPy 1 and 2 both load. Observations of bytes stay bytes."""
     cells = np.empty((len(rows), 4), dtype=object)
-    for index, where in enumerate(shape.columns.values()):
-        column = rows[:, where]
+    as_bytes = ("observation", "next_observation") if only_bytes(images, shape.observation_size) else ()
+    for index, (name, where) in enumerate(shape.columns.items()):
+        column = rows[:, where].astype(np.uint8) if name in as_bytes else rows[:, where]
         cells[:, index] = np.fromiter(column if column.ndim == 2 else column.tolist(), object, len(rows))
     file = io.BytesIO()
     npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(cells))

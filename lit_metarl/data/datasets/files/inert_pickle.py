@@ -6,12 +6,15 @@ then read from the recorded bytes.
 """
 
 import io
+import math
 import pickle
 import pickletools
 import re
 from typing import Any
 
 import numpy as np
+
+from lit_metarl.core.spaces import Outline
 
 _NUMBER_TYPES = {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"}
 
@@ -115,14 +118,14 @@ def load_cells(payload: bytes) -> list[Any]:
 
 
 def stack_cells(cells: list[Any], most_values: int) -> np.ndarray:
-    """T cells, each a number or a vector of the same size -> (T, size)."""
+    """T cells, each a number or an array of the same size -> (T, size)."""
     first = _numbers(cells[0])
     # A small pickle can repeat one large cell many times.
     if len(cells) * first.size > most_values:
         raise ForeignPickle(f"it expands to more than the limit of {most_values:,} numbers per column")
     # The usual case, in one copy. The first cell is apart because a start is often logged as integers.
     rest = cells[1:]
-    if rest and all(type(cell) is Recorded and cell[2] is rest[0][2] for cell in rest):
+    if rest and all(type(cell) is Recorded and cell[2] is rest[0][2] and not cell[3] for cell in rest):
         dtype = _numbers(rest[0]).dtype
         if {len(cell[4]) for cell in rest} == {first.size * dtype.itemsize}:
             joined = np.frombuffer(b"".join([cell[4] for cell in rest]), dtype)
@@ -131,6 +134,13 @@ def stack_cells(cells: list[Any], most_values: int) -> np.ndarray:
     if any(vector.size != first.size for vector in vectors):
         raise ForeignPickle("its rows differ in size")
     return np.stack(vectors)
+
+
+def cell_outline(cell: Any) -> Outline | None:
+    """The shape and type of a cell that is more than a vector. `stack_cells` must have accepted it."""
+    if type(cell) is not Recorded or max(cell[1], default=1) == math.prod(cell[1]):
+        return None
+    return {"shape": list(cell[1]), "type": np.dtype(number_type(cell[2])).name}
 
 
 def number_type(dtype: Recorded) -> str:
@@ -142,11 +152,11 @@ def number_type(dtype: Recorded) -> str:
 
 def _numbers(cell: Any) -> np.ndarray:
     if type(cell) is Recorded:
-        _version, shape, dtype, _fortran, raw = cell
+        _version, shape, dtype, fortran, raw = cell
         values = np.frombuffer(raw, number_type(dtype))
-        if not values.size or max(shape, default=1) != values.size:
-            raise ForeignPickle("a cell is neither a number nor a vector")
-        return values
+        if not values.size or math.prod(shape) != values.size:
+            raise ForeignPickle("a cell is empty, or does not fill its shape")
+        return values.reshape(shape, order="F").ravel() if fortran else values
     items = cell if type(cell) in (list, tuple) else [cell]
     if not items or not all(type(item) in (int, float, bool) for item in items):
         raise ForeignPickle("a cell is not numeric")

@@ -16,7 +16,7 @@ class CommonShape:
     """
 
     def __init__(self, observation_size: int | None = None) -> None:
-        self._observation_size = observation_size
+        self.observation_size = observation_size
         self._first: tuple[Path, int] | None = None
         self._known: tuple[Path, Shape] | None = None
         #: Whether no file has said where its columns part.
@@ -33,7 +33,7 @@ class CommonShape:
             self._known = (path, shape)
 
     def _flat_shape(self, path: Path, episode: Episode) -> Shape | None:
-        rows, size, width = episode.rows, self._observation_size, episode.rows.shape[1]
+        rows, size, width = episode.rows, self.observation_size, episode.rows.shape[1]
         readings = shapes_that_chain(rows)
         if len(rows) > 2 and not readings and any(shapes_that_chain(rows[:, :-extra]) for extra in (1, 2)):
             raise InputError(

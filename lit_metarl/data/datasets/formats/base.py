@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.spaces import Outline
 from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import MAX_TASKS, EpisodeFile, Selection, is_backup
 
@@ -81,6 +82,10 @@ class Logs(ABC):
         """The parameters of task 0, 1, ..., if the format holds them."""
         return None
 
+    def observation_space(self) -> Outline | None:
+        """What the flat observations were made from, if that was more than a vector."""
+        return None
+
     def source(self, task: int, selection: Selection) -> "Source":
         """These formats know no behaviour checkpoints, so only the number of episodes can be chosen."""
         if selection.steps not in ("all", "last") or selection.actions == "mean":
@@ -144,7 +149,7 @@ def optional(module: str, extra: str, path: Path) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(f'{path}: reading it needs {module}. Run: pip install "lit-metarl[{extra}]"') from None
+        raise InputError(f'{path}: reading it needs {module}. In your clone, run: pip install ".[{extra}]"') from None
 
 
 @contextmanager

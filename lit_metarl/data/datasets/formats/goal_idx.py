@@ -1,10 +1,12 @@
 """FOCAL's and CSRO's format, which is also ours: a folder per task, and a file per episode."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.spaces import Outline
 from lit_metarl.data.datasets.files.episodes import Episode, read_episode
 from lit_metarl.data.datasets.files.folders import (
     TASK_FOLDER,
@@ -16,6 +18,7 @@ from lit_metarl.data.datasets.files.folders import (
     find_file,
 )
 from lit_metarl.data.datasets.formats.base import Logs, Source, numbered, reading
+from lit_metarl.data.datasets.manifest import read_observation_space
 
 _MAX_TERMINALS_BYTES = 16 * 2**20
 
@@ -46,6 +49,13 @@ class GoalIdx(Logs):
     def files(self, task: int) -> list[EpisodeFile]:
         self._terminal_files(task)
         return episode_files(self.places[task])
+
+    def observation_space(self) -> Outline | None:
+        if (stated := read_observation_space(self.root)) is not None:
+            return stated
+        with suppress(InputError):  # A bad file is blamed when it is read, if it is selected.
+            return self.read(task := min(self.places), self.files(task)[0])[0].space
+        return None
 
     def source(self, task: int, selection: Selection) -> Source:
         files = selection.choose(self.places[task])

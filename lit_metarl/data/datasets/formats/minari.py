@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from lit_metarl.core.errors import InputError, listing
-from lit_metarl.data.datasets.files.columns import as_columns, as_episode
+from lit_metarl.core.spaces import Outline, check_observation_size, flat_size, images_in, is_vector, observation_outline
+from lit_metarl.data.datasets.files.columns import as_columns, as_episode, flat_observations
 from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import EpisodeFile
 from lit_metarl.data.datasets.formats.base import Logs, check_size, numbered, optional, reading
@@ -47,18 +50,24 @@ class Minari(Logs):
         paths = sorted((self.root / file.name / "data").rglob("*"))
         return [str(path.relative_to(self.root)) for path in paths if not path.is_dir()]
 
+    def observation_space(self) -> Outline | None:
+        with suppress(InputError):  # A bad dataset is blamed when it is read, if it is selected.
+            space = _open(self.places[min(self.places)])[1]
+            return None if is_vector(space) else space
+        return None
+
     def read(self, task: int, file: EpisodeFile) -> list[Episode]:
-        path = self.places[task]
-        minari = optional("minari", "minari", path)
-        _check(path, minari.supported_dataset_versions)
-        episodes = []
+        path, episodes = self.places[task], []
+        dataset, space = _open(path)
         with reading(path, "a Minari dataset"):
-            for logged in minari.MinariDataset(path / "data").iterate_episodes():
+            for logged in dataset.iterate_episodes():
+                seen = logged.observations
+                seen = seen if is_vector(space) else flat_observations(f"{path}, episode {logged.id}", space, seen)
                 arrays = {
-                    "observation": logged.observations[:-1],
+                    "observation": seen[:-1],
                     "action": logged.actions,
                     "reward": logged.rewards,
-                    "next_observation": logged.observations[1:],
+                    "next_observation": seen[1:],
                     "terminated": logged.terminations,
                 }
                 columns = as_columns(f"{path}, episode {logged.id}", arrays)
@@ -68,6 +77,17 @@ class Minari(Logs):
         if not episodes:
             raise InputError(f"{path}: holds no episode. Restore it, or leave the task out of every split.")
         return episodes
+
+
+def _open(path: Path) -> tuple[Any, Outline]:
+    """The dataset, and its observation space."""
+    minari = optional("minari", "minari", path)
+    _check(path, minari.supported_dataset_versions)
+    with reading(path, "a Minari dataset"):
+        dataset = minari.MinariDataset(path / "data")
+        space = observation_outline(path, dataset.observation_space)
+    check_observation_size(path, flat_size(space), images_in(space))
+    return dataset, space
 
 
 def _names(folder: Path) -> set[str]:
@@ -90,10 +110,10 @@ def _check(path: Path, versions: Container[str]) -> None:
             # To find a space that is not stated, Minari would import and run the environment that the file names.
             if name not in metadata:
                 raise InputError(f"{path}: not read, because it does not state its {name}. Save it anew with Minari.")
-            space = json.loads(metadata[name])
-            choices = name == "action_space" and space["type"] in ("Discrete", "MultiDiscrete", "MultiBinary")
-            if not choices and (space["type"] != "Box" or len(space["shape"]) != 1):
-                raise InputError(f"{path}: its {name} is no flat Box. Convert it with lit_metarl.data.write_dataset.")
+        actions = json.loads(metadata["action_space"])
+        choices = actions["type"] in ("Discrete", "MultiDiscrete", "MultiBinary")
+        if not choices and (actions["type"] != "Box" or len(actions["shape"]) != 1):
+            raise InputError(f"{path}: its action_space is no flat Box. Convert it with lit_metarl.data.write_dataset.")
         # Minari lists the episodes' numbers before it looks for any.
         check_size(path, 8 * metadata["total_episodes"])
         storage = metadata["data_format"]

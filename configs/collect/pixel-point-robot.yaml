@@ -1,0 +1,1 @@
+# The scripted controller, with every default.

@@ -1,0 +1,3 @@
+task: A goal in a square, from pixels
+has: [tasks, continuous, images, logs]
+family: {class_path: lit_metarl.envs.PixelPointRobot}

@@ -46,4 +46,4 @@ model:
 data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128, buffer_trials: 2000}
 trainer: {max_steps: 300}
 evaluation: {interval: 25}
-images: {model: {vae: {state_decoder: default}}}
+images: {model: {vae: {state_decoder: null}}}

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -170,6 +171,17 @@ class Crash(Callback):
     def on_train_batch_start(self, trainer, *_):
         if trainer.global_step == self.step:
             raise ZeroDivisionError
+
+
+class CopyRun(Callback):
+    """Copies the run's folder before an update, as a kill there would leave it."""
+
+    def __init__(self, step: int, copy: str):
+        self.step, self.copy = step, copy
+
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == self.step:
+            shutil.copytree(trainer.default_root_dir, self.copy)
 
 
 class SendSignal(Callback):

@@ -10,9 +10,9 @@ from pytorch_lightning import Callback
 
 from lit_metarl import load_agent
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
+from lit_metarl.core.agent import Spec
 from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.datasets import prefetch
-from lit_metarl.data.datasets.files.episodes import Shape
 from tests.processes import command
 from tests.support import METHODS, Crash, assert_same_run, data_for, fit, load, small_trainer, write_config
 
@@ -64,7 +64,7 @@ def test_a_resumed_run_is_the_unbroken_one(dataset, name):
 
 
 def test_saving_a_buffer_takes_no_room_on_the_device():
-    buffer = ReplayBuffer(Shape(10, 3), 2, 10**6)
+    buffer = ReplayBuffer(Spec(10, 3), 2, 10**6)
     buffer.add(torch.arange(10**6, device="cuda") % 2, torch.zeros(10**6, 25, device="cuda"))
     torch.cuda.reset_peak_memory_stats()
     assert buffer.state_dict()["rows"].is_cpu

@@ -72,12 +72,9 @@ def _layers(name: str) -> Iterator[Layer]:
     if method == "collect":
         yield {"family": family}
     else:
-        general: Layer = reduce(_overlaid, _general_layers(methods[method]), {})
-        for_spaces = {name: general.pop(name, {}) for name in ("discrete", "images")}
+        general = _general_layer(methods[method], (family and families[family].has) or ())
         paper = variant.endswith("-paper") and variant != family
         yield {part: {"class_path": general[part]["class_path"]} for part in ("model", "data")} if paper else general
-        if family is not None and not paper:
-            yield from (layer for name, layer in for_spaces.items() if name in (families[family].has or ()))
         if family is not None:
             yield from _family_layers(family, families[family], general["data"]["class_path"] in _FROM_LOGS, paper)
     if own:
@@ -87,6 +84,17 @@ def _layers(name: str) -> Iterator[Layer]:
 def _family_of(variant: str, families: Collection[str]) -> str | None:
     """Of `cheetah-vel-paper` it is `cheetah-vel`, and not `cheetah`."""
     return max((family for family in families if f"{variant}-".startswith(f"{family}-")), key=len, default=None)
+
+
+def general_config(method: str, has: Collection[str]) -> dict[str, Any]:
+    """A method's general settings, for a problem that has `discrete` actions, `images`, both or neither."""
+    return spelt_out(_general_layer(registry.methods()[method], has))
+
+
+def _general_layer(method: MethodEntry, has: Collection[str]) -> Layer:
+    general: Layer = reduce(_overlaid, _general_layers(method), {})
+    sections = {name: general.pop(name, {}) for name in ("discrete", "images")}
+    return reduce(_overlaid, (section for name, section in sections.items() if name in has), general)
 
 
 def _general_layers(method: MethodEntry) -> Iterator[Layer]:

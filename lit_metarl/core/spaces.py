@@ -209,18 +209,18 @@ def flatten(owner: object, space: Outline, observation: Any, rows: tuple[int, ..
     turned = vector.ndim > len(rows) + 2 and vector.shape[len(rows) :] != tuple(space.get("shape", ()))
     if vector.size != math.prod(rows) * size or (turned and images_in(space)):
         raise InputError(
-            f"{owner}: gave an observation of the wrong shape, {vector.shape[len(rows) :]} where its space has "
+            f"{owner}: returned an observation of the wrong shape, {vector.shape[len(rows) :]} where its space has "
             f"{tuple(space.get('shape', [size]))}. Make them agree."
         )
     vector = vector.reshape(*rows, size)
     if not np.isfinite(vector).all():
-        raise InputError(f"{owner}: gave an observation with NaN or infinity. Keep it finite.")
+        raise InputError(f"{owner}: returned an observation with NaN or infinity. Keep it finite.")
     if "choices" not in space:
         return vector
     indices = np.moveaxis(vector - np.array(space["start"]), -1, 0)
     chosen = [np.arange(count) == index[..., None] for count, index in zip(space["choices"], indices, strict=True)]
     if not all(flags.any(axis=-1).all() for flags in chosen):
         raise InputError(
-            f"{owner}: gave the observation {str(observation)[:200]}, which its space lacks. Make them agree."
+            f"{owner}: returned the observation {str(observation)[:200]}, which its space lacks. Make them agree."
         )
     return np.concatenate(chosen, axis=-1)

@@ -17,11 +17,11 @@ from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, FSDPStr
 
 from lit_metarl import InputError, load_agent
 from lit_metarl.cli import main
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.process import slurm
 from lit_metarl.core.process.devices import check_trainer, exact_arithmetic, usable_accelerator
 from lit_metarl.core.process.signals import IN_SWEEP, Stopped
 from lit_metarl.data.buffers.replay import ReplayBuffer
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.methods import base
 from lit_metarl.workflows import behaviour
 from tests.support import fit, load, small_data, small_focal, small_trainer, write_config
@@ -92,7 +92,7 @@ def test_weights_are_checked_on_the_strategys_device_even_after_a_fit(dataset, m
 
 def test_a_buffer_is_loaded_in_pieces_and_takes_no_spare_room(monkeypatch):
     monkeypatch.setattr("lit_metarl.data.buffers.replay._ROWS_AT_ONCE", 4)
-    saved, loaded = (ReplayBuffer(Shape(1, 1), 2, 100) for _ in range(2))
+    saved, loaded = (ReplayBuffer(Spec(1, 1), 2, 100) for _ in range(2))
     saved.add(torch.arange(30) % 2, torch.rand(30, 5))
     monkeypatch.setattr(loaded, "add", added := Mock(wraps=loaded.add))
     loaded.load_state_dict(saved.state_dict(), torch.empty(0))

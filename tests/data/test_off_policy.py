@@ -6,9 +6,9 @@ from pytorch_lightning import Callback
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, resume_point
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
 from lit_metarl.data.buffers.replay import ReplayBuffer
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.envs import CheetahVel, HopperParams
 from tests.off_policy import small_replay, small_sac
 from tests.on_policy import built, small_rollouts, small_varibad
@@ -21,7 +21,7 @@ from tests.support import Crash, assert_same_run, fit, load, metric_rows
     later_capacity=st.integers(1, 8),
 )
 def test_the_buffer_keeps_each_tasks_latest_rows_through_a_checkpoint(batches, capacity, later_capacity):
-    buffer, kept, count = ReplayBuffer(Shape(1, 1), 3, capacity), [[], [], []], 0
+    buffer, kept, count = ReplayBuffer(Spec(1, 1), 3, capacity), [[], [], []], 0
     for tasks in [[0, 1, 2], *batches]:
         for task in tasks:
             kept[task] = [*kept[task], count := count + 1][-capacity:]
@@ -34,7 +34,7 @@ def test_the_buffer_keeps_each_tasks_latest_rows_through_a_checkpoint(batches, c
     assert [row.unique().tolist() for row in drawn(buffer)] == kept
     state = buffer.state_dict()
     assert state["rows"].untyped_storage().nbytes() == sum(map(len, kept)) * 5 * 4, "only filled rows are saved"
-    same, other = ReplayBuffer(Shape(1, 1), 3, capacity), ReplayBuffer(Shape(1, 1), 3, later_capacity)
+    same, other = ReplayBuffer(Spec(1, 1), 3, capacity), ReplayBuffer(Spec(1, 1), 3, later_capacity)
     for each in (same, other):
         each.load_state_dict(state, torch.zeros(1))
     assert [row.unique().tolist() for row in drawn(other)] == [rows[-later_capacity:] for rows in kept]

@@ -46,18 +46,18 @@ def action_values(critics, observation, latent):
 @given(some_choices, st.integers(0, 99))
 def test_choices_survive_the_round_trip_and_probabilities_add_up(choices, seed):
     logits = Stream(seed).normal(torch.empty(3, sum(choices)))
-    policy = Categorical.from_output(logits, choices)
+    policy = Categorical(logits, choices)
     actions = one_hot(indices := torch.tensor(list(product(*map(range, choices)))), choices).float()
     assert torch.equal(chosen(actions, choices), indices)
     log_probs = policy.log_prob(actions[:, None])
     torch.testing.assert_close(log_probs.exp().sum(dim=0), torch.ones(3))
-    torch.testing.assert_close(policy.expectation()[1], (log_probs.exp() * log_probs).sum(dim=0))
+    torch.testing.assert_close(-policy.entropy(), (log_probs.exp() * log_probs).sum(dim=0))
     assert torch.equal(policy.greedy(), actions[log_probs.argmax(dim=0)])
 
 
 def test_samples_follow_the_joint_distribution():
     logits = torch.tensor([0.0, 1, -1, 0.5, -0.5]).double()
-    drawn = Categorical.from_output(logits, CHOICES).draw(Stream(0).uniform(logits.expand(40_000, -1)))
+    drawn = Categorical(logits.expand(40_000, -1), CHOICES).sample(Stream(0))
     shares = (drawn[:, None] == EVERY_ACTION).all(dim=-1).double().mean(dim=0)
     torch.testing.assert_close(shares, joint(logits).exp(), rtol=0, atol=0.008)
 

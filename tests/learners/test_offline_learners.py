@@ -49,7 +49,7 @@ def test_iqls_losses(seed):
     learner = IQL(hidden_sizes=[5], discount=0.9, reward_scale=2, expectile=0.8, advantage_weight=40)
     rows, latent, now, then = prepared(learner, seed)
     learner.value.biases[-1].data -= torch.tensor(0.3)
-    action, log_std = rows["action"].numpy(), learner.log_std[0].detach().numpy()
+    action, log_std = rows["action"].numpy(), learner.head.log_std.detach().numpy()
     gap = network(learner.target_critics, now, action).min(axis=0)[..., 0] - network(learner.value, now)[0, ..., 0]
     learner.value.biases[-1].data += np.median(gap)
     gap -= np.median(gap)

@@ -9,9 +9,9 @@ from torch.distributions import Normal, kl_divergence
 
 from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots
+from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
 from lit_metarl.data.buffers.replay import ReplayBuffer
-from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.envs import PointRobot
 from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.learners import BRAC, SoftActorCritic
@@ -121,7 +121,7 @@ def test_a_sparse_context_hides_the_dense_reward_which_the_critics_keep():
 
 @given(added=st.integers(1, 20), rows=st.integers(1, 7))
 def test_an_ordered_context_is_consecutive_also_in_a_ring_that_has_wrapped(added, rows):
-    buffer = ReplayBuffer(Shape(1, 1), 2, 7)
+    buffer = ReplayBuffer(Spec(1, 1), 2, 7)
     buffer.add(torch.zeros(added, dtype=torch.long), torch.arange(float(added))[:, None].expand(-1, 5))
     drawn = buffer.sample(torch.tensor([0] * 60 + [1]), rows, Stream(0), ordered=True)
     assert drawn["mask"].all(dim=1).tolist() == [True] * 60 + [False]

@@ -1,24 +1,36 @@
-"""Every method of the registry, with nested observations and each kind of discrete action."""
+"""Every method of the registry, with every kind of observation and action."""
 
 import json
+import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from torch import nn
 
 from lit_metarl import InputError, evaluate, load_agent
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
 from lit_metarl.core import registry
-from lit_metarl.core.configs import read_config
+from lit_metarl.core.configs import general_config
 from lit_metarl.core.settings import Configurable, rebuild
-from lit_metarl.data import OfflineDataModule
+from lit_metarl.core.spaces import flatten, outline
 from lit_metarl.envs import GymnasiumEnv, TorchRLEnv
-from lit_metarl.envs.adapters import spaces
-from lit_metarl.learners import BRAC, TD3BC
+from lit_metarl.learners import BRAC, TD3BC, VAE
+from lit_metarl.nn import (
+    ActionHead,
+    CategoricalHead,
+    GaussianHead,
+    GeneratedOutcomes,
+    GoalDecoder,
+    ObservationEncoder,
+    StateDecoder,
+)
 from lit_metarl.workflows import collect
-from tests.spaces import ACTIONS, Panel, panel
-from tests.support import Crash, assert_same_run, fit, small_focal, small_trainer
+from tests.spaces import OBSERVATIONS, Panel, panel, play
+from tests.support import CopyRun, assert_same_run, fit, small_trainer
 
 SMALL = {
     **dict.fromkeys(["hidden_sizes", "decoder_sizes", "estimator_sizes"], (8,)),
@@ -31,7 +43,11 @@ SMALL = {
     "hidden_size": 8,
     "warm_up_steps": 12,
 }
-REFUSED = {"belief-oracle": "exact posterior"}
+#: Every kind of observation and of action, in as few pairs as hold them all.
+SPACES = [("Box", "image"), ("Discrete", "mixed"), ("MultiDiscrete", "nested")]
+REFUSED = {("belief-oracle", kind): "exact posterior" for kind in OBSERVATIONS} | {
+    ("mbpo", kind): "DynamicsModel cannot predict images" for kind in ("image", "mixed")
+}
 
 
 def shrunk(part):
@@ -40,15 +56,14 @@ def shrunk(part):
     return {key: SMALL.get(key, shrunk(value)) for key, value in part.items()}
 
 
-def parts(name, actions, logs):
-    """From the method's general settings, as they are for a family with discrete actions."""
-    entry = registry.methods()[name]
-    like = "discrete-point-robot" if registry.families()["discrete-point-robot"].suits(entry) else None
-    config = shrunk(read_config(f"{name}/{like}" if like else name))
-    family = panel(actions, tasks=1 if "one task" in entry.takes else 6)
-    config["data"]["init_args"] |= {"family": family} | ({"data_dir": logs(actions)} if "logs" in entry.takes else {})
-    if entry.learns_from == "rollouts":
-        config["data"]["init_args"]["episodes"] = 2
+def parts(name, logs, actions, observations="nested", **changes):
+    """From the method's general settings, as they are for a family with such spaces."""
+    entry, has = registry.methods()[name], ["discrete"] * (actions != "Box") + ["images"] * (observations != "nested")
+    config = shrunk(general_config(name, has))
+    family = panel(actions, observations, tasks=1 if "one task" in entry.takes else 6)
+    data = {"family": family} | ({"data_dir": logs(actions, observations)} if "logs" in entry.takes else {})
+    config["data"]["init_args"] |= data | ({"episodes": 2} if entry.learns_from == "rollouts" else {})
+    config["model"]["init_args"] |= changes
     return {part: rebuild(config[part], Configurable) for part in ("model", "data")}
 
 
@@ -64,77 +79,110 @@ def once(**more):
 
 @pytest.fixture(scope="module")
 def logs(made_once):
-    def write(actions, out):
+    def write(out, *kinds):
         settings = {"learner": {"hidden_sizes": [8]}, "replay": {"warm_up_steps": 6, "rows_per_task": 2}}
-        collect(panel(actions), out, episodes=3, updates=1, stages=1, accelerator="cpu", **settings)
+        collect(panel(*kinds), out, episodes=3, updates=1, stages=1, accelerator="cpu", **settings)
 
-    return lambda actions: made_once(f"panel with {actions}", lambda out: write(actions, out))
-
-
-def play(agent, env):
-    """The steps of one episode. The environment checks that each action lies in its space."""
-    (observation, _), steps = env.reset(seed=0), []
-    for _ in range(3):
-        steps.append((observation, action := agent.act(observation), outcome := env.step(action)))
-        agent.observe(*outcome)
-        observation = outcome[0]
-    return steps
+    return lambda *kinds: made_once(f"panel with {kinds}", lambda out: write(out, *kinds))
 
 
-@pytest.mark.parametrize("actions", ["Discrete", "MultiDiscrete"])
+def observation_encoders(model):
+    return {name: part for name, part in model.named_modules() if isinstance(part, ObservationEncoder)}
+
+
+@pytest.mark.parametrize(("actions", "observations"), SPACES)
 @pytest.mark.parametrize("name", registry.own_methods())
-def test_it_fits_resumes_exactly_tests_and_reloads(logs, name, actions):
-    if name in REFUSED:
-        with pytest.raises(InputError, match=REFUSED[name]):
-            fit(None, **parts(name, actions, logs), **once())
+def test_it_fits_resumes_exactly_tests_and_reloads(logs, name, actions, observations):
+    make = partial(parts, name, logs, actions, observations)
+    if reason := REFUSED.get((name, observations)):
+        with pytest.raises(InputError, match=reason):
+            fit(None, **make(), **once())
         return
-    fit(None, "whole", **parts(name, actions, logs), **once())
-    with pytest.raises(ZeroDivisionError):
-        fit(None, **parts(name, actions, logs), **once(extra=[Crash(2)]))
-    fit(None, **parts(name, actions, logs), **once(), ckpt_path=resume_point("run"))
+    trained = fit(None, "whole", **make(), **once(extra=[CopyRun(2, "run")])).model
+    fit(None, **make(), **once(), ckpt_path=resume_point("run"))
     assert_same_run("whole", "run")
 
-    model, data = parts(name, actions, logs).values()
+    model, data = make().values()
+    model.ensure_built(trained.spec)
+    for place, encoder in observation_encoders(trained).items() if observations != "nested" else ():
+        first = observation_encoders(model)[place].networks[0].convolutions[0].weight
+        assert not torch.equal(encoder.networks[0].convolutions[0].weight, first), f"{place} has not learned"
     small_trainer(**once()).test(model, datamodule=data, ckpt_path="run/checkpoints/best.ckpt", verbose=False)
     report, agent = json.loads(Path("run/test.json").read_text()), load_agent("run")
     again = evaluate(agent, data.family, tasks=[report["tasks"][0]["task"]], episodes=2, repeats=1)
     assert again["return"] == pytest.approx(report["metrics"]["online/test/return"])
     agent.reset(task=[0.0] if model.privilege == "task" else None)
-    play(agent, Panel(actions))
+    play(agent, Panel(actions, observations))
 
 
 @pytest.mark.parametrize("learner", [TD3BC, lambda: BRAC(mode="policy")])
 def test_a_learner_whose_maths_needs_continuous_actions_says_so(logs, learner):
-    data = OfflineDataModule(logs("Discrete"), family=panel("Discrete"))
     with pytest.raises(InputError, match=r"needs continuous .* set model\.learner to IQL"):
-        fit(None, model=small_focal(learner=learner()), data=data)
+        fit(None, **parts("focal", logs, "MultiDiscrete", learner=learner()))
 
 
-@pytest.mark.parametrize("actions", ACTIONS)
-def test_each_kind_of_action_reaches_the_environment_from_any_side(logs, actions):
-    fit(None, **parts("pearl", actions, logs), **once())
-    agent = load_agent("run")
-    observations, taken, outcomes = zip(*play(agent, Panel(actions)), strict=True)
-    agent.condition(observations, taken, [step[1] for step in outcomes], [step[0] for step in outcomes])
-    family = panel(actions)
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("varibad", {"vae": VAE(state_decoder=StateDecoder())}, "StateDecoder cannot predict images"),
+        ("ldm", {"vae": VAE(reward_decoder=GoalDecoder())}, "GoalDecoder cannot predict images"),
+        ("unicorn", {"state_weight": 1}, "state decoder cannot predict images.*state_weight to 0"),
+        ("corro", {"negatives": GeneratedOutcomes()}, "GeneratedOutcomes cannot predict from images"),
+        ("pearl", {"action_head": CategoricalHead()}, "CategoricalHead is no head for continuous actions"),
+    ],
+)
+def test_a_part_that_does_not_suit_the_spaces_says_so(logs, name, changes, message):
+    with pytest.raises(InputError, match=message):
+        fit(None, **parts(name, logs, "Box", "image", **changes))
+
+
+class Squares(ObservationEncoder):
+    def build(self, spec):
+        self.layer, self.size = nn.Linear(spec.observation_size, 3), 3
+
+    def forward(self, observation):
+        return self.layer(observation).square()
+
+
+@pytest.mark.parametrize(("name", "learner"), [("varibad", None), ("pearl", None), ("focal", BRAC(mode="value"))])
+def test_a_users_encoder_and_head_replace_ours_in_every_network(logs, name, learner):
+    own = {"observation_encoder": Squares(), "action_head": GaussianHead(std=0.5)}
+    fit(None, **parts(name, logs, "Box", **own | ({"learner": learner} if learner else {})), **once())
+    model = load_agent("run").batched
+    assert {type(encoder) for encoder in observation_encoders(model).values()} == {Squares}
+    (head,) = (part for part in model.modules() if isinstance(part, ActionHead))
+    assert 0 < (head.log_std - math.log(0.5)).abs().max() < 0.1
+
+
+@pytest.mark.parametrize(("actions", "observations"), [*SPACES, ("MultiBinary", "nested")])
+def test_each_kind_of_space_is_served_to_other_libraries(actions, observations):
+    family = panel(actions, observations)
     outside = GymnasiumEnv(family)
-    outside.reset(seed=0)
-    outside.step(outside.action_space.sample())
-    assert TorchRLEnv(family, [[0.0]]).rollout(2)["action"].shape == (1, 2, family.action_size)
+    assert outside.observation_space.contains(outside.reset(seed=0)[0])
+    assert outside.observation_space.contains(outside.step(outside.action_space.sample())[0])
+    rollout = TorchRLEnv(family, [[0.0]]).rollout(2)
+    assert rollout["action"].shape == (1, 2, family.action_size)
+    assert rollout["observation"].shape[2:] == outside.observation_space.shape
 
 
-def test_onnx_takes_and_gives_the_environments_own_choices(logs):
-    fit(None, **parts("focal", "MultiDiscrete", logs), **once())
-    agent, layout = load_agent("run"), spaces.outline(Panel.observation_space)
-    observations, taken, outcomes = zip(*play(agent, Panel("MultiDiscrete")), strict=True)
+@pytest.mark.parametrize(("actions", "observations"), [("Box", "image"), ("MultiDiscrete", "mixed")])
+def test_onnx_and_the_agent_take_and_give_what_the_environment_has(logs, actions, observations):
+    fit(None, **parts("focal", logs, actions, observations, next_observation_in_context=True), **once())
+    agent, layout = load_agent("run"), outline(OBSERVATIONS[observations])
+    seen, taken, outcomes = zip(*play(agent, Panel(actions, observations)), strict=True)
     following, rewards = [step[0] for step in outcomes], [step[1] for step in outcomes]
-    agent.condition(observations, taken, rewards, following)
+    agent.condition(seen, taken, rewards, following)
     folder = agent.export_onnx("graphs")
-    flat = [np.float32([[spaces.flatten("", layout, each) for each in part]]) for part in (observations, following)]
-    context = {"observation": flat[0], "next_observation": flat[1], "reward": np.float32([rewards])}
+
+    def given(rows):
+        return (
+            np.array([rows]) if observations == "image" else np.float32([[flatten("", layout, each) for each in rows]])
+        )
+
+    context = {"observation": given(seen), "next_observation": given(following), "reward": np.float32([rewards])}
     mean, _ = onnxruntime.InferenceSession(folder / "infer.onnx").run(None, context | {"action": np.array([taken])})
     np.testing.assert_allclose(mean[0], agent.latent, atol=1e-5)
     acting = onnxruntime.InferenceSession(folder / "act.onnx")
-    for observation, row in zip(observations, flat[0][0], strict=True):
+    for observation, row in zip(seen, given(seen)[0], strict=True):
         (action,) = acting.run(None, {"observation": row[None], "latent": mean})
-        assert action.tolist() == [agent.act(observation).tolist()]
+        np.testing.assert_allclose(action[0], agent.act(observation), atol=1e-5)

@@ -23,8 +23,8 @@ def policy_with(discrete=False, **settings):
 @torch.no_grad()
 def test_the_categorical_policy_samples_what_it_judges():
     policy, features = policy_with(discrete=True)
-    policy.head.logits.bias.copy_(torch.tensor([0.0, 1.5, -1.0]))
-    expected = OneHotCategorical(logits=policy.head.logits(policy.actor(features)))
+    policy.output.bias.copy_(torch.tensor([0.0, 1.5, -1.0]))
+    expected = OneHotCategorical(logits=policy.output(policy.actor(features)))
     action, choice = policy.act(features, greedy=False, stream=Stream(0))
     torch.testing.assert_close(action.mean(dim=0), expected.probs[0], rtol=0, atol=0.01)
     torch.testing.assert_close(
@@ -37,7 +37,7 @@ def test_the_categorical_policy_samples_what_it_judges():
 @torch.no_grad()
 def test_the_gaussian_policy_samples_what_it_judges_and_acts_within_bounds(squash):
     policy, features = policy_with(squash=squash, initial_std=0.7)
-    mean = policy.head.mean(policy.actor(features))
+    mean = policy.output(policy.actor(features))
     expected = Normal(mean.tanh() if squash == "mean" else mean, 0.7)
     action, choice = policy.act(features, greedy=False, stream=Stream(0))
     torch.testing.assert_close(choice.mean(dim=0), expected.mean[0], rtol=0, atol=0.02)

@@ -275,7 +275,7 @@ class GymnasiumFamily(TaskFamily):
         assert self.own_spaces is not None
         vector = flatten(self.name, self.own_spaces["observation"], observation)
         if not all(are_bytes(vector[image.span]) for image in as_bytes(self.images)):
-            raise InputError(f"{self.name}: gave an image that is not of bytes, as its space is. Make them agree.")
+            raise InputError(f"{self.name}: returned an image that is not of bytes, as its space is. Make them agree.")
         self._observation[index] = vector
 
     def step(self, action: Tensor) -> TensorDict:

@@ -60,6 +60,7 @@ class DiagonalGaussian(Policy):
         return action.clamp(-1, 1), self.log_prob(action)
 
     @cached_property
+    @torch.enable_grad()  # Its first use may need no gradient, and a later one may.
     def _log_normaliser(self) -> Tensor:
         return (self.log_std + math.log(2 * math.pi) / 2).sum()
 
@@ -118,6 +119,7 @@ class Categorical(Policy):
     choices: Choices
 
     @cached_property
+    @torch.enable_grad()  # Its first use may need no gradient, and a later one may.
     def log_probs(self) -> Tensor:
         """(..., A), normalised within each choice. Acting does without them."""
         # Reductions over a short last axis are slow on a CPU, so the options go first.

@@ -1,4 +1,4 @@
-# General settings. docs/offline.md explains them.
+# General settings. docs/methods/borel.md explains them.
 idea: Learns to explore, from logs relabelled with beliefs
 learns_from: logs
 takes: [logs]

@@ -1,4 +1,4 @@
-# General settings. docs/offline.md explains them.
+# General settings. docs/methods/corro.md explains them.
 idea: Contrasts transitions with those of other tasks
 learns_from: logs
 takes: [logs]

@@ -1,4 +1,4 @@
-# General settings. docs/offline.md explains them.
+# General settings. docs/methods/csro.md explains them.
 idea: Also hides the behaviour policy from the encoder
 learns_from: logs
 takes: [logs]

@@ -1,4 +1,4 @@
-# General settings. docs/baselines.md explains them.
+# General settings. docs/methods/baselines.md explains them.
 idea: Infers nothing, and is trained on one task
 learns_from: rollouts
 takes: [tasks]

@@ -1,4 +1,4 @@
-# General settings. docs/focal.md explains them.
+# General settings. docs/methods/focal.md explains them.
 idea: Embeds a task's logs by metric learning
 learns_from: logs
 takes: [logs]

@@ -1,4 +1,4 @@
-# General settings. docs/ldm.md explains them.
+# General settings. docs/methods/ldm.md explains them.
 idea: Also trains in tasks that it imagines
 learns_from: rollouts
 takes: [tasks]

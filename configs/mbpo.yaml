@@ -1,4 +1,4 @@
-# General settings. docs/mbpo.md explains them.
+# General settings. docs/methods/mbpo.md explains them.
 idea: SAC on short rollouts of a learned model
 learns_from: replay
 takes: [one task]

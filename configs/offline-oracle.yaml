@@ -1,4 +1,4 @@
-# General settings. docs/offline.md explains them.
+# General settings. docs/methods/baselines.md explains them.
 idea: An oracle that is told the task
 learns_from: logs
 takes: [logs]

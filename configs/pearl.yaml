@@ -1,4 +1,4 @@
-# General settings. docs/pearl.md explains them.
+# General settings. docs/methods/pearl.md explains them.
 idea: Explores by sampling from a posterior
 learns_from: replay
 takes: [tasks]

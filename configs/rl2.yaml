@@ -1,4 +1,4 @@
-# General settings. docs/rl2.md explains them.
+# General settings. docs/methods/rl2.md explains them.
 idea: A recurrent policy, trained on whole trials
 learns_from: rollouts
 takes: [tasks]

@@ -1,4 +1,4 @@
-# General settings. docs/sac.md explains them.
+# General settings. docs/methods/sac.md explains them.
 idea: For one task, or as an oracle in many
 learns_from: replay
 takes: []

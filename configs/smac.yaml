@@ -1,4 +1,4 @@
-# General settings. docs/smac.md explains them.
+# General settings. docs/methods/smac.md explains them.
 idea: Goes on online, with rewards that it labels itself
 learns_from: logs, then replay
 takes: [logs]

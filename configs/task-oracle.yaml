@@ -1,4 +1,4 @@
-# General settings. docs/baselines.md explains them.
+# General settings. docs/methods/baselines.md explains them.
 idea: An oracle that is told the task
 learns_from: rollouts
 takes: [tasks]

@@ -1,4 +1,4 @@
-# General settings. docs/offline.md explains them.
+# General settings. docs/methods/unicorn.md explains them.
 idea: Also reconstructs outcomes from the latent
 learns_from: logs
 takes: [logs]

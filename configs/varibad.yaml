@@ -1,4 +1,4 @@
-# General settings. docs/varibad.md explains them.
+# General settings. docs/methods/varibad.md explains them.
 idea: Acts on a VAE's belief, uncertainty included
 learns_from: rollouts
 takes: [tasks]

@@ -1,4 +1,4 @@
-# The encoder learns first, and then a deeper TD3+BC. docs/focal.md says why.
+# The encoder learns first, and then a deeper TD3+BC. docs/methods/focal.md says why.
 extends: point-robot
 model:
   encoder: {latent_size: 8}

@@ -1,4 +1,4 @@
-# The policy and learner that the on-policy oracles and baselines share. docs/baselines.md explains them.
+# The policy and learner that the on-policy oracles and baselines share. docs/methods/baselines.md explains them.
 model:
   policy:
     class_path: lit_metarl.nn.ActorCritic

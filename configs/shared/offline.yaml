@@ -1,4 +1,4 @@
-# The learner and batches that the offline methods share. docs/offline.md explains them.
+# The learner and batches that the offline methods share. docs/methods/offline.md explains them.
 model:
   learner:
     class_path: lit_metarl.learners.TD3BC

@@ -3,7 +3,7 @@ environment and an empty folder. It prints what each block printed last, and how
 
 python benchmarks/guides.py [PAGE...]
 
-By default all guides but the one that needs a cluster. A README is followed in a copy of its folder.
+By default the tutorials, and all guides but the one that needs a cluster. A README is followed in a copy of its folder.
 """
 
 import os
@@ -59,7 +59,8 @@ def follow(page, folder, wheel):
 
 
 def main():
-    guides = [page for page in sorted(ROOT.glob("docs/guides/*.md")) if page.stem != "clusters"]
+    pages = sorted(ROOT.glob("docs/tutorials/*.md")) + sorted(ROOT.glob("docs/guides/*.md"))
+    guides = [page for page in pages if page.stem != "clusters"]
     with TemporaryDirectory() as scratch:
         wheel = install(Path(scratch))
         for index, page in enumerate([Path(name).resolve() for name in sys.argv[1:]] or guides):

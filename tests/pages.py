@@ -7,6 +7,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
+    *sorted(ROOT.glob("docs/tutorials/*.md")),
     *sorted(ROOT.glob("docs/guides/*.md")),
     ROOT / "docs/reports.md",
     ROOT / "docs/deployment.md",

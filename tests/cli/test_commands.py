@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from lit_metarl.cli import main
+from tests.pages import blocks
 from tests.processes import command, warm_command
 from tests.support import ROOT, assert_same_run, fit, load, snapshot, write_config, write_logs
 
@@ -188,12 +189,10 @@ def test_a_wheel_holds_every_module_and_runs_with_shipped_names():
 
 def test_the_python_in_the_docs_runs(monkeypatch):
     shutil.copytree(ROOT / "data/sample", "data/sample")
-    blocks = [
-        (ROOT / "docs" / page).read_text().split("```python\n")[1].split("```")[0] for page in ("runs.md", "focal.md")
-    ]
-    exec(blocks[0], {})
+    exec(next(block.text for block in blocks(ROOT / "docs/runs.md") if block.language == "python"), {})
     assert "offline/test/return" in json.loads(Path("runs/mine/test.json").read_text())["metrics"]
-    Path("mine.py").write_text(blocks[1])
+    (encoder,) = (block for block in blocks(ROOT / "docs/guides/own-method.md") if block.file == "mine.py")
+    Path(encoder.file).write_text(encoder.text)
     monkeypatch.syspath_prepend(Path.cwd())
     main(
         [

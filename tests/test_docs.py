@@ -1,4 +1,4 @@
-"""Follows the README and the guides. Bash reads their commands, and this process runs them, shrunk."""
+"""Follows the README, the tutorials and the guides. Bash reads their commands, and this process runs them, shrunk."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from itertools import islice
 from pathlib import Path
 
 import optuna
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
+from lit_metarl.callbacks.videos import Recording
 from lit_metarl.cli import main
 from lit_metarl.core.settings import flatten
 from lit_metarl.core.storage.yaml_files import load_yaml
@@ -36,14 +38,16 @@ SHRUNK = {
     "sweep": "--seeds 0",
     "test": "--plots.interval=null",
 }
+SHRUNK_IN_PYTHON = {r"max_steps=\d+": "max_steps=2", r"(collect\(.*)episodes=\d+": r"\1episodes=1, task_count=10"}
 #: What each page must have led to.
 OUTCOMES = {
-    "README": ["runs/demo/test.json", "trial.gif", "my-report/index.html"],
+    "README": ["runs/demo/test.json", "trial.gif", "my-report/index.html", "data/small/manifest.json"],
     "first-run": ["first.mp4", "report/tables/grid-5x5-online-test-return-improvement.tex", "first-onnx/observe.onnx"],
+    "offline": ["runs/unicorn/checkpoints/best.ckpt"],
     "own-data": ["runs/mine/test.json"],
     "own-environment": ["runs/slider/test.json", "slider.gif"],
     "own-method": ["runs/predictor/test.json"],
-    "scoring": ["runs/unicorn/checkpoints/best.ckpt"],
+    "scoring": [],
     "coming-from": [],
     "tuning": ["runs/tuning/*/*/*/seed-1/validate.json", "runs/tuned/*/*/*/seed-3/test.json"],
     "clusters": ["runs/seeds/*/seed-0/test.json", "runs/array/rl2*/seed-0/test.json", "runs/nodes/metrics.csv"],
@@ -100,10 +104,17 @@ def shell(script):
         PROGRAMS[program](*arguments)
 
 
+def python(code, names):
+    for pattern, shrunk in SHRUNK_IN_PYTHON.items():
+        code = re.sub(pattern, shrunk, code)
+    exec(code, names)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_command_and_snippet_runs(page, monkeypatch):
-    optimise, save, names = optuna.Study.optimize, Figure.savefig, {}
-    # Figures are built but not drawn, which takes long and has tests of its own.
+    optimise, save, frames, names = optuna.Study.optimize, Figure.savefig, Recording.frames, {}
+    # Figures are built but not drawn, and films are cut short. Both take long, and have tests of their own.
+    monkeypatch.setattr(Recording, "frames", lambda *arguments, **options: islice(frames(*arguments, **options), 2))
     monkeypatch.setattr(Figure, "savefig", lambda _, *arguments, **options: save(Figure((1, 1)), *arguments, **options))
     monkeypatch.setattr(optuna.Study, "optimize", lambda study, objective, n_trials: optimise(study, objective, 1))
     monkeypatch.setattr(sweeping, "job_slots", lambda jobs, threads: [{}])
@@ -116,7 +127,7 @@ def test_every_command_and_snippet_runs(page, monkeypatch):
         if block.file:
             Path(block.file).write_text(block.text)
         else:
-            {"sh": shell, "python": lambda code: exec(code, names)}[block.language](block.text)
+            {"sh": shell, "python": lambda code: python(code, names)}[block.language](block.text)
     assert [pattern for pattern in OUTCOMES[page.stem] if not list(Path().glob(pattern))] == []
     sys.modules.pop("predictor", None)
 
@@ -141,6 +152,14 @@ def test_the_settings_that_theirs_are_mapped_to_exist(heading, config, capsys):
     keys = {key.removesuffix(".class_path") for key in flatten(load_yaml(capsys.readouterr().out))}
     assert len(named) > 5
     assert named - keys == set()
+
+
+def test_every_method_has_a_page_with_the_same_sections():
+    sections = ["When to use it", "Spaces", "Run it", "How it works", "Main settings"]
+    sections += ["Departures from the authors' code", "Results"]
+    for config in (ROOT / "configs").glob("*.yaml"):
+        page = ROOT / re.search(r"docs/methods/[\w-]+\.md", config.read_text())[0]
+        assert re.findall("^## (.*)", page.read_text(), re.MULTILINE) == sections, page
 
 
 def test_the_site_builds_with_every_page_and_no_broken_link():

@@ -1,5 +1,9 @@
 site_name: lit_metarl
-theme: {name: readthedocs}
+theme:
+  name: material
+  font: false  # The site then loads nothing from elsewhere.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences, {toc: {permalink: true}}]
 hooks: [docs/hooks.py]
 exclude_docs: "*.py"
 strict: true
@@ -19,15 +23,38 @@ plugins:
             heading_level: 3
 nav:
   - Home: index.md
+  - Tutorials: [tutorials/first-run.md, tutorials/offline.md, glossary.md]
   - Guides:
-      - guides/first-run.md
       - guides/own-data.md
       - guides/own-environment.md
       - guides/own-method.md
       - guides/scoring.md
-      - guides/coming-from.md
       - guides/tuning.md
       - guides/clusters.md
-  - Manual: [runs.md, reports.md, deployment.md, devices.md, data.md, formats.md, spaces.md, families.md, mujoco.md, environments.md]
-  - Methods: [offline.md, focal.md, on-policy.md, varibad.md, rl2.md, ldm.md, baselines.md, pearl.md, smac.md, mbpo.md, sac.md]
-  - Project: [results.md, api.md, reference.md, architecture.md, contributing.md]
+      - guides/coming-from.md
+  - Methods:
+      - Offline:
+          - methods/offline.md
+          - methods/focal.md
+          - methods/csro.md
+          - methods/corro.md
+          - methods/unicorn.md
+          - methods/borel.md
+      - Off-policy: [methods/smac.md, methods/pearl.md, methods/mbpo.md, methods/sac.md]
+      - On-policy: [methods/on-policy.md, methods/varibad.md, methods/rl2.md, methods/ldm.md]
+      - methods/baselines.md
+  - Topics:
+      - runs.md
+      - evaluation.md
+      - reports.md
+      - deployment.md
+      - devices.md
+      - data.md
+      - formats.md
+      - spaces.md
+      - families.md
+      - mujoco.md
+      - environments.md
+  - results.md
+  - API: [api.md, reference.md]
+  - Project: [architecture.md, contributing.md]

@@ -54,7 +54,7 @@ class Tape:
     def __init__(self, update: int, like: Tensor) -> None:
         self.update, self._like = update, like
         self._conditions: list[tuple[Callable[[int], bool], bool]] = []
-        self._slots: list[tuple[Tensor, Callable[[], Tensor | float]]] = []
+        self._placeholders: list[tuple[Tensor, Callable[[], Tensor | float]]] = []
         self._streams: list[tuple[Stream, Callable[[int], Stream]]] = []
         self._played: list[Tensor] | None = None
 
@@ -78,20 +78,22 @@ class Tape:
         if self._played is not None:
             return self._played.pop(0)
         value = source()
-        self._slots.append((slot := value if isinstance(value, Tensor) else self._like.new_full((), value), source))
-        return slot
+        self._placeholders.append(
+            (placeholder := value if isinstance(value, Tensor) else self._like.new_full((), value), source)
+        )
+        return placeholder
 
     def rewind(self) -> None:
         """The same calls will now be given the same tensors, with no operation that a tracer would see."""
-        self._played = [slot for slot, _ in self._slots]
+        self._played = [placeholder for placeholder, _ in self._placeholders]
 
     def fill(self, update: int) -> None:
         """Put that update's values into the tensors."""
         self.update = update
         for real, make in self._streams:
             real.generator = make(update).generator
-        for slot, source in self._slots:
-            slot.copy_(value) if isinstance(value := source(), Tensor) else slot.fill_(value)
+        for placeholder, source in self._placeholders:
+            placeholder.copy_(value) if isinstance(value := source(), Tensor) else placeholder.fill_(value)
 
 
 class _Taped(Stream):

@@ -1,6 +1,9 @@
-"""Package exports that load on first use, so that commands which need no torch do not wait for it."""
+"""Modules that load on first use, so that commands which do not need them do not wait for them."""
 
 import importlib
+import multiprocessing
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,3 +18,16 @@ def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
         return home if homes[name] == name else getattr(home, name)
 
     return fetch
+
+
+def from_torchrl(module: str) -> Any:
+    """One of TorchRL's modules. Loading it takes half a second, so that waits until a run needs it.
+
+    It would also choose how the whole program starts processes, and warn if that has been chosen.
+    """
+    if "torchrl" not in sys.modules:
+        start_method = multiprocessing.get_start_method(allow_none=True)
+        with warnings.catch_warnings(action="ignore"):
+            importlib.import_module("torchrl")
+        multiprocessing.set_start_method(start_method, force=True)
+    return importlib.import_module(f"torchrl.{module}")

@@ -11,7 +11,7 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import ContextReplay, LearningAgent, needs_of
 from lit_metarl.core.random import Stream
 from lit_metarl.core.storage.checkpoint import BUFFER
-from lit_metarl.data.buffers.replay import draw_slots
+from lit_metarl.data.buffers.replay import draw_tasks
 from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks, with_sparse_reward
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
@@ -20,8 +20,8 @@ from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost
 class ContextReplayDataModule(SimulatedDataModule):
     """Every so often, a few training tasks get a round of episodes. That round replaces their contexts.
 
-    A batch has M slots, each with a `context` of (M, context_size) and (M, rows_per_task) `transitions` of one
-    task. The ranks share the episodes and the slots, and each holds all buffers. The defaults are those of
+    A batch has M tasks, with a `context` of (M, context_size) and (M, rows_per_task) `transitions`.
+    The ranks share the episodes and the batch, and each holds all buffers. The defaults are those of
     PEARL's authors for the cheetah.
 
     Args:
@@ -34,8 +34,8 @@ class ContextReplayDataModule(SimulatedDataModule):
         extra_episodes: Then with z from all of those. They are never context.
         buffer_rows: The latest transitions that are kept of each task.
         tasks_per_batch: M, over all devices together.
-        rows_per_task: Transitions per slot for the policy and critics.
-        context_size: Transitions per slot for the encoder.
+        rows_per_task: Transitions per task for the policy and critics.
+        context_size: Transitions per task for the encoder.
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -101,7 +101,7 @@ class ContextReplayDataModule(SimulatedDataModule):
         return self.updates(lambda step: self.training_batch(method, step))
 
     def training_batch(self, method: LearningAgent, step: int) -> TensorDict:
-        """This rank's slots of one update's batch, after any round that is due."""
+        """This rank's share of one update's batch, after any round that is due."""
         everyone = torch.arange(len(self._train), device=method.device)
         if not self._filled:
             self._restore(method, step)
@@ -111,7 +111,7 @@ class ContextReplayDataModule(SimulatedDataModule):
         if step % self.updates_per_round == 0:
             chosen = choose_tasks(everyone, self.tasks_per_round, Stream(method.seed, "round", step))
             self._collect(method, chosen, self.phases, "round", step)
-        tasks, stream = draw_slots(len(everyone), self.tasks_per_batch, method, step)
+        tasks, stream = draw_tasks(len(everyone), self.tasks_per_batch, method, step)
         context = self._context(method, tasks, self.context_size, stream)
         transitions = self._memory.transitions.sample(tasks, self.rows_per_task, stream)
         return TensorDict({"context": context, "transitions": transitions}, batch_size=[len(tasks)])

@@ -34,7 +34,7 @@ class ModelBasedDataModule(OffPolicyDataModule):
 
     Args:
         family: The environment, by name or class.
-        real_share: The share of each slot's rows that is real, rounded down. With 1 there is no model.
+        real_share: The share of each task's rows that is real, rounded down. With 1 there is no model.
         refit_steps: Environment steps between fits. Each is followed by rollouts.
         model_starts: How many, each from a real observation.
         schedule: [s₀, s₁, k₀, k₁]. Their length grows linearly from k₀ to k₁, rounded down, between s₀ and s₁

@@ -16,7 +16,7 @@ from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import Uniform, Workers
 from lit_metarl.core.storage.checkpoint import BUFFER
 from lit_metarl.data.buffers.packing import pack
-from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots
+from lit_metarl.data.buffers.replay import ReplayBuffer, draw_tasks
 from lit_metarl.data.collectors.episode_log import EpisodeLog
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
@@ -27,8 +27,8 @@ _WARM_UP_STRIDE = _MOST_DIVERGED = 64
 class OffPolicyDataModule(SimulatedDataModule):
     """Lets the method act now and then, and draws its batches from all that it has seen.
 
-    A batch has M slots, each with (M, rows_per_task) `transitions` of one task. An oracle also gets the
-    (M, P) `task_parameters`. The ranks share the environments and the slots, and each holds the whole buffer.
+    A batch has M tasks, with (M, rows_per_task) `transitions`. An oracle also gets the
+    (M, P) `task_parameters`. The ranks share the environments and the batch, and each holds the whole buffer.
 
     Args:
         family: The environments, by name or class.
@@ -42,7 +42,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         buffer_rows: The latest transitions that are kept of each task.
         tasks_per_batch: M, over all devices together. By default every training task once. If it is a
             multiple of their number they take equal shares, and otherwise they are drawn at random.
-        rows_per_task: Transitions per slot.
+        rows_per_task: Transitions per task.
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -110,7 +110,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         return self.updates(lambda step: self.training_batch(method, step))
 
     def training_batch(self, method: LearningAgent, step: int) -> TensorDict:
-        """This rank's slots of one update's batch, after any rollout that is due."""
+        """This rank's share of one update's batch, after any rollout that is due."""
         due = step % self.updates_per_rollout == 0
         if due or not self._filled:
             workers = self._workers(method, self._choices)
@@ -143,8 +143,8 @@ class OffPolicyDataModule(SimulatedDataModule):
         self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
 
     def _draw(self, method: LearningAgent, step: int) -> TensorDict:
-        count, slots = len(self._train), self.tasks_per_batch
-        tasks, stream = draw_slots(count, slots, method, step, evenly=slots % count == 0)
+        count, size = len(self._train), self.tasks_per_batch
+        tasks, stream = draw_tasks(count, size, method, step, evenly=size % count == 0)
         batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
         if method.privilege == "task":
             batch["task_parameters"] = self._parameters[tasks]

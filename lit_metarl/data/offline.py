@@ -35,7 +35,7 @@ _SHORT_CONTEXTS = 0.5
 class OfflineDataModule(TaskDataModule):
     """Streams batches from logs, through a memory-mapped cache.
 
-    A batch has M slots, each holding one task's index (`task`), a `context` of (M, context_size)
+    A batch has M tasks. Each has its index (`task`), a `context` of (M, context_size)
     transitions, and (M, rows_per_task) further `transitions` drawn independently of it. A method that asks
     for `extra_batches` also gets `extra`, of (M, extra_batches, rows_per_task). One that asks for
     `trials` gets those in place of the context, and its transitions from those. An oracle also
@@ -71,10 +71,10 @@ class OfflineDataModule(TaskDataModule):
             training tasks. That happens inside the method, so returns keep their units.
         allow_mismatch: Score in the family although its dynamics, starts or terminals are not those of the logs.
         tasks_per_batch: M, over all devices together.
-        rows_per_task: Transitions per slot for the policy and critics.
-        context_size: Transitions per slot for the encoder.
+        rows_per_task: Transitions per task for the policy and critics.
+        context_size: Transitions per task for the encoder.
         consecutive_contexts: Take those in a row, as an agent meets them, and not scattered over all episodes.
-        distinct_tasks: Fill the slots without replacement.
+        distinct_tasks: Draw the tasks of a batch without replacement.
         cache_dir: Where the cache lives. By default $LIT_METARL_CACHE, or else the user's cache folder.
     """
 
@@ -203,17 +203,17 @@ class OfflineDataModule(TaskDataModule):
     def training_batch(
         self, seed: int, step: int, needs: Logs | None = None, sampler: Sampler | None = None
     ) -> TensorDict:
-        """This rank's slots of one update's batch. The whole is the same on any number of devices."""
-        train, slots, stream = self.dataset.train_tasks, self.tasks_per_batch, Stream(seed, "tasks", step)
+        """This rank's share of one update's batch. The whole is the same on any number of devices."""
+        train, size, stream = self.dataset.train_tasks, self.tasks_per_batch, Stream(seed, "tasks", step)
         if self.distinct_tasks:
-            chosen = torch.randperm(len(train), generator=stream.generator)[:slots]
+            chosen = torch.randperm(len(train), generator=stream.generator)[:size]
         else:
-            chosen = torch.randint(len(train), (slots,), generator=stream.generator)
-        rows = Stream(seed, "rows", step, share=(share := own_share(slots), slots))
+            chosen = torch.randint(len(train), (size,), generator=stream.generator)
+        rows = Stream(seed, "rows", step, share=(share := own_share(size), size))
         return self._batch(sampler or self.sampler, train[chosen[share]], needs or self._needs, step, rows)
 
     def held_out_batch(self, split: str) -> TensorDict:
-        """The same batch at every call, with two slots per task so that there are pairs of each kind."""
+        """The same batch at every call, with every task twice so that there are pairs of each kind."""
         stride = math.ceil(len(self.split[split]) / _MOST_HELD_OUT_TASKS)
         tasks, trials = torch.tensor(self.split[split][::stride]).repeat(2), self._needs.trials
         plain = Logs(trials=trials and LoggedTrials(trials.episodes))

@@ -1,6 +1,6 @@
 """The DataModule for SMAC: labelled logs first, and then episodes that the method labels itself.
 
-Shapes: K training tasks, G generated ones, M slots, N episodes, P task parameters, Z latent size.
+Shapes: K training tasks, G generated ones, M tasks of a batch, N episodes, P task parameters, Z latent size.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Labeller, LearningAgent, SelfLabelling, needs_of
 from lit_metarl.core.random import Stream
 from lit_metarl.core.storage.checkpoint import BUFFER
-from lit_metarl.data.buffers.replay import ReplayBuffer, draw_slots
+from lit_metarl.data.buffers.replay import ReplayBuffer, draw_tasks
 from lit_metarl.data.collectors.rounds import Contexts, Memory, Phases, Round, choose_tasks
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.offline import OfflineDataModule
@@ -161,7 +161,7 @@ class SelfLabellingDataModule(OfflineDataModule):
         return self.updates(lambda step: (offline if step < first_online else online)(step))
 
     def batch_at(self, method: LearningAgent, step: int) -> TensorDict:
-        """This rank's slots of a batch of the second phase, after any round that is due."""
+        """This rank's share of a batch of the second phase, after any round that is due."""
         memory, count = self._opened(method, step), len(self.dataset.train_tasks)
         if (step - needs_of(method, SelfLabelling).offline_updates) % self.updates_per_round == 0:
             everyone = torch.arange(count + self.generated_tasks, device=method.device)
@@ -173,7 +173,7 @@ class SelfLabellingDataModule(OfflineDataModule):
             }
             chosen = choose_tasks(explored[self.explore], self.tasks_per_round, Stream(method.seed, "round", step))
             self._collect(method, memory, chosen, self.phases, "round", step)
-        tasks, stream = draw_slots(count + self.generated_tasks, self.tasks_per_batch, method, step)
+        tasks, stream = draw_tasks(count + self.generated_tasks, self.tasks_per_batch, method, step)
         context = self._mixed(method, memory.contexts, tasks, self.context_size, stream, self.consecutive_contexts)
         transitions = self._mixed(method, memory.transitions, tasks, self.rows_per_task, stream)
         return TensorDict({"context": context, "transitions": transitions}, batch_size=[len(tasks)])

@@ -6,15 +6,25 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.lazy import from_torchrl
+
 TimeLimit = Literal["bootstrap", "terminal", "mask"]
 
 
-def discounted_sums(values: Tensor, factors: Tensor) -> Tensor:
-    """(..., R) each -> (..., R): x[t] = values[t] + factors[t] × x[t + 1], with 0 beyond the end."""
-    total, totals = torch.zeros_like(values[..., 0]), []
-    for value, factor in zip(reversed(values.unbind(dim=-1)), reversed(factors.unbind(dim=-1)), strict=True):
-        totals.append(total := torch.addcmul(value, factor, total))
-    return torch.stack(totals[::-1], dim=-1)
+def _estimate(
+    reward: Tensor, value: Tensor, next_value: Tensor, cut: Tensor, final: Tensor, discount: float, gae_lambda: float
+) -> Tensor:
+    """(..., R) each. The sum ends where a step is `cut`, and after a `final` one `next_value` does not count."""
+    estimate = from_torchrl("objectives.value.functional").generalized_advantage_estimate
+    # As plain numbers, it would round the two factors to single precision.
+    factors = value.new_full((), discount), value.new_full((), gae_lambda)
+    return estimate(*factors, *(part[..., None] for part in (value, next_value, reward, cut, final)))[0][..., 0]
+
+
+def discounted_sums(rewards: Tensor, discount: float) -> Tensor:
+    """(..., R) -> (..., R): the return from each step on."""
+    zeros = torch.zeros_like(rewards)
+    return _estimate(rewards, zeros, zeros, zeros.bool(), zeros.bool(), discount, 1)
 
 
 def advantages(
@@ -35,8 +45,8 @@ def advantages(
     """
     over, terminated = steps["trial_over"], steps["terminated"]
     final = over & terminated if time_limit == "bootstrap" else over
-    surprise = steps["reward"] + discount * next_value.where(~final, 0) - value
     masked = steps["truncated"] & ~terminated if time_limit == "mask" else torch.zeros_like(over)
     masked = masked | steps["diverged"] if "diverged" in steps else masked
-    factors = torch.full_like(value, discount * gae_lambda).where(~(over | masked), 0)
-    return discounted_sums(surprise.where(~masked, 0), factors)
+    # A last step that pays just its value has no advantage.
+    reward = steps["reward"].where(~masked, value)
+    return _estimate(reward, value, next_value, over | masked, final | masked, discount, gae_lambda)

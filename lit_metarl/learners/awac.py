@@ -2,7 +2,7 @@
 
     actor:  -w log π(a | s) - ρ min Q(s, ã),  with w = n softmax((min Q(s, a) - min Q(s, ã)) / β) over all n rows
 
-Shapes: M slots, B rows per slot, Z latent size.
+Shapes: M tasks of a batch, B rows per task, Z latent size.
 """
 
 from collections.abc import Sequence
@@ -61,12 +61,12 @@ class AWAC(TwinCritics):
         self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float
     ) -> tuple[Tensor, ...]:
         """Each (M, B): the logged action's log density and advantage over β, and the value of the policy's own."""
-        now = self._situation(rows["observation"], latent)
-        policy = self._policy(now)
+        current = self._inputs(rows["observation"], latent)
+        policy = self._policy(current)
         with torch.set_grad_enabled(q_weight > 0 and torch.is_grad_enabled()):
-            q = torch.minimum(*self._values(self.critics, now, policy.rsample(stream)[0], frozen=True))
+            q = torch.minimum(*self._values(self.critics, current, policy.rsample(stream)[0], frozen=True))
         with torch.no_grad():
-            advantage = self._values(self.critics, now, rows["action"]).amin(dim=0) - q
+            advantage = self._values(self.critics, current, rows["action"]).amin(dim=0) - q
         return policy.log_prob(rows["action"]), advantage / self.advantage_scale, q
 
     def actor_losses(self, rows: TensorDict, latent: Tensor, stream: Stream, q_weight: float) -> Metrics:

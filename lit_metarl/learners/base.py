@@ -1,6 +1,6 @@
 """What a learner is: the half of a method that learns to act, given a latent for the task.
 
-Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
+Shapes: M tasks of a batch, B rows per task, S observation size, A action size, Z latent size.
 """
 
 from abc import ABC, abstractmethod

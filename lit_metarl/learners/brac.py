@@ -5,7 +5,7 @@ KL(policy ‖ behaviour) through its dual form, so no behaviour policy is fitted
 
 It encodes observations as the learners of `twin_critics.py` do, and without the penalty it takes discrete actions too.
 
-Shapes: M slots, B rows per slot, Z latent size. Inside an update the latent is repeated to (M, B, Z).
+Shapes: M tasks of a batch, B rows per task, Z latent size. Inside an update the latent is repeated to (M, B, Z).
 """
 
 from collections.abc import Sequence
@@ -185,11 +185,11 @@ class BRAC(Learner):
     def critic_loss(self, logged: TensorDict, latent: Tensor, penalty: Tensor | float) -> Tensor:
         """Both critics against κr + γ(1 - terminated)(V̄(s') - αD), with αD in value mode only."""
         with torch.no_grad():
-            future = self.target_value(logged["next_observation"], latent).squeeze(-1)
+            next_value = self.target_value(logged["next_observation"], latent).squeeze(-1)
             if self.mode == "value":
                 # As the authors do, the penalty at s is taken from the value of s'.
-                future = future - penalty
-            target = self.reward_scale * logged["reward"] + self.discount * ~logged["terminated"] * future
+                next_value = next_value - penalty
+            target = self.reward_scale * logged["reward"] + self.discount * ~logged["terminated"] * next_value
         first, second = self._values(logged["observation"], logged["action"], latent)
         return mse_loss(first, target) + mse_loss(second, target)
 

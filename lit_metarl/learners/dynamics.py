@@ -25,7 +25,7 @@ from lit_metarl.nn.observations import refuse_images
 
 _BOUNDS_WEIGHT = 0.01
 _LEAST_GAIN = 0.01
-_BATCHES_PER_PAUSE = 16
+_BATCHES_PER_SIGNAL_CHECK = 16
 
 
 class DynamicsModel(Configurable, nn.Module):
@@ -38,7 +38,7 @@ class DynamicsModel(Configurable, nn.Module):
         learning_rate: Adam's.
         weight_decay: w of the last layer. The first has a quarter of it, the second half, the others three quarters.
         batch_size: Rows per member and step, over all devices together.
-        holdout_every: Every so manieth row is held out, and is so in every fit.
+        holdout_every: One row in so many is held out, and the same rows in every fit.
         holdout_rows: But at most so many of the latest. Older ones are trained on.
         patience: A fit stops after so many passes in a row in which no member gains 1% on the holdout.
         most_batches: It also stops after so many steps.
@@ -171,7 +171,7 @@ class DynamicsModel(Configurable, nn.Module):
         while steps != self.most_batches:
             shuffled = samples.gather(1, stream.uniform(inputs.new_empty(samples.shape)).argsort(dim=1))
             for batch in shuffled.split(self.batch_size, dim=1):
-                if steps % _BATCHES_PER_PAUSE == 0:
+                if steps % _BATCHES_PER_SIGNAL_CHECK == 0:
                     check_signals()
                 own = batch[:, own_share(batch.shape[1])]
                 with torch.enable_grad():

@@ -1,10 +1,10 @@
-"""Implicit Q-learning (Kostrikov, Nair and Levine, ICLR 2022). No action outside the data is ever judged.
+"""Implicit Q-learning (Kostrikov, Nair and Levine, ICLR 2022). No action outside the data is ever evaluated.
 
     value:    |τ - [u < 0]| u²,  with u = min Q̄(s, a) - V(s)
     actor:    -min(exp(βu), 100) log π(a | s)
     critics:  (Q_i(s, a) - κr - γ(1 - terminated) V(s'))²
 
-Shapes: M slots, B rows per slot, Z latent size.
+Shapes: M tasks of a batch, B rows per task, Z latent size.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics, Trainable
-from lit_metarl.learners.twin_critics import Situation, TwinCritics
+from lit_metarl.learners.twin_critics import Inputs, TwinCritics
 from lit_metarl.nn.ensemble import Ensemble
 from lit_metarl.nn.heads import GaussianHead
 from lit_metarl.nn.observations import encoded
@@ -69,20 +69,20 @@ class IQL(TwinCritics):
     def trainables(self) -> dict[str, Trainable]:
         return super().trainables() | {"value": self._trainable(self.value)}
 
-    def _future(self, then: Situation, stream: Stream) -> Tensor:
-        return self.value(*then)[0, ..., 0]
+    def _next_value(self, following: Inputs, stream: Stream) -> Tensor:
+        return self.value(*following)[0, ..., 0]
 
     # Losses
 
     def policy_losses(self, rows: TensorDict, latent: Tensor) -> Metrics:
-        now = self._situation(rows["observation"], latent)
+        current = self._inputs(rows["observation"], latent)
         with torch.no_grad():
-            q = self._values(self.target_critics, now, rows["action"]).amin(dim=0)
-        advantage = q - self.value(*now)[0, ..., 0]
+            q = self._values(self.target_critics, current, rows["action"]).amin(dim=0)
+        advantage = q - self.value(*current)[0, ..., 0]
         weights = (self.advantage_weight * advantage.detach()).exp().clamp(max=_GREATEST_WEIGHT)
         return {
             "loss/value": ((self.expectile - (advantage < 0).to(q)).abs() * advantage.square()).mean(),
-            "loss/actor": -(weights * self._policy(now).log_prob(rows["action"])).mean(),
+            "loss/actor": -(weights * self._policy(current).log_prob(rows["action"])).mean(),
             "value/q": q,
             "policy/weight": weights,
         }

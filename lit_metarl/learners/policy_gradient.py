@@ -160,8 +160,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         if self.returns is None:
             return rollout["reward"]
         # Each step's discounted sum of the rewards before it in its trial. Imagined ones do not count.
-        backwards = experience.trials["reward"].flip(-1)
-        so_far = discounted_sums(backwards, torch.full_like(backwards, self.discount)).flip(-1)
+        so_far = discounted_sums(experience.trials["reward"].flip(-1), self.discount).flip(-1)
         self.returns.update(
             at_steps(so_far[..., None], rollout), ~rollout["imagined"] if "imagined" in rollout else None
         )

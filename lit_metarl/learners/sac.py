@@ -4,7 +4,7 @@ The critics are in `twin_critics.py`.
     actor:        α log π(ã | s) - min Q(s, ã)
     temperature:  log α × (-log π(ã | s) - target entropy)
 
-Shapes: M slots, B rows per slot.
+Shapes: M tasks of a batch, B rows per task.
 """
 
 import math
@@ -18,7 +18,7 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics, Trainable
-from lit_metarl.learners.twin_critics import Situation, TwinCritics
+from lit_metarl.learners.twin_critics import Inputs, TwinCritics
 from lit_metarl.nn.observations import encoded
 
 
@@ -65,12 +65,12 @@ class SoftActorCritic(TwinCritics):
     def trainables(self) -> dict[str, Trainable]:
         return super().trainables() | {"temperature": self._trainable(self.log_temperature)}
 
-    def _log_temperature(self, situation: Situation) -> Tensor:
+    def _log_temperature(self, inputs: Inputs) -> Tensor:
         """(M, 1), or (1, 1) for all."""
-        return self.log_temperature[0] if situation.members is None else self.log_temperature[0][situation.members]
+        return self.log_temperature[0] if inputs.members is None else self.log_temperature[0][inputs.members]
 
-    def _temperature(self, situation: Situation) -> Tensor:
-        return self._log_temperature(situation).exp()
+    def _temperature(self, inputs: Inputs) -> Tensor:
+        return self._log_temperature(inputs).exp()
 
     def _wanted_entropy(self, per_entry: float, action_size: int) -> float:
         if not self.choices:
@@ -80,10 +80,10 @@ class SoftActorCritic(TwinCritics):
     # Losses
 
     def policy_losses(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
-        now = self._situation(rows["observation"], latent)
-        action, log_prob = self._policy(now).rsample(stream)
-        q = torch.minimum(*self._values(self.critics, now, action, frozen=True))
-        log_temperature, entropy = self._log_temperature(now), -log_prob.detach()
+        current = self._inputs(rows["observation"], latent)
+        action, log_prob = self._policy(current).rsample(stream)
+        q = torch.minimum(*self._values(self.critics, current, action, frozen=True))
+        log_temperature, entropy = self._log_temperature(current), -log_prob.detach()
         temperature = log_temperature.detach().exp()
         excess = (
             0 if self.target_entropy is None else entropy - self._wanted_entropy(self.target_entropy, action.shape[-1])

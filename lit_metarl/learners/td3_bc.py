@@ -3,7 +3,7 @@
     critics:  (Q_i(s, a) - κr - γ(1 - terminated) min Q̄(s', π̄(s') + clipped noise))²
     actor:    -λ Q_1(s, π(s)) + (π(s) - a)²,  with λ = α / mean |Q_1(s, π(s))|
 
-Shapes: M slots, B rows per slot, Z latent size.
+Shapes: M tasks of a batch, B rows per task, Z latent size.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from lit_metarl.core.distributed import average
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Descend, Metrics
-from lit_metarl.learners.twin_critics import Situation, TwinCritics
+from lit_metarl.learners.twin_critics import Inputs, TwinCritics
 from lit_metarl.nn.heads import GaussianHead
 from lit_metarl.nn.observations import encoded
 
@@ -77,17 +77,17 @@ class TD3BC(TwinCritics):
     def _continuous_head(self) -> GaussianHead:
         return GaussianHead(self.action_noise, learn_std=False, squash_mean=True)
 
-    def _future(self, then: Situation, stream: Stream) -> Tensor:
-        action = self.head(self.target_actor(*then)[0]).greedy()
+    def _next_value(self, following: Inputs, stream: Stream) -> Tensor:
+        action = self.head(self.target_actor(*following)[0]).greedy()
         noise = (self.target_noise * stream.normal(action)).clamp(-self.target_noise_bound, self.target_noise_bound)
-        return self._values(self.target_critics, then, (action + noise).clamp(-1, 1)).amin(dim=0)
+        return self._values(self.target_critics, following, (action + noise).clamp(-1, 1)).amin(dim=0)
 
     # Losses
 
     def actor_losses(self, rows: TensorDict, latent: Tensor) -> Metrics:
-        now = self._situation(rows["observation"], latent)
-        action = self._policy(now).greedy()
-        q = self._values(self.critics, now, action, frozen=True, copies=1)[0]
+        current = self._inputs(rows["observation"], latent)
+        action = self._policy(current).greedy()
+        q = self._values(self.critics, current, action, frozen=True, copies=1)[0]
         (size,) = average([q.detach().abs().mean()])
         return {"loss/actor": mse_loss(action, rows["action"]) - self.q_weight / size * q.mean(), "value/q": q}
 

@@ -11,7 +11,7 @@ is worth the mean of their values (Seyde et al., 2023).
 All networks share one observation encoder, and only the critics' loss trains it (Yarats et al., 2021). The losses
 take rows that it has `encoded`.
 
-Shapes: M slots, B rows per slot, S observation size, A action size, Z latent size.
+Shapes: M tasks of a batch, B rows per task, S observation size, A action size, Z latent size.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ from lit_metarl.nn.observations import build_observation_encoder, encoded
 from lit_metarl.nn.policies import Policy, value_of_choices
 
 
-class Situation(NamedTuple):
+class Inputs(NamedTuple):
     """What the networks get besides the action: (M, B, any) features, and the (M,) members whose turn it is."""
 
     features: Tensor
@@ -70,10 +70,10 @@ class TwinCritics(Learner):
             build_observation_encoder(spec),
             build_action_head(spec, self._continuous_head()),
         )
-        inputs = self.observation_encoder.size + (0 if self._apart else latent_size)
+        features = self.observation_encoder.size + (0 if self._apart else latent_size)
         self.choices, size = spec.action_choices, spec.action_size
-        self.actor = Ensemble([inputs, *self.hidden_sizes, self.head.input_size], members)
-        critic = [inputs, *self.hidden_sizes, size] if self.choices else [inputs + size, *self.hidden_sizes, 1]
+        self.actor = Ensemble([features, *self.hidden_sizes, self.head.input_size], members)
+        critic = [features, *self.hidden_sizes, size] if self.choices else [features + size, *self.hidden_sizes, 1]
         self.critics = Ensemble(critic, members, copies=2)
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
 
@@ -89,46 +89,48 @@ class TwinCritics(Learner):
             "critics": self._trainable(self.critics, self.observation_encoder),
         }
 
-    def _situation(self, observation: Tensor, latent: Tensor) -> Situation:
+    def _inputs(self, observation: Tensor, latent: Tensor) -> Inputs:
         """From (M, B, any) encoded observations and (M, Z) latents."""
         if self._apart:
-            return Situation(observation, latent[:, 0].long())
-        return Situation(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
+            return Inputs(observation, latent[:, 0].long())
+        return Inputs(torch.cat([observation, latent[:, None].expand(*observation.shape[:2], -1)], dim=-1), None)
 
-    def _policy(self, situation: Situation) -> Policy:
-        return self.head(self.actor(*situation)[0])
+    def _policy(self, inputs: Inputs) -> Policy:
+        return self.head(self.actor(*inputs)[0])
 
-    def _values(self, critics: Ensemble, situation: Situation, action: Tensor, **which: Any) -> Tensor:
+    def _values(self, critics: Ensemble, inputs: Inputs, action: Tensor, **which: Any) -> Tensor:
         """(2, M, B). The options are those of `Ensemble`."""
         if self.choices:
-            return value_of_choices(critics(*situation, **which), action, self.choices)
-        return critics(torch.cat([situation.features, action], dim=-1), situation.members, **which).squeeze(-1)
+            return value_of_choices(critics(*inputs, **which), action, self.choices)
+        return critics(torch.cat([inputs.features, action], dim=-1), inputs.members, **which).squeeze(-1)
 
-    def _temperature(self, situation: Situation) -> Tensor | float:
+    def _temperature(self, inputs: Inputs) -> Tensor | float:
         """α."""
         return 0
 
     def act(self, observation: Tensor, latent: Tensor, *, greedy: bool, stream: Stream) -> Tensor:
-        policy = self._policy(self._situation(self.observation_encoder(observation)[:, None], latent))
+        policy = self._policy(self._inputs(self.observation_encoder(observation)[:, None], latent))
         return (policy.greedy() if greedy else policy.sample(stream))[:, 0].clamp(-1, 1)
 
     # Learning
 
-    def _future(self, then: Situation, stream: Stream) -> Tensor:
+    def _next_value(self, following: Inputs, stream: Stream) -> Tensor:
         """(M, B): the value of what follows each row."""
-        action, log_prob = self._policy(then).rsample(stream)
-        return self._values(self.target_critics, then, action).amin(dim=0) - self._temperature(then) * log_prob
+        action, log_prob = self._policy(following).rsample(stream)
+        return (
+            self._values(self.target_critics, following, action).amin(dim=0) - self._temperature(following) * log_prob
+        )
 
     def critic_loss(self, rows: TensorDict, latent: Tensor, stream: Stream) -> Tensor:
-        now, then = (self._situation(rows[key], latent) for key in ("observation", "next_observation"))
+        current, following = (self._inputs(rows[key], latent) for key in ("observation", "next_observation"))
         with torch.no_grad():
-            future = self._future(then, stream)
-            target = self.reward_scale * rows["reward"] + self.discount * future.where(~rows["terminated"], 0)
-        return 2 * mse_loss(self._values(self.critics, now, rows["action"]), target.expand(2, -1, -1))
+            next_value = self._next_value(following, stream)
+            target = self.reward_scale * rows["reward"] + self.discount * next_value.where(~rows["terminated"], 0)
+        return 2 * mse_loss(self._values(self.critics, current, rows["action"]), target.expand(2, -1, -1))
 
     def held_out_losses(self, transitions: TensorDict, latent: Tensor, stream: Stream) -> Metrics:
         rows = encoded(self.observation_encoder, transitions)
-        action = self._policy(self._situation(rows["observation"], latent)).greedy()
+        action = self._policy(self._inputs(rows["observation"], latent)).greedy()
         return {"critics": self.critic_loss(rows, latent, stream), "action_error": mse_loss(action, rows["action"])}
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Losses that shape the latent space. Shapes: M slots, Z latent size."""
+"""Losses that shape the latent space. Shapes: M tasks of a batch, Z latent size."""
 
 from abc import ABC, abstractmethod
 
@@ -16,7 +16,7 @@ class EncoderLoss(Configurable, nn.Module, ABC):
     def forward(self, latents: Tensor, tasks: Tensor) -> Tensor:
         """(M, Z) latents of the whole batch, over all devices, and (M,) labels -> a scalar.
 
-        Slots with equal labels hold different contexts of one task.
+        Entries with equal labels are different contexts of one task.
         """
 
 

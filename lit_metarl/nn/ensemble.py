@@ -1,4 +1,4 @@
-"""Many ReLU networks as one batched product. Shapes: M slots, B rows per slot, C copies."""
+"""Many ReLU networks as one batched product. Shapes: M tasks of a batch, B rows per task, C copies."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from lit_metarl.core.precision import layer_types
 
 
 class Ensemble(nn.Module):
-    """`members` × `copies` networks of the given layer sizes. A slot's rows go through all copies of one member."""
+    """`members` × `copies` networks of the given layer sizes. A task's rows go through all copies of one member."""
 
     def __init__(self, sizes: Sequence[int], members: int, copies: int = 1) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Ensemble(nn.Module):
     def forward(
         self, inputs: Tensor, members: Tensor | None, *, frozen: bool = False, copies: int | None = None
     ) -> Tensor:
-        """(M, B, any) and each slot's (M,) member, or None if there is only one -> (C, M, B, any).
+        """(M, B, any) and each task's (M,) member, or None if there is only one -> (C, M, B, any).
 
         If `frozen`, gradients reach only the inputs. With `copies`, only so many of the first are run.
         """

@@ -1,7 +1,7 @@
 """CORRO's negatives: what a row's observation and action might have led to in another task.
 
 A row's features are its behaviour (observation and action) and then its outcome (the reward, and any next
-observation). Shapes: M slots, B rows per slot, K negatives per row, F features.
+observation). Shapes: M tasks of a batch, B rows per task, K negatives per row, F features.
 """
 
 from abc import ABC, abstractmethod

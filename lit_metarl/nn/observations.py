@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.lazy import from_torchrl
 from lit_metarl.core.pixels import other_entries
 from lit_metarl.core.precision import narrowed
 from lit_metarl.core.settings import Configurable
@@ -31,8 +32,6 @@ class _ImageNetwork(nn.Module):
     contrast: Tensor
 
     def __init__(self, image: Image, channels: Sequence[int], features: int, spec: Spec) -> None:
-        from torchrl.modules import ConvNet  # Loading TorchRL takes half a second.
-
         super().__init__()
         self.image, (layers, *sides, colours) = image, image.axes
         # What never changes would drown a small object, so the mean image is taken off.
@@ -46,7 +45,7 @@ class _ImageNetwork(nn.Module):
         cells = [(side + 2 * pad) // patch for side, pad in zip(sides, padding, strict=True)]
         halvings = max(math.ceil(math.log2(max(cells) / _LARGEST_MAP)), 1)
         widths = [channels[min(index, len(channels) - 1)] for index in range(1 + halvings)]
-        self.convolutions = ConvNet(
+        self.convolutions = from_torchrl("modules").ConvNet(
             in_features=layers * colours,
             num_cells=widths,
             kernel_sizes=[patch, *[3] * halvings],

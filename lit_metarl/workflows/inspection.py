@@ -277,11 +277,11 @@ def _check_against_family(
         columns = in_own_units(columns, scale, own_actions(reading[2], shape.action_size), simulator)
         logged = TensorDict(columns, batch_size=rows.shape[:2])
         check_tasks(listed, simulator, tasks, logged)
-        agreement = replay_logs(simulator, tasks, list(listed), logged)
-        if agreement is not None and not agreement.holds:
-            raise InputError(f"{root}: {agreement} {MISMATCH_REMEDY}")
+        replayed = replay_logs(simulator, tasks, list(listed), logged)
+        if replayed is not None and not replayed.holds:
+            raise InputError(f"{root}: {replayed} {MISMATCH_REMEDY}")
         visited = in_own_units(unpack(torch.from_numpy(found.visited), shape), scale, None, None)["observation"]
         check_starts(root, simulator, tasks[list(listed)], [logged["observation"], *visited.unbind(dim=1)])
-        if agreement is not None:
+        if replayed is not None:
             report._notes.append(f"The logs fit the tasks of {simulator.name}.")
-        report._notes.append(str(agreement or f"Logged steps cannot be replayed in {simulator.name}."))
+        report._notes.append(str(replayed or f"Logged steps cannot be replayed in {simulator.name}."))

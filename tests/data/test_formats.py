@@ -277,7 +277,7 @@ def test_what_is_ambiguous_or_mismatched_is_named():
 def test_a_missing_package_is_named_with_its_command(extra, module, monkeypatch):
     root = WRITERS[extra]("logs", some_tasks(5))
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf'needs {module}. Run: pip install "lit-metarl\[{extra}\]"'):
+    with pytest.raises(InputError, match=rf'needs {module}. In your clone, run: pip install "\.\[{extra}\]"'):
         opened(root)
 
 

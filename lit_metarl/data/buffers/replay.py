@@ -1,4 +1,9 @@
-"""A ring of transitions for each task. Shapes: K tasks, M slots, B rows per slot, W numbers per row."""
+"""A ring of transitions for each task, from which one lookup draws a whole batch.
+
+TorchRL would need a buffer for each task, which doubles the time of an update: see `benchmarks/torchrl_parts.py`.
+
+Shapes: K tasks, M tasks of a batch, B rows per task, W numbers per row.
+"""
 
 from typing import Any
 
@@ -22,20 +27,20 @@ def consecutive(sizes: Tensor, rows: int, stream: Stream) -> Tensor:
     return stream.integers((sizes - rows + 1).clamp(min=1), 1) + torch.arange(rows, device=sizes.device)
 
 
-def draw_slots(
-    tasks: int, slots: int, method: LearningAgent, step: int, *, evenly: bool = False
+def draw_tasks(
+    tasks: int, size: int, method: LearningAgent, step: int, *, evenly: bool = False
 ) -> tuple[Tensor, Stream]:
-    """This rank's slots of a batch among so many tasks, and the stream for their rows.
+    """This rank's share of a batch of that `size` among so many tasks, and the stream for their rows.
 
     They are drawn with replacement, unless the tasks are to take them `evenly`.
     """
-    share, device = own_share(slots), method.device
+    share, device = own_share(size), method.device
     if evenly:
-        chosen = torch.arange(slots, device=device) % tasks
+        chosen = torch.arange(size, device=device) % tasks
     else:
         stream = Stream(method.seed, "tasks", step, device=device)
-        chosen = stream.integers(torch.full([1], tasks, device=device), slots)[0]
-    return chosen[share], Stream(method.seed, "rows", step, device=device, share=(share, slots))
+        chosen = stream.integers(torch.full([1], tasks, device=device), size)[0]
+    return chosen[share], Stream(method.seed, "rows", step, device=device, share=(share, size))
 
 
 class ReplayBuffer:

@@ -45,7 +45,7 @@ def cut_into_trials(
 
 
 class TrialBuffer:
-    """A ring of the latest `capacity` trials. It takes memory as they come."""
+    """A ring of the latest `capacity` trials. It takes memory as they come, where TorchRL's takes all at once."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._added = capacity, 0

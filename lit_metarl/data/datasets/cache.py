@@ -112,27 +112,27 @@ def open_table(
         images: Those of an observation of that size that are to be stored as bytes.
         verify: Raises if the table is unfit for use. A table that it refuses is not kept.
     """
-    slot = cache_dir / hashlib.blake2b(ascii(name).encode(), digest_size=8).hexdigest()
-    entry = slot / _state_of(sources, observation_size, images)
-    mark = slot / new_mark(entry.name)
+    home = cache_dir / hashlib.blake2b(ascii(name).encode(), digest_size=8).hexdigest()
+    entry = home / _state_of(sources, observation_size, images)
+    mark = home / new_mark(entry.name)
     with suppress(OSError):  # A cache that is only read, such as a colleague's, loses nothing to this process.
-        slot.mkdir(parents=True, exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
         mark.touch()
     table, built = _load(entry), False
     try:
         if table is None:
-            with _turn_to_build(slot):
+            with _turn_to_build(home):
                 if (table := _load(entry)) is None:  # Unless another process built it while this one waited.
                     table, built = _publish(entry, sources, observation_size, images), True
         verify(table)
     except BaseException:
         _unmark(mark)
         if built:
-            _delete_unused(slot, [entry])
+            _delete_unused(home, [entry])
         raise
     weakref.finalize(table.rows, _unmark, mark)
     if built:
-        _delete_unused(slot, [path for path in slot.iterdir() if path.is_dir() and path != entry])
+        _delete_unused(home, [path for path in home.iterdir() if path.is_dir() and path != entry])
     return table
 
 
@@ -141,10 +141,10 @@ def _unmark(mark: Path) -> None:
         mark.unlink()
 
 
-def _delete_unused(slot: Path, folders: list[Path]) -> None:
+def _delete_unused(home: Path, folders: list[Path]) -> None:
     """Each is an entry, or the folder of a builder, which is its own mark."""
     for folder in folders:
-        marks = [folder] if folder.name.startswith(_BUILDING) else list(slot.glob(f"{folder.name}@*"))
+        marks = [folder] if folder.name.startswith(_BUILDING) else list(home.glob(f"{folder.name}@*"))
         if not any(map(is_live, marks)):
             shutil.rmtree(folder, ignore_errors=True)
             for mark in marks:
@@ -152,15 +152,15 @@ def _delete_unused(slot: Path, folders: list[Path]) -> None:
 
 
 @contextmanager
-def _turn_to_build(slot: Path) -> Iterator[None]:
+def _turn_to_build(home: Path) -> Iterator[None]:
     """Where a file system has no locks of its own, one that another host left behind would never be released."""
-    lock = FileLock(slot.with_suffix(".lock"))
+    lock = FileLock(home.with_suffix(".lock"))
     try:
         while not lock.is_locked:
             try:
                 lock.acquire(timeout=_PATIENCE_SECONDS)
             except Timeout:
-                written = [path.stat().st_mtime for path in slot.glob(f"{_BUILDING}@*/rows.f32")]
+                written = [path.stat().st_mtime for path in home.glob(f"{_BUILDING}@*/rows.f32")]
                 if time.time() - max(written, default=0) > _PATIENCE_SECONDS:
                     break
         yield

@@ -4,7 +4,7 @@ An encoder turns a task's recent transitions into a posterior over a latent z. I
 and a KL to the prior, and from nothing else. The agent explores by acting for a whole episode on one sample of z.
 What is collected, and for which of the two buffers, is in `data/collectors/rounds.py`.
 
-Shapes: M slots, Z latent size.
+Shapes: M tasks of a batch, Z latent size.
 """
 
 from tensordict import TensorDict
@@ -31,7 +31,7 @@ class PEARL(ContextMethod):
         encoder: Infers z. By default `ProductEncoder()`. A deterministic one, such as `MeanEncoder`, has no KL.
         learner: The policy and its critics. By default SAC with a value network, which is an unregularised
             `BRAC` with three layers of 300.
-        kl_weight: Multiplies the KL to N(0, I), which is averaged over the slots.
+        kl_weight: Multiplies the KL to N(0, I), which is averaged over the tasks.
         encoder_learning_rate: For the encoder.
         decay_updates: Let that rate fall linearly to 2% over this many updates.
         sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives

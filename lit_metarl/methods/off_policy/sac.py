@@ -1,6 +1,6 @@
 """Soft actor-critic in one task, or as an oracle in many. It is also the behaviour policy of `collect`.
 
-Shapes: M slots or environments, K training tasks, P task parameters.
+Shapes: M tasks of a batch, K training tasks, P task parameters.
 """
 
 from typing import Any
@@ -55,9 +55,9 @@ class SAC(Memoryless, Method):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         trainer: Any = self.trainer
-        if self.per_task and (slots := trainer.datamodule.tasks_per_batch) % len(self.tasks):
+        if self.per_task and (size := trainer.datamodule.tasks_per_batch) % len(self.tasks):
             raise InputError(
-                f"tasks_per_batch is {slots}, but with per_task each of the {len(self.tasks)} tasks needs its share "
+                f"tasks_per_batch is {size}, but with per_task each of the {len(self.tasks)} tasks needs its share "
                 "of every batch. Leave it out."
             )
 

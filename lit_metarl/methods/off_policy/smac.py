@@ -5,7 +5,7 @@ trained policy explores otherwise than the logs did, so its own contexts give la
 So it goes on online, without rewards: it collects, the frozen decoder labels, and the actor-critic learns from that.
 The collecting is in `data/self_labelling.py`.
 
-Shapes: M slots, B rows per slot, Z latent size.
+Shapes: M tasks of a batch, B rows per task, Z latent size.
 """
 
 from collections.abc import Sequence

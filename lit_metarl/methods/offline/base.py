@@ -1,7 +1,7 @@
 """What FOCAL, CSRO and UNICORN share: a deterministic encoder learns from losses of its own, and a learner, given z
 without its gradient, learns to act from the same logs.
 
-Shapes: M slots, Z latent size.
+Shapes: M tasks of a batch, Z latent size.
 """
 
 import math
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     """What a loss may do in an update, and must not on held-out data."""
 
     descend: Descend
-    #: Joins all ranks' slots, for a loss that compares them.
+    #: Joins all ranks' shares, for a loss that compares them.
     gather: Callable[[Tensor], Tensor]
 
 

@@ -6,7 +6,7 @@
 Where behaviour alone tells the tasks apart, the VAE need not read a reward. *Reward relabelling* takes that away:
 a trial begins with another task's episode, paid as its own task would pay.
 
-Shapes: M slots, E episodes, T steps of a trial or an episode, B rows per slot, Z latent size.
+Shapes: M tasks of a batch, E episodes, T steps of a trial or an episode, B rows per task, Z latent size.
 """
 
 from dataclasses import replace
@@ -32,7 +32,7 @@ class BOReL(Method):
     """BOReL. The defaults follow the authors', but for the departures in the docs.
 
     Args:
-        vae: Infers the task. By default `VAE(kl_weight=0.05, learning_rate=3e-4)`. A batch has one trial per slot,
+        vae: Infers the task. By default `VAE(kl_weight=0.05, learning_rate=3e-4)`. A batch has one trial per task,
             so its `trials_per_batch` and `batches` play no part.
         learner: The policy and its critics. By default SAC at a temperature of 0.2. It begins in stage 2.
         vae_updates: The length of stage 1.

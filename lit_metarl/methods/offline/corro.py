@@ -7,7 +7,7 @@ cannot go by behaviour. One `fit` runs the three stages in turn:
 2. The encoder learns by InfoNCE, with another row of the same task as the positive.
 3. It is frozen. The learner learns, and its critics' loss trains the weights that pool the rows into z.
 
-Shapes: M slots, B rows per slot, K negatives per row, F features, Z latent size.
+Shapes: M tasks of a batch, B rows per task, K negatives per row, F features, Z latent size.
 """
 
 import torch
@@ -129,7 +129,7 @@ class CORRO(ContextMethod):
         scores = (embedded[:, :, :1] * embedded[:, :, 1:]).sum(dim=-1)
         if not self.other_tasks:
             return info_nce(scores, self.temperature)
-        # This compares slots, so every rank computes it whole.
+        # This compares tasks, so every rank computes it whole.
         pairs, tasks = step.gather(embedded[:, :, :2]), step.gather(batch["task"])
         across = torch.einsum("mbz,nbz->mbn", pairs[:, :, 0], pairs[:, :, 1])
         across = across.masked_fill(tasks[:, None, None] == tasks, -torch.inf)

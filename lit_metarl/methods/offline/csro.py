@@ -6,7 +6,7 @@ loss, the encoder minimises an upper bound (CLUB) on what a row's embedding e sa
     estimator:  (e_i - μ_i)² / 2v_i + ½ log v_i,  with μ_i and v_i predicted from (s_i, a_i)
     encoder:    10 × metric loss + λ × [mean_ij (e_j - μ_i)² / v_i - mean_i (e_i - μ_i)² / v_i]
 
-Its other half is the `non_prior` protocol. Shapes: M slots, C context rows, Z latent size.
+Its other half is the `non_prior` protocol. Shapes: M tasks of a batch, C context rows, Z latent size.
 """
 
 from collections.abc import Sequence

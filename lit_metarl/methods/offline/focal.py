@@ -49,5 +49,5 @@ class FOCAL(OfflineMethod):
 
     def task_losses(self, batch: TensorDict, stream: Stream, step: Step) -> tuple[Tensor, Metrics]:
         latent = self.encoder.sample(self.features(batch["context"]), batch["context", "mask"], stream)
-        # The loss compares every pair of slots, wherever they are held.
+        # The loss compares every pair of contexts, wherever they are held.
         return latent, {"encoder": self.encoder_loss(step.gather(latent), step.gather(batch["task"]))}

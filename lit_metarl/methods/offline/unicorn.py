@@ -6,7 +6,7 @@ about whole transitions. The self-supervised variant raises both bounds, and the
     self-supervised:  β × metric loss - log p(s' - s | z, s, a) - log p(r | z, s, a)
     supervised:       -log p(which training task | z)
 
-Shapes: M slots, C context rows, Z latent size.
+Shapes: M tasks of a batch, C context rows, Z latent size.
 """
 
 from collections.abc import Sequence

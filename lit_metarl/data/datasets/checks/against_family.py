@@ -35,8 +35,8 @@ def check_against_family(
     check_tasks(folders, family, tasks, logged)
     if allow_mismatch:
         return
-    if (agreement := replay_logs(family, tasks, list(folders), logged)) and not agreement.holds:
-        raise InputError(f"{root}: {agreement} {MISMATCH_REMEDY}")
+    if (replayed := replay_logs(family, tasks, list(folders), logged)) and not replayed.holds:
+        raise InputError(f"{root}: {replayed} {MISMATCH_REMEDY}")
     starts = sampler.beginnings(indices.repeat(_STARTS_PER_TASK), 1, stream)
     check_starts(root, family, tasks[indices], [logged["observation"], starts["observation"]])
     if not family.terminates and sampler.table.stated_terminals(sampler.longest):

@@ -49,7 +49,7 @@ class _Error:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Replayed:
     family: str
     steps: int
     motion: _Error
@@ -79,7 +79,7 @@ class Agreement:
         return f"Logs and simulator disagree in {cause}. {report} Returns will not show what the logs can teach."
 
 
-def replay_logs(family: TaskFamily, tasks: Tensor, folders: Sequence[int], logged: TensorDict) -> Agreement | None:
+def replay_logs(family: TaskFamily, tasks: Tensor, folders: Sequence[int], logged: TensorDict) -> Replayed | None:
     """Some of the (folders, rows) steps, each in its one of the (all, P) tasks. None if no state can be recovered."""
     stride = math.ceil(len(folders) * _LEAST_STEPS_PER_FOLDER / _MOST_STEPS)
     chosen = torch.tensor(folders[::stride])
@@ -96,7 +96,7 @@ def replay_logs(family: TaskFamily, tasks: Tensor, folders: Sequence[int], logge
 
     change = (logged["next_observation"].float() - logged["observation"]).norm(dim=-1).median()
     motion, reward = error("next_observation", change), error("reward", logged["reward"].std(correction=0))
-    return Agreement(family.name, int(recovered.sum()), motion, reward)
+    return Replayed(family.name, int(recovered.sum()), motion, reward)
 
 
 def check_starts(root: Path, family: TaskFamily, tasks: Tensor, samples: Sequence[Tensor]) -> None:

@@ -13,7 +13,12 @@ MEMBERS = {
     "Method": ["needs", "build", "trainables", "update", "held_out_losses", "descend", "load_from_checkpoint"],
     "TaskFamily": ["reset", "step", "place", "reward_of", "tasks_beyond", "ends", "measures", "draw", "render"],
     "Learner": ["build", "trainables", "act", "update", "held_out_losses"],
+    "ObservationEncoder": ["build", "forward"],
+    "ActionHead": ["build", "forward"],
+    "Policy": ["greedy", "rsample", "log_prob", "sample", "entropy"],
 }
+#: Private base classes, whose settings the classes of a package take through `**settings`.
+BASES = {"lit_metarl.methods": "offline.base.OfflineMethod", "lit_metarl.learners": "policy_gradient.PolicyGradient"}
 
 
 def on_files(files, config):
@@ -31,4 +36,7 @@ def on_page_markdown(markdown, page, **_):
             if not inspect.ismodule(value := getattr(package, name)):
                 options = f"heading: {name}, toc_label: {name}, members: {MEMBERS.get(name, False)}"
                 markdown += f"\n\n::: {value.__module__}.{name}\n    options: {{{options}}}"
+        if base := BASES.get(package.__name__):
+            heading = f"Shared settings of {base.rpartition('.')[2]}"
+            markdown += f"\n\n::: {package.__name__}.{base}\n    options: {{heading: {heading}, toc_label: {heading}}}"
     return markdown

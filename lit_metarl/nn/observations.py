@@ -26,10 +26,15 @@ _PIXELS_AT_ONCE = 2**24
 
 
 class _ImageNetwork(nn.Module):
-    """(..., pixels) -> (..., features). As in DrQ (Kostrikov et al., 2021), the features are normalised and bounded."""
+    """(..., pixels) -> (..., size): what the image shows, and where.
+
+    What it shows is normalised and bounded, as in DrQ (Kostrikov et al., 2021). Where is the spatial softmax of the
+    first layer's channels (Levine et al., 2016), which gives a moving object's coordinates before any training.
+    """
 
     background: Tensor
     contrast: Tensor
+    coordinates: Tensor
 
     def __init__(self, image: Image, channels: Sequence[int], features: int, spec: Spec) -> None:
         super().__init__()
@@ -57,6 +62,9 @@ class _ImageNetwork(nn.Module):
         )
         mapped = widths[-1] * math.prod(math.ceil(side / 2**halvings) for side in cells)
         self.features = nn.Sequential(nn.Linear(mapped, features), nn.LayerNorm(features), nn.Tanh())
+        self.size = features + 2 * widths[0]
+        coordinates = torch.cartesian_prod(*(torch.linspace(-2, 2, count) for count in cells))
+        self.register_buffer("coordinates", coordinates, persistent=False)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.kaiming_normal_(layer.weight)
@@ -67,8 +75,13 @@ class _ImageNetwork(nn.Module):
         # (any, H, W, layers × C), read as channels first. Convolutions are fastest on memory in that order.
         pictures = pictures.unflatten(1, self.image.axes).movedim(1, 3).flatten(3).movedim(3, 1)
         with narrowed(pictures.device):
-            maps = self.convolutions(pictures)
-        return self.features(maps.movedim(1, 3).flatten(1).to(pictures.dtype))
+            first, *later = self.convolutions
+            last = patches = later[0](first(pictures))
+            for layer in later[1:]:
+                last = layer(last)
+        patches, last = (maps.movedim(1, 3).flatten(1, 2).to(pictures.dtype) for maps in (patches, last))
+        keypoints = self.coordinates.T @ patches.softmax(dim=1)
+        return torch.cat([self.features(last.flatten(1)), keypoints.flatten(1)], dim=1)
 
     def forward(self, observation: Tensor) -> Tensor:
         pixels = observation[..., self.image.span].flatten(end_dim=-2)
@@ -102,7 +115,7 @@ class ObservationEncoder(Configurable, nn.Module):
         self.networks = nn.ModuleList(
             _ImageNetwork(image, self.channels, self.image_features, spec) for image in spec.images
         )
-        self.size = spec.observation_size - pixel_count(spec.images) + len(spec.images) * self.image_features
+        self.size = spec.observation_size - pixel_count(spec.images) + sum(network.size for network in self.networks)
 
     def forward(self, observation: Tensor) -> Tensor:
         """(..., S) -> (..., size). An observation that has only images of bytes is uint8."""

@@ -98,7 +98,7 @@ class TrainedAgent:
         self._evaluation = {"greedy": True, "prior_episodes": 0, "repeats": 1} | record["config"].get("evaluation", {})
         self._greedy = bool(self._evaluation["greedy"]) if greedy is None else greedy
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
-        self._spaces = record["spaces"] or {"observation": record["logged_observations"] or {}, "action": {}}
+        self._spaces = record["spaces"] or {"observation": record.get("logged_observations") or {}, "action": {}}
         self._options, self._action_space = _options_of(self._spec, record, self._spaces["action"])
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)

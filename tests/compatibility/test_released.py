@@ -40,8 +40,10 @@ def test_a_file_that_numpy_1_19_wrote():
 
 
 def dataset_of(release):
-    """The flag for it, if the run has one. All share the first release's."""
-    return ["--data.data_dir", str(HERE / "0.1/dataset")] * ("data_dir" in (release / "config.yaml").read_text())
+    """The flags for it. Runs on logs share the first release's, and one on images has an environment of the tests."""
+    config = (release / "config.yaml").read_text()
+    logs = ["--data.data_dir", str(HERE / "0.1/dataset")]
+    return logs * ("data_dir" in config) + ["--trust_checkpoint=true"] * ("tests.spaces" in config)
 
 
 @every_release
@@ -52,7 +54,7 @@ def test_a_stored_checkpoint_scores_as_it_did(release):
         json.loads(path.read_text())["metrics"] for path in (release / "test.json", Path("run/test.json"))
     )
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-4)
-    assert Method.load_from_checkpoint(release / "last.ckpt").updates == 4
+    assert Method.load_from_checkpoint(release / "last.ckpt", trust_checkpoint=True).updates == 4
 
 
 @every_release

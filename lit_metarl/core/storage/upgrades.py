@@ -6,8 +6,8 @@ from typing import Any
 _OFFLINE = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
 #: Weights that have moved since format 3, as a pattern of the old name and the new name.
 _MOVED = {
-    r"policy\.head\.(?:logits|mean)\.(\w+)$": r"policy.output.\1",
-    r"learner\.log_std\.0$": "learner.head.log_std",
+    r"^policy\.head\.(?:logits|mean)\.(\w+)$": r"policy.output.\1",
+    r"^learner\.log_std\.0$": "learner.head.log_std",
 }
 
 
@@ -32,7 +32,6 @@ def upgrade_checkpoint(record: dict[str, Any], checkpoint: dict[str, Any]) -> No
         upgrade_config(config)
         trained = max(updates - _pretraining_updates(config["model"].get("init_args", {})), 0)
         record |= {"policy_updates": trained, "seen": [], "changes": [], "spaces": None, "signature": None}
-        record["logged_observations"] = None
         for old, new in _MOVED.items():
             checkpoint["state_dict"] = {re.sub(old, new, name): each for name, each in checkpoint["state_dict"].items()}
 

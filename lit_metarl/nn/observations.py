@@ -25,16 +25,21 @@ _LARGEST_MAP = 6
 _PIXELS_AT_ONCE = 2**24
 
 
+def _centre_of_mass(masses: Tensor) -> Tensor:
+    """(any, cells, C) -> (any, C), from -2 to 2. A channel with hardly any activity stays near 0."""
+    places = torch.linspace(-2, 2, masses.shape[1], dtype=masses.dtype, device=masses.device)
+    return (masses * places[:, None]).sum(dim=1) / (masses.sum(dim=1) + 0.1)
+
+
 class _ImageNetwork(nn.Module):
     """(..., pixels) -> (..., size): what the image shows, and where.
 
-    What it shows is normalised and bounded, as in DrQ (Kostrikov et al., 2021). Where is the spatial softmax of the
-    first layer's channels (Levine et al., 2016), which gives a moving object's coordinates before any training.
+    What it shows is normalised and bounded, as in DrQ (Kostrikov et al., 2021). Where is each channel's centre of mass
+    in the first layer, like the keypoints of Levine et al. (2016). Those follow a moving object before any training.
     """
 
     background: Tensor
     contrast: Tensor
-    coordinates: Tensor
 
     def __init__(self, image: Image, channels: Sequence[int], features: int, spec: Spec) -> None:
         super().__init__()
@@ -63,8 +68,6 @@ class _ImageNetwork(nn.Module):
         mapped = widths[-1] * math.prod(math.ceil(side / 2**halvings) for side in cells)
         self.features = nn.Sequential(nn.Linear(mapped, features), nn.LayerNorm(features), nn.Tanh())
         self.size = features + 2 * widths[0]
-        coordinates = torch.cartesian_prod(*(torch.linspace(-2, 2, count) for count in cells))
-        self.register_buffer("coordinates", coordinates, persistent=False)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.kaiming_normal_(layer.weight)
@@ -75,13 +78,13 @@ class _ImageNetwork(nn.Module):
         # (any, H, W, layers × C), read as channels first. Convolutions are fastest on memory in that order.
         pictures = pictures.unflatten(1, self.image.axes).movedim(1, 3).flatten(3).movedim(3, 1)
         with narrowed(pictures.device):
-            first, *later = self.convolutions
-            last = patches = later[0](first(pictures))
-            for layer in later[1:]:
+            first, rectify, *later = self.convolutions
+            last = patches = rectify(first(pictures))
+            for layer in later:
                 last = layer(last)
-        patches, last = (maps.movedim(1, 3).flatten(1, 2).to(pictures.dtype) for maps in (patches, last))
-        keypoints = self.coordinates.T @ patches.softmax(dim=1)
-        return torch.cat([self.features(last.flatten(1)), keypoints.flatten(1)], dim=1)
+        patches, last = (maps.movedim(1, 3).to(pictures.dtype) for maps in (patches, last))
+        keypoints = [_centre_of_mass(patches.sum(dim=axis)) for axis in (1, 2)]
+        return torch.cat([self.features(last.flatten(1)), *keypoints], dim=1)
 
     def forward(self, observation: Tensor) -> Tensor:
         pixels = observation[..., self.image.span].flatten(end_dim=-2)
@@ -98,7 +101,7 @@ class ObservationEncoder(Configurable, nn.Module):
 
     Args:
         channels: Widths of the convolutions. The last is repeated for as many layers as the image's size needs.
-        image_features: How many numbers stand for each image.
+        image_features: How many numbers say what an image shows. Two more for each of the first channels say where.
     """
 
     #: The length of an encoded observation.

@@ -67,20 +67,17 @@ class Checkpoints(InConfig, ModelCheckpoint):
         mode: Literal["max", "min"] | None = None,
     ) -> None:
         super().__init__()
+        self.save_top_k = 0  # None of ModelCheckpoint's own saving is used.
         require_range(0, **{"checkpoints.seconds": seconds})
         require_range(1, **{"checkpoints.interval": interval})
         self.seconds, self.interval, self._monitor, self._mode = seconds, interval, monitor, mode
         self._rule: dict[str, Any] = _LATEST
         self._best: dict[str, Any] | None = None
 
-    # Being a ModelCheckpoint is the only way to make `ckpt_path="last"` work. None of its saving is used.
-
     state_key = "Checkpoints"
 
-    def _should_skip_saving_checkpoint(self, trainer: Trainer) -> bool:
-        return True
-
     def _find_last_checkpoints(self, trainer: Trainer) -> set[str]:
+        """For `ckpt_path="last"`, Lightning asks this of each ModelCheckpoint, before any public hook has run."""
         folder = find(trainer, RunFolder)
         last = ((folder and folder.path) or Path(trainer.default_root_dir)) / runs.LAST
         if not last.is_file():
@@ -200,6 +197,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
 
     def _asks_for_requeue(self, trainer: Trainer, received: int) -> bool:
         """As Lightning would, unless the same command would start another run and so never finish."""
+        # A strategy for one device has no `cluster_environment`, and the trainer shows its own nowhere else.
         cluster = trainer._accelerator_connector.cluster_environment
         goes_on = run_folder(trainer) in (Path(trainer.default_root_dir).resolve(), runs.run_of(trainer.ckpt_path))
         wanted = isinstance(cluster, SLURMEnvironment) and cluster.auto_requeue

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import argcomplete
@@ -35,8 +36,10 @@ def run(shell: str) -> None:
     print(argcomplete.shellcode(["lit-metarl"], shell=shell))
 
 
-def _configs(prefix: str, **_: Any) -> list[str]:
-    return [*shipped_names(), *FilesCompleter(["yaml", "yml"])(prefix)]
+def _values(prefix: str, action: argparse.Action, **_: Any) -> Sequence[str]:
+    if action.dest in ("config", "configs"):
+        return [*shipped_names(), *FilesCompleter(["yaml", "yml"])(prefix)]
+    return _CHOICES.get(action.dest) or FilesCompleter()(prefix)
 
 
 def _keys(command: str, words: list[str]) -> list[str]:
@@ -64,9 +67,4 @@ def complete(line: str) -> None:
             for key in _keys(command, words):
                 own.add_argument(f"--{key}")
             own.add_argument("data_dir") if command == "inspect" else own.add_argument("-c", "--config")
-        action: Any
-        for action in own._actions:
-            if action.dest in ("config", "configs"):
-                action.completer = _configs
-            action.choices = _CHOICES.get(action.dest, action.choices)
-    argcomplete.autocomplete(parser, always_complete_options=False)
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_values)  # type: ignore[arg-type]

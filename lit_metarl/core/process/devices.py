@@ -38,6 +38,7 @@ def check_trainer(trainer: Trainer) -> None:
             f"trainer.strategy {type(strategy).__name__} is not supported, as updates need whole networks on every "
             "device. Use ddp, or one device."
         )
+    # Nothing public tells ddp from ddp_spawn. They share a class, and those of their launchers are private.
     if strategy._start_method != "popen":
         raise InputError(
             "trainer.strategy starts its processes as ddp_spawn and ddp_notebook do, which is not supported. "

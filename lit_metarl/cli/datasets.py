@@ -26,29 +26,42 @@ _SWITCHES = {
     "overwrite": "Replace a dataset.",
     "trust_checkpoint": TRUST_HELP,
 }
+#: Each key's type and help.
+_Options = dict[str, tuple[Any, str]]
+_COLLECT: _Options = {
+    "family": (str | dict[str, Any], _FAMILY),
+    "out": (str, "The dataset's folder. By default data/<family>."),
+    "task_list": (str | None, _TASK_LIST),
+    "task_count": (int, "How many tasks. By default 100."),
+    "episodes": (int, "Files per task and quality or stage. By default 50."),
+    "policy": (
+        str | None,
+        "scripted, or SAC: per-task or conditioned. By default the first if it exists, else the last.",
+    ),
+    "qualities": (list[str], "Any of [random, medium, expert]. By default all."),
+    "noise": (float, "Standard deviation of the action noise. By default 0.5."),
+    "updates": (int, "How long SAC trains. By default 100000."),
+    "stages": (int, "At how many points of that it writes episodes. By default 5."),
+    "learner": (dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),
+    "replay": (dict[str, Any], "Arguments of its OffPolicyDataModule."),
+    "seed": (int, "Seeds the training, the noise and the starts. By default 0."),
+    "accelerator": (str, "Where SAC trains: cpu or cuda. By default a CUDA device if there is one."),
+}
+_INSPECT: _Options = {
+    "family": (str | dict[str, Any], f"Check the logs against it. {_FAMILY}"),
+    "task_list": (str, _TASK_LIST),
+    "task_count": (int, "The length of that list."),
+    "task_parameters": (list[float | list[float]], "Each folder's task, in place of a list's."),
+    "action_bounds": (list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
+    "observation_size": (int, "Where the columns of flat files part, if that cannot be worked out."),
+    "action_choices": (int | list[int | list[float]], "For discrete actions: the options of each, or their number."),
+    "action_size": (int, "Confirms that flat files hold no done flag, where a column looks like one."),
+    "episode_limit": (int, "The collector's time limit. Shorter episodes ended in a terminal state."),
+}
 
 
 def _collect_parser() -> ArgumentParser:
-    parser = _parser(
-        "collect",
-        family=(str | dict[str, Any], _FAMILY),
-        out=(str, "The dataset's folder. By default data/<family>."),
-        task_list=(str | None, _TASK_LIST),
-        task_count=(int, "How many tasks. By default 100."),
-        episodes=(int, "Files per task and quality or stage. By default 50."),
-        policy=(
-            str | None,
-            "scripted, or SAC: per-task or conditioned. By default the first if it exists, else the last.",
-        ),
-        qualities=(list[str], "Any of [random, medium, expert]. By default all."),
-        noise=(float, "Standard deviation of the action noise. By default 0.5."),
-        updates=(int, "How long SAC trains. By default 100000."),
-        stages=(int, "At how many points of that it writes episodes. By default 5."),
-        learner=(dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),
-        replay=(dict[str, Any], "Arguments of its OffPolicyDataModule."),
-        seed=(int, "Seeds the training, the noise and the starts. By default 0."),
-        accelerator=(str, "Where SAC trains: cpu or cuda. By default a CUDA device if there is one."),
-    )
+    parser = _parser("collect", _COLLECT)
     parser.add_argument("--ckpt_path", type=str, nargs="+", default=SUPPRESS, help="Write from trained checkpoints.")
     for name, summary in _SWITCHES.items():
         parser.add_argument(f"--{name}", type=bool, nargs="?", const=True, default=SUPPRESS, help=summary)
@@ -63,7 +76,7 @@ def collect(arguments: list[str]) -> None:
         if any("family" in later for later in configs[earlier + 1 :]) or any(map(_FAMILY_FLAG.match, flags)):
             config.pop("family", None)
     _give_way_to_script(configs, flags)
-    settings = _parse(_collect_parser(), as_arguments(configs, flags))
+    settings = _parse(_collect_parser(), as_arguments(configs, flags), keys("collect"))
     checkpoints = settings.pop("ckpt_path", None)
     if checkpoints and (unused := sorted(settings.keys() - {"out", "episodes", "seed", *_SWITCHES})):
         raise InputError(f"ckpt_path brings its own family, tasks and policy. Leave out {listing(unused)}.")
@@ -88,25 +101,10 @@ def _give_way_to_script(configs: list[dict[str, Any]], flags: list[str]) -> None
                 config.pop(key, None)
 
 
-def _inspect_parser() -> ArgumentParser:
-    parser = _parser(
-        "inspect",
-        family=(str | dict[str, Any], f"Check the logs against it. {_FAMILY}"),
-        task_list=(str, _TASK_LIST),
-        task_count=(int, "The length of that list."),
-        task_parameters=(list[float | list[float]], "Each folder's task, in place of a list's."),
-        action_bounds=(list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
-        observation_size=(int, "Where the columns of flat files part, if that cannot be worked out."),
-        action_choices=(int | list[int | list[float]], "For discrete actions: the options of each, or their number."),
-        action_size=(int, "Confirms that flat files hold no done flag, where a column looks like one."),
-        episode_limit=(int, "The collector's time limit. Shorter episodes ended in a terminal state."),
-    )
-    parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
-    return parser
-
-
 def inspect(arguments: list[str]) -> None:
-    settings = _parse(_inspect_parser(), arguments)
+    parser = _parser("inspect", _INSPECT)
+    parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
+    settings = _parse(parser, arguments, keys("inspect"))
     inspection = workflows.inspect(**settings)
     console().print(inspection)
     if inspection.problems:
@@ -114,19 +112,18 @@ def inspect(arguments: list[str]) -> None:
 
 
 def keys(command: str) -> list[str]:
-    parser = _collect_parser() if command == "collect" else _inspect_parser()
-    return [flag[2:] for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
+    return [*_COLLECT, "ckpt_path", *_SWITCHES, "print_config"] if command == "collect" else [*_INSPECT]
 
 
-def _parser(command: str, **options: tuple[Any, str]) -> ArgumentParser:
+def _parser(command: str, options: _Options) -> ArgumentParser:
     parser = ArgumentParser(prog=f"lit-metarl {command}", description=COMMANDS[command], **STRICT)
     for name, (kind, summary) in options.items():
         parser.add_argument(f"--{name}", type=kind, default=SUPPRESS, help=summary)
     return parser
 
 
-def _parse(parser: ArgumentParser, arguments: list[str]) -> dict[str, Any]:
-    with plain_errors(parser):
+def _parse(parser: ArgumentParser, arguments: list[str], known: list[str]) -> dict[str, Any]:
+    with plain_errors(known):
         settings = parser.parse_args(arguments).as_dict()
     settings.pop("config", None)
     return settings

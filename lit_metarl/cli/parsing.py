@@ -2,12 +2,12 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentError
 
 from lit_metarl.core.errors import InputError, suggest
 
@@ -19,11 +19,12 @@ _NOISE = ("Parser key", "Does not validate", "Subtypes:", "Errors:", "Given valu
 
 
 @contextmanager
-def plain_errors(parser: ArgumentParser) -> Iterator[None]:
+def plain_errors(keys: Iterable[str] = ()) -> Iterator[None]:
+    """`keys` are the parser's own, from which one is offered for a mistyped key."""
     try:
         yield
     except ArgumentError as error:
-        raise InputError(_condense(str(error), parser)) from None
+        raise InputError(_condense(str(error), keys)) from None
     except ValueError as error:
         # What a constructor refuses comes wrapped once for each part that it is nested in.
         cause: BaseException | None = error
@@ -32,14 +33,14 @@ def plain_errors(parser: ArgumentParser) -> Iterator[None]:
         raise (cause or error) from None
 
 
-def _condense(message: str, parser: ArgumentParser) -> str:
-    path = re.findall(r'Parser key "(.+?)"', message)
+def _condense(message: str, keys: Iterable[str]) -> str:
+    path = re.findall(r"""(?:Parser key "|Group ')(.+?)["']""", message)
     if unknown := _UNKNOWN.search(message):
         key = ".".join([*path, unknown[1] or unknown[2]])
         if classes := re.findall(r"class_path '(.+?)'", message):
             known = [".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters]
         else:
-            known = [action.dest for action in parser._actions if "help" not in action.dest]
+            known = [*keys, "print_config"]
         return f"There is no key {key!r}. {suggest(key, known)}"
 
     lines = (line.strip().removeprefix("- ") for line in message.splitlines())

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -35,7 +36,11 @@ _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": Fals
 def run(request: Request) -> None:
     quieten_lightning()
     try:
-        _CLI(request)
+        cli = _CLI(request)
+        if request.command == "fit":
+            cli.fit(cli.model, cli.datamodule)
+        else:
+            cli.score(request.command, cli.model, cli.datamodule)
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from None
     except InputError as error:
@@ -54,10 +59,10 @@ def _stored_config(request: Request) -> dict[str, Any]:
 
 
 class _CLI(LightningCLI):
+    """Only parses and builds. With subcommands, Lightning would let a checkpoint's settings beat the user's."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
-        configs = [*([_stored_config(request)] if request.named else []), *request.configs]
-        command = {"description": COMMANDS[request.command], **STRICT}
         super().__init__(
             Method,
             LightningDataModule,
@@ -68,33 +73,28 @@ class _CLI(LightningCLI):
             load_from_checkpoint_support=False,
             seed_everything_default=0,
             trainer_defaults=_TRAINER_DEFAULTS,
-            parser_kwargs={"prog": "lit-metarl", **STRICT, request.command: command},
-            args=[request.command, *with_default_parts(as_arguments(configs, request.flags))],
+            parser_kwargs={"prog": f"lit-metarl {request.command}", "description": COMMANDS[request.command], **STRICT},
+            run=False,
         )
-
-    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
-        """Only the one that was asked for, since each takes a while to set up."""
-        return {self.request.command: super().subcommands()[self.request.command] | {"verbose", "weights_only"}}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for callback in _CALLBACKS:
             parser.add_class_arguments(callback, callback.section)
         parser.add_argument("--trust_checkpoint", type=bool, nargs="?", const=True, default=False, help=TRUST_HELP)
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or last or best in default_root_dir.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        with plain_errors(self._parser(self.request.command)):
-            super().parse_arguments(parser, args)
-        require_range(0, 2**32 - 1, seed_everything=self.config[self.request.command].seed_everything)
+        configs = [*([_stored_config(self.request)] if self.request.named else []), *self.request.configs]
+        with plain_errors(parser.get_defaults().keys()):
+            self.config = parser.parse_args([*with_default_parts(as_arguments(configs, self.request.flags))])
+        require_range(0, 2**32 - 1, seed_everything=self.config.seed_everything)
 
     def instantiate_classes(self) -> None:
-        with plain_errors(self._parser(self.request.command)):
+        with plain_errors():
             super().instantiate_classes()
 
-    def _parse_ckpt_path(self) -> None:
-        """Lightning would now let the checkpoint's settings beat the user's."""
-
     def instantiate_trainer(self, **_: Any) -> Trainer:
-        built = self.config_init[self.request.command]
+        built = self.config_init
         settings = dict(vars(built.trainer))
         callbacks = standard_callbacks(
             **{callback.section: built[callback.section] for callback in _CALLBACKS},
@@ -118,29 +118,23 @@ class _CLI(LightningCLI):
 
     def _given_trainer_settings(self) -> dict[str, Any]:
         """Those that differ from the defaults, to be saved with the run. Where it lies is not one of them."""
-        parser, config = self._parser(self.request.command), self.config[self.request.command]
-        settings = load_yaml(parser.dump(config, skip_validation=True))["trainer"]
-        defaults = parser.get_defaults().trainer
+        settings = load_yaml(self.parser.dump(Namespace(trainer=self.config.trainer), skip_validation=True))["trainer"]
+        defaults = self.parser.get_defaults().trainer
         return {key: value for key, value in settings.items() if value != defaults[key] and key != "default_root_dir"}
 
-    def fit(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
+    def fit(self, model: Method, datamodule: LightningDataModule) -> None:
         named, found = self.request.named, self.request.found
         if named and found:
             require_branch(found, named)
-        # Otherwise, in a SLURM job, Lightning would look for an hpc_ckpt file to begin from.
+        # Otherwise, in a SLURM job, Lightning would look for an hpc_ckpt file to begin from. The public
+        # `trainer.ckpt_path` can only say which file to begin from, and not that there is none.
         self.trainer._checkpoint_connector._user_managed = not (found or named)
         self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or named)
         if self.trainer.is_global_zero:
             state = "is finished" if model.updates >= self.trainer.max_steps else "was stopped short of max_steps"
             print(f"The run {state} at update {model.updates}. It is in {run_folder(self.trainer)}")
 
-    def validate(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
-        self._score("validate", model, datamodule)
-
-    def test(self, model: Method, datamodule: LightningDataModule, **_: Any) -> None:
-        self._score("test", model, datamodule)
-
-    def _score(self, command: str, model: Method, datamodule: Any) -> None:
+    def score(self, command: str, model: Method, datamodule: Any) -> None:
         if self.request.whole_run:
             return self._score_all(command, model, datamodule)
         score = getattr(self.trainer, command)
@@ -154,7 +148,7 @@ class _CLI(LightningCLI):
             self._say_where()
 
     def _say_where(self) -> None:
-        print(f"All results are in {self.config_init[self.request.command].evaluation.written}")
+        print(f"All results are in {self.config_init.evaluation.written}")
 
     def _score_all(self, command: Any, model: Method, datamodule: LightningDataModule) -> None:
         assert self.request.named is not None

@@ -1,5 +1,6 @@
 """Other people's devices, clusters and busy cores, as far as a CPU can show them."""
 
+import argparse
 import os
 import shutil
 import signal
@@ -12,7 +13,6 @@ import pytest
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
-from pytorch_lightning.cli import LightningCLI
 from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, FSDPStrategy, ModelParallelStrategy
 
 from lit_metarl import InputError, load_agent
@@ -170,8 +170,8 @@ def test_the_other_lightning_packages_trainer_is_explained(monkeypatch):
 def test_the_private_names_that_we_override_or_read_exist():
     """Overriding a name that has gone would fail silently."""
     owners = {
-        ModelCheckpoint: ["_should_skip_saving_checkpoint", "_find_last_checkpoints"],
-        LightningCLI: ["_parse_ckpt_path", "_parser"],
+        ModelCheckpoint: ["_find_last_checkpoints"],
+        argparse.ArgumentParser(): ["_negative_number_matcher"],
         DDPStrategy(): ["_start_method"],
         (trainer := Trainer(logger=False)): ["_accelerator_connector"],
         trainer._checkpoint_connector: ["_user_managed"],

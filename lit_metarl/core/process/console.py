@@ -24,4 +24,4 @@ def quieten_lightning() -> None:
     """Its notes on hardware, seeds and cloud services would bury ours. Call this once it is imported."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", message="LightningCLI's args parameter|.*LeafSpec")
+    warnings.filterwarnings("ignore", message=".*LeafSpec")

@@ -1,6 +1,7 @@
 """Logs what training does, every `log_every_n_steps` updates."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -82,13 +83,14 @@ class Logs(Callback):
 
     def on_fit_end(self, trainer: Trainer, *_: Any) -> None:
         """Not as training ends, since a last evaluation may follow that."""
-        if self._logger is not None:
-            self._logger.finalize("finished")
-            trainer.loggers = [logger for logger in trainer.loggers if logger is not self._logger]
-            self._logger = None
+        own, self._logger = self._logger, None
+        if own is not None:
+            trainer.loggers = [logger for logger in trainer.loggers if logger is not own]
+            own.finalize("finished")
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
-        self.on_fit_end(trainer)
+        with suppress(OSError):  # A full disk would fail again, and keep Lightning from cleaning up.
+            self.on_fit_end(trainer)
 
 
 @torch.no_grad()

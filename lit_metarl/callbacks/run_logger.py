@@ -3,15 +3,12 @@
 import csv
 import io
 import os
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard import summary
+from torch.utils.tensorboard import SummaryWriter
 
 from lit_metarl.callbacks.media import pixels
 from lit_metarl.core.storage.runs import METRICS
@@ -32,19 +29,11 @@ class RunLogger(Logger):
     def __init__(self, folder: Path, first_step: int, stamp: Callable[[], Mapping[str, float]]) -> None:
         super().__init__()
         self._path, self._stamp = folder / METRICS, stamp
-        self._columns, self._closed = list(stamp()), False
+        self._columns = list(stamp())
         self._pending: dict[str, Any] = {}
         self._last: dict[str, Any] = {}
         self._rewrite([row for row in self._written() if int(row["step"]) < first_step])
-        # TensorBoard reads event files in the order of their names, and at a start drops the steps from it on.
-        # Its own writer has a thread, which a full disk would end with a traceback.
-        (folder / "tensorboard").mkdir(exist_ok=True)
-        self._board = RecordWriter((folder / f"tensorboard/events.out.tfevents.{time.time_ns()}").open("wb"))
-        self._announce(first_step, file_version="brain.Event:2")
-        self._announce(first_step, session_log=SessionLog(status=SessionLog.START))
-
-    def _announce(self, step: int | None, **content: Any) -> None:
-        self._board.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+        self._board = SummaryWriter(folder / "tensorboard", purge_step=first_step)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         """All goes to the current update. Lightning would number what `self.log` was given one too low."""
@@ -53,11 +42,11 @@ class RunLogger(Logger):
             self.write_row()
         self._pending |= {**metrics, **stamp}
         for name, value in metrics.items():
-            self._announce(int(stamp["step"]), summary=summary.scalar(name, value))
+            self._board.add_scalar(name, value, stamp["step"])
 
     def log_image(self, key: str, images: list[str], step: int) -> None:
         for image in images:
-            self._announce(step, summary=summary.image(key, pixels(image), dataformats="HWC"))
+            self._board.add_image(key, pixels(image), step, dataformats="HWC")
 
     def write_row(self) -> None:
         """An update's values may come in parts, so its row is written again as it grows."""
@@ -74,7 +63,6 @@ class RunLogger(Logger):
             file.write(self._line(row))
             file.truncate()
         self._last = row
-        self._board.flush()
 
     def _line(self, row: Mapping[str, Any]) -> bytes:
         csv.DictWriter(text := io.StringIO(), self._columns, lineterminator="\n").writerow(row)
@@ -93,10 +81,8 @@ class RunLogger(Logger):
         self._board.flush()
 
     def finalize(self, status: str) -> None:
-        if not self._closed:
-            self.write_row()
-            self._board.close()
-        self._closed = True
+        self.write_row()
+        self._board.close()
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """The run's `config.yaml` has them."""

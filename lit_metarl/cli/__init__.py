@@ -7,6 +7,7 @@ import gc
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
@@ -31,6 +32,7 @@ COMMANDS = {
     "completion": "Print a script for shell completion.",
 }
 TRUST_HELP = "Import the classes that someone else's checkpoint names. Those of your own runs need no flag."
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -44,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # at the start, and another at the exit.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        threading.excepthook = _report_thread
     end_with_sweep()
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
@@ -64,8 +67,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         close_all()
 
 
+def _report_thread(ended: threading.ExceptHookArgs) -> None:
+    """A full disk ends TensorBoard's thread. Its writer raises that again in ours, where it gets one line."""
+    if getattr(ended.exc_value, "errno", None) not in _DISK_IS_FULL:
+        threading.__excepthook__(ended)
+
+
 def _explained(error: Exception) -> str:
-    if not (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+    if not (isinstance(error, OSError) and error.errno in _DISK_IS_FULL):
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}The disk is full. Checkpoints and datasets are as they were. Free some space, and run this again."
@@ -115,7 +124,8 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         add_arguments, act = plain_commands()[command]
         own = argparse.ArgumentParser(f"lit-metarl {command}", description=COMMANDS[command], allow_abbrev=False)
-        own._negative_number_matcher = re.compile(r"-\.?\d")  # Before Python 3.14, -5e-2 would be taken for a flag.
+        # Before Python 3.14, -5e-2 would be taken for a flag, and argparse has no setting for that.
+        own._negative_number_matcher = re.compile(r"-\.?\d")
         add_arguments(own)
         if command == "sweep":
             known, flags = own.parse_known_args(rest)

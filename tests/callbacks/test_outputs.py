@@ -1,7 +1,9 @@
 """Logs, latent dumps and pictures."""
 
 import csv
+import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -33,7 +35,8 @@ def test_the_csv_has_one_row_per_logged_update(dataset):
 
 
 def test_tensorboard_shows_each_update_once_after_a_resume(dataset):
-    with pytest.raises(ZeroDivisionError):
+    # Event files are read in the order of their names, which begin with the second that they were made in.
+    with pytest.raises(ZeroDivisionError), patch("time.time", return_value=time.time() - 1):
         fit(dataset, extra=[Crash(9)])
     fit(dataset, ckpt_path=resume_point("run"))
     events = EventAccumulator("run/tensorboard").Reload().Scalars("loss/actor")

@@ -1,12 +1,16 @@
+import errno
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 import yaml
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from lit_metarl.cli import main
 from tests.processes import command, warm_command
@@ -109,6 +113,8 @@ MISTAKES = {
     "FIT --model.learner.discont 1": "Did you mean 'model.learner.discount'?",
     "FIT --data.datadir x": "Did you mean 'data.data_dir'?",
     "FIT --model.learner.mode pr": "model.learner.mode: Expected a Literal['none', 'policy', 'value']",
+    "FIT --print_confg": "Did you mean 'print_config'?",
+    "FIT --trainer.logger CSVLogger": "trainer.logger: the following arguments are required: save_dir",
     "FIT --model.learner.discount 3": "discount is 3.0, which is out of range",
     "FIT --model.encoder my.Encoder": "model.encoder: No module named 'my'",
     "FIT --data.family semicirle": "Did you mean 'semicircle'?",
@@ -126,6 +132,22 @@ MISTAKES = {
 def test_mistakes_get_one_line_and_leave_nothing(capsys, line, message):
     assert message in refusal(capsys, *line.replace("FIT", " ".join(FIT)).split())
     assert {path.name for path in Path().iterdir()} <= {"config.yaml", "cache"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("evalution: {interval: 3}", "Did you mean 'evaluation.interval'?"),
+        ("trainer: {max_step: 3}", "no key 'trainer.max_step'. Did you mean 'trainer.max_steps'?"),
+        ("trainer: {max_steps: 3, max_epochs: many}", "trainer.max_epochs: Expected a int"),
+        ("model: {init_args: {learner: {init_args: {discont: 1}}}}", "Did you mean 'model.learner.discount'?"),
+        ("trainer: {callbacks: [{init_args: {verbos: 1}, class_path: Timer}]}", "mean 'trainer.callbacks.verbose'?"),
+    ],
+    ids=range(5),
+)
+def test_a_mistake_in_a_config_is_traced_to_its_key(capsys, text, message):
+    Path("more.yaml").write_text(text)
+    assert message in refusal(capsys, *FIT, "--config", "more.yaml")
 
 
 def test_a_batch_that_the_ranks_cannot_share():
@@ -224,3 +246,25 @@ def test_a_full_disk_is_named_and_spoils_nothing(dataset, capsys, name):
     assert snapshot("run/checkpoints") == saved
     main([*fit, "--trainer.max_steps", "6"])
     assert load("run")["global_step"] == 6
+
+
+def test_a_disk_that_fills_under_tensorboard_gets_one_line_too(monkeypatch, capsys):
+    def write(writer, event):
+        if Path("run/checkpoints/step-4.ckpt").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_event(writer, event)
+
+    write_event, on_interrupt = RecordWriter.write, signal.getsignal(signal.SIGINT)
+    with monkeypatch.context() as patch:
+        patch.setattr(RecordWriter, "write", write)
+        patch.setattr(threading, "excepthook", threading.excepthook)  # The command sets its own.
+        patch.setattr(sys, "argv", ["lit-metarl", *FIT, "--checkpoints.interval=4"])
+        with pytest.raises(SystemExit, match="1"):
+            main()
+    errors = capsys.readouterr().err
+    assert errors.splitlines()[-1].startswith("error: The disk is full")
+    assert "Traceback" not in errors
+    assert signal.getsignal(signal.SIGINT) == on_interrupt
+    assert load("run")["global_step"] == 4
+    main(FIT)
+    assert load("run")["global_step"] == 12

@@ -5,9 +5,12 @@ import math
 import re
 from pathlib import Path
 from pkgutil import resolve_name
+from unittest.mock import patch
 
 import pytest
 import yaml
+from matplotlib.figure import Figure
+from PIL import Image
 
 from lit_metarl import InputError, methods
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents
@@ -75,15 +78,26 @@ def test_a_negative_number_with_an_exponent_is_no_flag(monkeypatch):
     assert given == [-0.05, 0]
 
 
-def test_null_reaches_a_nested_part_and_changes_nothing_else(capsys):
-    def printed(*flags):
-        with pytest.raises(SystemExit, match="0"):
-            main(["fit", "--config", "varibad/grid-5x5", *flags, "--print_config"])
-        return flatten(yaml.safe_load(capsys.readouterr().out))
+def printed(capsys, *flags):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--config", "varibad/grid-5x5", *flags, "--print_config"])
+    return flatten(yaml.safe_load(capsys.readouterr().out))
 
+
+def test_null_reaches_a_nested_part_and_changes_nothing_else(capsys):
     keys = ["model.vae.encoder.reward_embedding", "model.vae.decay_updates"]
-    before, after = printed(), printed(*(f"--{key}=null" for key in keys))
+    before, after = printed(capsys), printed(capsys, *(f"--{key}=null" for key in keys))
     assert after == before | dict.fromkeys(keys) != before
+
+
+def test_flags_append_to_a_list_reach_its_last_part_and_discard_a_part(capsys):
+    flags = "--trainer.callbacks+ ModelSummary --trainer.callbacks+ EarlyStopping --trainer.callbacks.monitor a"
+    flags += " --trainer.callbacks.patience 1e1 --model.policy:discard ActorCritic"
+    config = printed(capsys, *flags.split(), "--trainer.default_root_dir", "a: b")
+    summary, stopping = map(flatten, config["trainer.callbacks"])
+    assert (summary["max_depth"], stopping["monitor"], stopping["patience"]) == (1, "a", 10)
+    assert config["model.policy.hidden_sizes"] == list(ActorCritic().settings["hidden_sizes"])
+    assert config["trainer.default_root_dir"] == "a: b"
 
 
 def test_asking_for_the_script_beats_a_configs_learned_policy():
@@ -110,7 +124,9 @@ def shrunk_logs(tmp_path_factory):
         collection = read_config(f"collect/{family}")
         flags = f"--config collect/{family} --out {out} --episodes 1" + f" --task_list {task_list}" * bool(task_list)
         flags += " --updates 1 --stages 1 --replay.warm_up_steps 0" * ("replay" in collection)
-        main(["collect", "--family", short(collection["family"]), *flags.split()])
+        # SAC's figures are still built. Nothing looks at their pixels, which take longer than the training.
+        with patch.object(Figure, "savefig", lambda _, file, **__: Image.new("RGB", (1, 1)).save(file, "png")):
+            main(["collect", "--family", short(collection["family"]), *flags.split()])
         return out
 
     return collected
@@ -131,15 +147,16 @@ def fit_without_parser(config, flags):
 
 
 def fit_shrunk(name, flags):
-    family = short(read_config(name)["data"]["init_args"]["family"])
+    config = read_config(name)
+    family = short(config["data"]["init_args"]["family"])
     flags = f"--trainer.max_steps 2 {flags} --plots.interval null --latents.interval null"
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
     if name in measured() or name.endswith("-paper"):
         main(["fit", "--config", name, "--data.family", family, *flags.split()])
     else:
-        fit_without_parser(read_config(name), ["--data.family", family, *flags.split()])
+        fit_without_parser(config, ["--data.family", family, *flags.split()])
     last = metric_rows("runs/0")[-1]
-    protocol = read_config(name).get("evaluation", {}).get("protocols", ["online"])[0]
+    protocol = config.get("evaluation", {}).get("protocols", ["online"])[0]
     split = next(split for split in ("test", "train", "val") if f"{protocol}/{split}/return" in last)
     limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
     assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4

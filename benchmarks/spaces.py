@@ -1,4 +1,4 @@
-"""Trains on discrete actions and on a Dict observation, and places each score between task-blind and the oracle.
+"""Trains on pixels, discrete actions and a Dict observation, and places each score between task-blind and oracle.
 
 python benchmarks/spaces.py [CASE...] [--seeds 0 1 2] [--split test]
 
@@ -49,11 +49,16 @@ class DictRobot(gymnasium.Env):
 class Walker(Memoryless):
     """Walks to a fixed point."""
 
-    def __init__(self, point=None):
-        self.point = point
+    def __init__(self, family, point=None):
+        self.family, self.point = family, point
 
     def act(self, belief, observation, *, greedy, stream):
-        gap = (belief["latent"] if self.privilege else self.point) - observation[:, :2]
+        goal = belief["latent"] if self.privilege else self.point
+        if self.family.images:  # Both are told where the robot is, which makes the share harder to earn.
+            return TensorDict(
+                {"action": self.family.oracle_action(goal.expand(len(observation), 2), observation)}, [len(observation)]
+            )
+        gap = goal - observation[:, :2]
         move = (10 * gap).clamp(-1, 1).round().long() + 1
         return TensorDict({"action": torch.eye(3)[move].flatten(1)}, [len(move)])
 
@@ -70,6 +75,7 @@ FAMILY = json.dumps({"class_path": "lit_metarl.envs.GymnasiumFamily", "init_args
 SHORTER = ["--trainer.max_steps", 240, "--model.learner.decay_updates", 240, "--evaluation.repeats", 2]
 #: The protocol that each is scored by, and the arguments of its `fit`.
 CASES = {
+    "pixels": ("online", ["--config", "rl2/pixel-point-robot"]),
     "pearl": ("online", ["--config", "pearl/discrete-point-robot"]),
     "unicorn": ("offline", ["--config", "unicorn/discrete-point-robot"]),
     "rl2": (
@@ -89,7 +95,7 @@ def bounds(checkpoint, split, episodes):
 
     axis = torch.linspace(-0.4, 0.4, 5)
     points = [data.tasks[data.split[split]].mean(dim=0).float(), *torch.cartesian_prod(axis, axis)]
-    return max(score(Walker(point)) for point in points), score(Oracle())
+    return max(score(Walker(data.family, point)) for point in points), score(Oracle(data.family))
 
 
 def run(case, seed, split, flags):

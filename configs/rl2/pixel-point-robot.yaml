@@ -1,0 +1,5 @@
+model:
+  observation_encoder: {class_path: lit_metarl.nn.ObservationEncoder, channels: [8, 8], image_features: 8}
+  learner: {learning_rate: 4e-3, discount: 0.7, entropy_weight: 0}
+data: {environments: 64}
+evaluation: {interval: 50, repeats: 2}

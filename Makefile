@@ -20,7 +20,7 @@ demo: setup
 	@echo "Scores: $(DEMO)/test.json   Pictures: $(DEMO)/plots/   Curves: $(DEMO)/metrics.csv"
 
 test: setup
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: setup
 	$(BIN)/pytest --numprocesses 2 -m slow

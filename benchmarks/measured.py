@@ -19,6 +19,13 @@ SOURCES = {
     "t2da.csv": ("offline/test/return", "offline", "oracle"),
     "off_policy.csv": ("online/test/return", "return", "oracle_return"),
     "on_policy.csv": ("online/test/return", "return", "oracle_return"),
+    "spaces.csv": ("online/test/return", "return", "oracle"),
+}
+#: The cases of spaces.csv that are shipped configs.
+CONFIGS = {
+    "pixels": "rl2/pixel-point-robot",
+    "pearl": "pearl/discrete-point-robot",
+    "unicorn": "unicorn/discrete-point-robot",
 }
 WHOLE_TRIAL = ("online/test/trial_return", "trial_return", None)
 
@@ -28,9 +35,10 @@ def summary():
     for name, source in SOURCES.items():
         with (HERE / "results" / name).open() as file:
             for row in csv.DictReader(file):
-                config = row.get("config") or f"focal/{row['case']}"
+                config = row.get("config") or CONFIGS.get(row["case"]) or f"focal/{row['case']}"
                 if config in shipped:
                     metric, score, oracle = WHOLE_TRIAL if "/grid-" in config else source
+                    metric = "offline/test/return" if row.get("case") == "unicorn" else metric
                     metric = "its last stage's return" if config.startswith("collect/") else metric
                     found[config].append((metric, float(row[score]), row.get(oracle), int(row["seconds"])))
     lines = ["config,metric,score,oracle,seeds,seconds"]

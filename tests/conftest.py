@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 from pathlib import Path
@@ -27,11 +28,13 @@ def own_secret(made_once):
 
 
 @pytest.fixture(autouse=True)
-def own_surroundings(tmp_path, monkeypatch):
-    """Each test gets its own working directory and cache, and leaves no seed behind."""
+def own_surroundings(tmp_path, monkeypatch, request, made_once):
+    """Each test gets its own working directory, and leaves no seed behind. Those on `dataset` share its cache."""
     before = dict(os.environ)
     monkeypatch.chdir(tmp_path)
-    os.environ["LIT_METARL_CACHE"] = str(tmp_path / "cache")
+    os.environ["LIT_METARL_CACHE"] = str(
+        made_once("caches", Path.mkdir) if "dataset" in request.fixturenames else tmp_path / "cache"
+    )
     yield
     os.environ.clear()
     os.environ.update(before)
@@ -51,6 +54,15 @@ def made_once(tmp_path_factory):
         return root / name
 
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_onnx_registry():
+    """Torch would spend a second on every export to build the same table of operators."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    with patch.object(ONNXRegistry, "from_torchlib", functools.cache(ONNXRegistry.from_torchlib)):
+        yield
 
 
 @pytest.fixture(scope="session")

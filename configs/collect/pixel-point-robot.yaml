@@ -1,1 +1,1 @@
-# The scripted controller, with every default.
+episodes: 10

@@ -29,12 +29,19 @@ from lit_metarl.core.storage.files import copy_file, replacing
 _LATEST = {"mode": "max", "monitor": "step", "trials": None}
 
 
+def _write(checkpoint: dict[str, Any], path: Path) -> None:
+    with replacing(path) as file:
+        torch.save(checkpoint, file)
+
+
 class _CheckpointFiles(TorchCheckpointIO):
     """Lightning's own writes are atomic only if the system's temporary folder shares their file system."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with replacing(Path(path)) as file:
-            torch.save(checkpoint, file)
+        """The options are further paths, which get a copy without the replay buffers."""
+        _write(checkpoint, Path(path))
+        for copy in storage_options or ():
+            _write(without_buffers(checkpoint), copy)
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint(Path(path))
@@ -214,7 +221,7 @@ class Checkpoints(InConfig, ModelCheckpoint):
         folder = run_folder(trainer)
         own = trainer.ckpt_path is None or Path(trainer.ckpt_path).resolve() == (folder / runs.LAST).resolve()
         if own and self._saved[0] != trainer.global_step:
-            decided_by_rank_zero(lambda: self._copy_last(trainer))
+            decided_by_rank_zero(lambda: self._make_missing_copies(trainer))
         self.best_model_path = str(folder / runs.BEST) if self._best else ""
 
     def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -238,20 +245,15 @@ class Checkpoints(InConfig, ModelCheckpoint):
         # Logs first: a resumed run drops rows that are ahead, but cannot make up for missing ones.
         for logger in trainer.loggers:
             logger.save()
-        trainer.save_checkpoint(run_folder(trainer) / runs.LAST, weights_only=False)
-        if trainer.is_global_zero:
-            self._copy_last(trainer)
-        trainer.strategy.barrier()
+        copies = [run_folder(trainer) / name for name in self._copies(trainer.global_step)]
+        trainer.save_checkpoint(run_folder(trainer) / runs.LAST, weights_only=False, storage_options=copies)
         self._saved = (trainer.global_step, time.monotonic())
 
-    def _copy_last(self, trainer: Trainer) -> None:
-        folder = run_folder(trainer)
-        copies = [folder / name for name in self._copies(trainer.global_step)]
-        content = without_buffers(folder / runs.LAST) if copies else b""
-        for copy in copies:
-            if not (copy.exists() and copy.read_bytes() == content):
-                with replacing(copy) as file:
-                    file.write(content)
+    def _make_missing_copies(self, trainer: Trainer) -> None:
+        folder, step = run_folder(trainer), trainer.global_step
+        for copy in (folder / name for name in self._copies(step)):
+            if not (copy.exists() and read_checkpoint(copy, weights=False)["global_step"] == step):
+                _write(without_buffers(torch.load(folder / runs.LAST, "cpu", weights_only=True, mmap=True)), copy)
 
 
 def _retire_best(folder: Path) -> None:

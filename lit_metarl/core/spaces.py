@@ -96,11 +96,16 @@ def check_images(owner: object, images: Sequence[Image], size: int) -> None:
     """Refuse images that overlap, or that do not fit in an observation of that size."""
     first_free = 0
     for image in images:
-        shaped = isinstance(image, Image) and 2 <= len(image.shape) <= 4 and min(image.shape) > 0
+        shaped = (
+            isinstance(image, Image)
+            and isinstance(image.shape, tuple)
+            and 2 <= len(image.shape) <= 4
+            and min(image.shape) > 0
+        )
         if not (shaped and first_free <= image.start <= size - image.size):
             raise InputError(
                 f"{owner}: {image} does not fit an observation of {size} entries. "
-                "Give each as an Image of 2 to 4 axes, in order and apart."
+                "Give each as an Image whose shape is a tuple of 2 to 4 sizes, in order and apart."
             )
         first_free = image.span.stop
 

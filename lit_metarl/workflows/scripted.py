@@ -12,6 +12,8 @@ from lit_metarl.core.rollout import episode_return, random_actions, run_episode
 
 _MOST_GUESSES = 50
 _LEAST_STARTS = 200
+#: Bounds the memory that episodes of images take.
+_NUMBERS_AT_ONCE = 2**26
 
 
 class NoisyOracle(Memoryless):
@@ -44,9 +46,14 @@ def best_blind_return(family: TaskFamily, tasks: Tensor) -> float | None:
         return None
     guesses = torch.cat([tasks.mean(dim=0, keepdim=True), tasks[:: -(-len(tasks) // _MOST_GUESSES)]])
     tasks = tasks.repeat(-(-_LEAST_STARTS // len(tasks)), 1)
-    rows = torch.arange(len(tasks)).repeat(len(guesses))
-    agent = NoisyOracle(family, guesses.repeat_interleave(len(tasks), dim=0), noise=0, random_share=0)
-    # Every guess meets the same starts.
-    draws = {"stream": Stream(0), "starts": Stream(0, "blind", share=(rows, len(tasks)))}
-    episodes, _ = run_episode(agent, agent.prior(len(rows)), family, tasks[rows], greedy=True, **draws)
-    return float(episode_return(episodes).view(len(guesses), -1).mean(dim=1).max())
+    at_once = max(_NUMBERS_AT_ONCE // (len(tasks) * family.horizon * family.observation_size), 1)
+
+    def best_among(guesses: Tensor) -> float:
+        rows = torch.arange(len(tasks)).repeat(len(guesses))
+        agent = NoisyOracle(family, guesses.repeat_interleave(len(tasks), dim=0), noise=0, random_share=0)
+        # Every guess meets the same starts.
+        draws = {"stream": Stream(0), "starts": Stream(0, "blind", share=(rows, len(tasks)))}
+        episodes, _ = run_episode(agent, agent.prior(len(rows)), family, tasks[rows], greedy=True, **draws)
+        return float(episode_return(episodes).view(len(guesses), -1).mean(dim=1).max())
+
+    return max(map(best_among, guesses.split(at_once)))

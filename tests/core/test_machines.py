@@ -94,10 +94,10 @@ def test_a_buffer_is_loaded_in_pieces_and_takes_no_spare_room(monkeypatch):
     monkeypatch.setattr("lit_metarl.data.buffers.replay._ROWS_AT_ONCE", 4)
     saved, loaded = (ReplayBuffer(Spec(1, 1), 2, 100) for _ in range(2))
     saved.add(torch.arange(30) % 2, torch.rand(30, 5))
-    monkeypatch.setattr(loaded, "add", added := Mock(wraps=loaded.add))
+    monkeypatch.setattr(loaded, "_add", added := Mock(wraps=loaded._add))
     loaded.load_state_dict(saved.state_dict(), torch.empty(0))
     torch.testing.assert_close(loaded.state_dict(), saved.state_dict())
-    assert (max(len(call.args[1]) for call in added.call_args_list), loaded._rows.shape) == (4, (2, 15, 5))
+    assert (max(len(call.args[1]) for call in added.call_args_list), loaded._tables["rows"].shape) == (4, (2, 15, 5))
 
 
 def test_a_stray_hpc_checkpoint_starts_no_run(dataset, trained):

@@ -18,7 +18,9 @@ FILE = Path("logs/goal_idx1/trj_evalsample1_step100.npy")
 
 @pytest.fixture
 def reads(monkeypatch):
+    """The files that are converted. Besides, every opening looks at one file for the shape of its observations."""
     paths, read = [], goal_idx.read_episode
+    monkeypatch.setattr(goal_idx.GoalIdx, "observation_space", lambda _: None)
     monkeypatch.setattr(goal_idx, "read_episode", lambda path: paths.append(path) or read(path))
     write_logs("logs")
     return paths

@@ -100,7 +100,7 @@ BAD_FILES = {
     "complex": (spoiled(1, 1, np.zeros(2, complex)), "not numeric"),
     "dictionary": (spoiled(1, 0, {"x": 1}), "more than arrays"),
     "ragged": (spoiled(3, 0, np.zeros(4)), "differ in size"),
-    "image": (spoiled(0, 0, np.zeros((3, 3))), "neither a number nor a vector"),
+    "one image": (spoiled(0, 0, np.zeros((3, 3))), "rows differ in size"),
     "nan": (spoiled(3, 2, np.nan), "row 3 holds a NaN"),
     "too large for float32": (spoiled(2, 2, 1e300), "row 2 holds a NaN or infinite"),
     "shape beyond contents": (with_header(pickle.dumps(as_cells(episode()), 3), (9, 4)), "do not fill"),

@@ -51,34 +51,29 @@ def with_own_parts():
 @pytest.mark.parametrize(
     ("name", "make"), [*METHODS.items(), ("own parts", with_own_parts)], ids=[*METHODS, "own parts"]
 )
-def test_resume_is_exact_wherever_the_run_died(dataset, trained, name, make):
-    for step in (0, 3, 4, 7, 11):
+def test_resume_is_exact_wherever_the_run_died_and_when_it_is_extended(dataset, trained, name, make):
+    def go_on(**settings):
+        fit(dataset, "broken", model=make(), ckpt_path=resume_point("broken"), **settings)
+
+    for step in (0, 3, 4, 7):
         with pytest.raises(ZeroDivisionError):
-            fit(dataset, "broken", model=make(), extra=[Crash(step)], ckpt_path=resume_point("broken"))
-    fit(dataset, "broken", model=make(), ckpt_path=resume_point("broken"))
+            go_on(steps=8, extra=[Crash(step)])
+    go_on(steps=8)
+    with pytest.raises(ZeroDivisionError):
+        go_on(extra=[Crash(11)])
+    go_on()
     assert_same_run(trained(name, make), "broken")
 
 
 @every_named_method
-def test_raising_max_steps_extends_the_run(dataset, trained, name, make):
-    fit(dataset, "extended", model=make(), steps=8)
-    fit(dataset, "extended", model=make(), ckpt_path=resume_point("extended"))
-    assert_same_run(trained(name), "extended")
-
-
-@every_named_method
 def test_the_seed_matters_but_evaluation_does_not(dataset, trained, name, make):
-    def weights(run):
-        return torch.cat([part.flatten() for part in load(run)["state_dict"].values()])
-
-    fit(dataset, "never", model=make(), **bare())
     sampling = Evaluation(interval=7, repeats=1, episodes=2, greedy=False)
     fit(dataset, "sampled", model=make(), evaluation=sampling, latents=Latents(interval=7))
     fit(dataset, "other", model=make(), seed=1, **bare())
-    assert torch.equal(weights("never"), weights("sampled"))
-    assert torch.equal(weights("never"), weights(trained(name)))
-    assert not torch.equal(weights("never"), weights("other"))
-    assert load("never")["lit_metarl"]["split"] == load("other")["lit_metarl"]["split"]
+    usual, sampled, other = (load(run) for run in (trained(name), "sampled", "other"))
+    torch.testing.assert_close(sampled["state_dict"], usual["state_dict"], rtol=0, atol=0)
+    assert not all(map(torch.equal, other["state_dict"].values(), usual["state_dict"].values()))
+    assert other["lit_metarl"]["split"] == usual["lit_metarl"]["split"]
 
 
 @every_method
@@ -99,7 +94,7 @@ def test_lightnings_own_callbacks_count_updates_and_resume(dataset, make):
 @every_method
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
 def test_it_acts_the_same_after_reloading(dataset, make, precision):
-    trainer = fit(dataset, model=make(), precision=precision, **bare())
+    trainer = fit(dataset, model=make(), precision=precision, steps=8, **bare())
     family, tasks = trainer.datamodule.family, trainer.datamodule.tasks.to(trainer.model.dtype)
     actions = []
     for agent in (trainer.model, type(trainer.model).load_from_checkpoint("run/checkpoints/last.ckpt")):

@@ -41,7 +41,6 @@ SMALL = {
     **dict.fromkeys(["minibatches", "batches", "mixture_workers", "warm_up_episodes", "posterior_episodes"], 1),
     **dict.fromkeys(["tasks_per_round", "updates_per_round", "updates_per_rollout", "most_batches"], 2),
     "hidden_size": 8,
-    "warm_up_steps": 12,
 }
 #: Every kind of observation and of action, in as few pairs as hold them all.
 SPACES = [("Box", "image"), ("Discrete", "mixed"), ("MultiDiscrete", "nested")]
@@ -63,6 +62,8 @@ def parts(name, logs, actions, observations="nested", **changes):
     family = panel(actions, observations, tasks=1 if "one task" in entry.takes else 6)
     data = {"family": family} | ({"data_dir": logs(actions, observations)} if "logs" in entry.takes else {})
     config["data"]["init_args"] |= data | ({"episodes": 2} if entry.learns_from == "rollouts" else {})
+    if entry.class_path.endswith((".SAC", ".MBPO")):
+        config["data"]["init_args"]["warm_up_steps"] = 12
     config["model"]["init_args"] |= changes
     return {part: rebuild(config[part], Configurable) for part in ("model", "data")}
 

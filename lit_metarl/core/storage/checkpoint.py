@@ -1,7 +1,6 @@
 """The checkpoint file: a Lightning checkpoint with our record of the run under one key."""
 
 import functools
-import io
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -98,14 +97,16 @@ def _deserves(best: dict[str, Any], last: dict[str, Any]) -> bool:
     return best[RECORD]["policy_updates"] > 0 and not (by_error or left_behind)
 
 
-def without_buffers(path: Path) -> bytes:
-    """The content of a checkpoint that we have just written, less any replay buffer."""
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    buffers = [state.pop(BUFFER) for state in checkpoint.values() if isinstance(state, dict) and BUFFER in state]
-    if not buffers:
-        return path.read_bytes()
-    torch.save(checkpoint, content := io.BytesIO())
-    return content.getvalue()
+def _has_buffer(state: Any) -> bool:
+    return isinstance(state, dict) and BUFFER in state
+
+
+def without_buffers(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """The same checkpoint, less any DataModule's replay buffer."""
+    return {
+        key: {name: part for name, part in state.items() if name != BUFFER} if _has_buffer(state) else state
+        for key, state in checkpoint.items()
+    }
 
 
 @functools.cache

@@ -125,7 +125,7 @@ def _parse(content: bytes) -> Episode:
     cells = load_cells(file.read())
     if len(cells) != math.prod(shape):
         raise ForeignPickle("its contents do not fill its shape")
-    columns = [stack_cells(cells[column::4], MAX_FILE_BYTES // 2) for column in range(4)]
+    columns = [stack_cells(cells[column::4], MAX_FILE_BYTES // 4) for column in range(4)]
     observation, action, reward, next_observation = sizes = [column.shape[1] for column in columns]
     if reward != 1 or observation != next_observation:
         raise _WrongLayout(f"cells of sizes {sizes}")

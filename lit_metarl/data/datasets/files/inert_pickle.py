@@ -121,6 +121,7 @@ def stack_cells(cells: list[Any], most_values: int) -> np.ndarray:
     """T cells, each a number or an array of the same size -> (T, size)."""
     first = _numbers(cells[0])
     # A small pickle can repeat one large cell many times.
+    most_values *= 2 if first.dtype == np.uint8 else 1  # Two columns of bytes can fill a file.
     if len(cells) * first.size > most_values:
         raise ForeignPickle(f"it expands to more than the limit of {most_values:,} numbers per column")
     # The usual case, in one copy. The first cell is apart because a start is often logged as integers.

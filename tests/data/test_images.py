@@ -168,3 +168,10 @@ def test_an_agent_refuses_pictures_that_are_scaled_or_turned():
     for wrong, message in ((picture / 255, "Give it unscaled"), (picture.transpose(2, 0, 1), "wrong shape")):
         with pytest.raises(InputError, match=message):
             agent.act(wrong)
+
+
+def test_logs_whose_parts_lie_in_another_order_than_the_familys_are_refused():
+    turned = gymnasium.spaces.Dict(list(OBSERVATIONS["nested"].items())[::-1])
+    by_write_dataset("nested", observation_space=turned, task_parameters=np.linspace(-1, 1, TASKS))
+    with pytest.raises(InputError, match=r"parts and sizes \[\('rest'"):
+        small_data("logs", family=panel("Box"), action_bounds=[0, 4]).setup()

@@ -83,7 +83,7 @@ def _manifest(family: str | None, parameters: Sequence[float | Sequence[float]])
 
 
 def _as_arrays(value: Any) -> Any:
-    if hasattr(value, "keys"):
+    if isinstance(value, Mapping):
         return {key: _as_arrays(value[key]) for key in sorted(value.keys())}
     return tuple(map(_as_arrays, value)) if isinstance(value, tuple) else np.asarray(value)
 

@@ -121,12 +121,25 @@ def check_shape(root: Path, shape: Shape, family: TaskFamily) -> None:
         )
 
 
+def _named_sizes(space: Outline) -> object:
+    if "parts" not in space:
+        return flat_size(space)
+    return [(key, _named_sizes(part)) for key, part in zip(space["keys"], space["parts"], strict=True)]
+
+
 def check_observation_space(root: Path, space: Outline | None, shape: Shape, family: TaskFamily | None) -> None:
-    """Refuse logs whose stated space is not that of their files, or whose images lie otherwise than the family's."""
+    """Refuse logs whose stated space is not that of their files, or whose parts lie otherwise than the family's."""
     if space is None:
         return
     if flat_size(space) != shape.observation_size:
         raise InputError(f"{root}: states observations of {flat_size(space)} entries, but has {shape}. Write it anew.")
+    if family is not None and "parts" in space and "parts" in (own := family.observation_outline):
+        logged, expected = (_named_sizes(each) for each in (space, own))
+        if logged != expected:
+            raise InputError(
+                f"{root}: its observations have the parts and sizes {logged}, and those of {family.name} {expected}, "
+                "in that order. Give write_dataset the environment's observation_space."
+            )
     if family is not None and family.images and images_in(space) not in ((), tuple(family.images)):
         raise InputError(
             f"{root}: has the images {list(images_in(space))}, but {family.name} has {list(family.images)}. "

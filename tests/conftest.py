@@ -61,7 +61,7 @@ def one_onnx_registry():
     """Torch would spend a second on every export to build the same table of operators."""
     from torch.onnx._internal.exporter._registration import ONNXRegistry
 
-    with patch.object(ONNXRegistry, "from_torchlib", functools.cache(ONNXRegistry.from_torchlib)):
+    with patch.object(ONNXRegistry, "from_torchlib", staticmethod(functools.cache(ONNXRegistry.from_torchlib))):
         yield
 
 

@@ -115,10 +115,9 @@ class ObservationEncoder(Configurable, nn.Module):
     def build(self, spec: Spec) -> None:
         """Create the layers, and set `size`."""
         self.images = spec.images
-        self.networks = nn.ModuleList(
-            _ImageNetwork(image, self.channels, self.image_features, spec) for image in spec.images
-        )
-        self.size = spec.observation_size - pixel_count(spec.images) + sum(network.size for network in self.networks)
+        networks = [_ImageNetwork(image, self.channels, self.image_features, spec) for image in spec.images]
+        self.networks = nn.ModuleList(networks)
+        self.size = spec.observation_size - pixel_count(spec.images) + sum(network.size for network in networks)
 
     def forward(self, observation: Tensor) -> Tensor:
         """(..., S) -> (..., size). An observation that has only images of bytes is uint8."""

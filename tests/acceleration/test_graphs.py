@@ -150,13 +150,13 @@ class Products(TorchDispatchMode):
     ],
 )
 def test_mixed_precision_narrows_only_the_products_between_hidden_layers(dataset, make):
-    fit(dataset, "full", model=make(), steps=3, **NEVER)
+    full = fit(dataset, "full", model=make(), steps=3, **NEVER)
     with Products() as products:
         trainer = fit(dataset, "mixed", model=make(), steps=3, precision="bf16-mixed", **NEVER)
     assert {tuple(shape) for *shape, kind in products.types if kind == torch.bfloat16} == {(16, 16)}
     losses = [float(metric_rows(run)[-1]["loss/critics"]) for run in ("full", "mixed")]
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
-    assert losses[0] != losses[1]
+    assert not all(map(torch.equal, full.model.parameters(), trainer.model.parameters()))
     with Products() as products:
         trainer.test(trainer.model, datamodule=trainer.datamodule, verbose=False)
     assert {kind for *_, kind in products.types} == {torch.float32}

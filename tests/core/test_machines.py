@@ -114,7 +114,7 @@ def test_a_job_is_requeued_while_its_cache_is_built(dataset, monkeypatch):
     monkeypatch.setattr(slurm, "requeue", requeue := Mock())
     monkeypatch.setattr("lit_metarl.data.datasets.cache._build", lambda *_: signal.raise_signal(signal.SIGUSR1))
     with pytest.raises(Stopped, match="138"):
-        main(["fit", "--config", write_config("config.yaml", dataset)])
+        main(["fit", "--config", write_config("config.yaml", dataset), "--data.cache_dir", "empty"])
     assert (requeue.call_count, signal.getsignal(signal.SIGUSR1)) == (1, signal.SIG_DFL)
 
 

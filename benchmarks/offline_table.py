@@ -18,7 +18,6 @@ from common import REFERENCE_RATES, add_result, command, timed_command
 
 from lit_metarl.core.configs import read_config
 from lit_metarl.data import OfflineDataModule
-from lit_metarl.data.datasets.scaling import pieces
 from lit_metarl.envs.families.point import SPEED
 
 RESULTS = Path(__file__).parent / "results/offline.csv"
@@ -75,7 +74,8 @@ def behaviour_return(settings):
     data = OfflineDataModule(**settings)
     data.setup("test")
     table = data.sampler.table
-    rewards = [rows[:, table.shape.columns["reward"]] for task in data.split["test"] for rows in pieces(table, task)]
+    spans = (table.spans[task] for task in data.split["test"])
+    rewards = [table.rows[first : first + count, table.shape.columns["reward"]] for first, count in spans]
     return np.concatenate(rewards).mean() * data.family.horizon, data
 
 

@@ -29,6 +29,7 @@ nav:
       - guides/own-environment.md
       - guides/own-method.md
       - guides/scoring.md
+      - guides/after-training.md
       - guides/tuning.md
       - guides/clusters.md
       - guides/coming-from.md
@@ -44,11 +45,13 @@ nav:
       - On-policy: [methods/on-policy.md, methods/varibad.md, methods/rl2.md, methods/ldm.md]
       - methods/baselines.md
   - Topics:
+      - general.md
       - runs.md
       - evaluation.md
       - reports.md
       - deployment.md
       - devices.md
+      - tables.md
       - data.md
       - formats.md
       - spaces.md

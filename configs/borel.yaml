@@ -29,3 +29,14 @@ model:
   relabel_for_vae: 0
 trainer: {max_steps: 9000}
 evaluation: {protocols: [online, offline]}
+general:
+  model:
+    vae:
+      encoder: {latent_size: 6, change_embedding: null}
+      reward_decoder: {action_embedding: default, previous_observation: default}
+      state_decoder: {class_path: lit_metarl.nn.StateDecoder, difference: true}
+      learning_rate: 7e-3
+      decay_updates: $early_updates
+    vae_updates: $early_updates
+  evaluation: {episodes: 2}
+  images: {model: {vae: {state_decoder: null}}}

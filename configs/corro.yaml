@@ -20,3 +20,4 @@ model:
   pooling_learning_rate: 3e-3
 trainer: {max_steps: 7500}
 images: {model: {negatives: {class_path: lit_metarl.nn.NoisyRewards}}}
+general: {model: {encoder_updates: $early_updates}}

@@ -5,11 +5,7 @@ takes: [logs]
 extends: shared/offline
 model:
   class_path: lit_metarl.methods.CSRO
-  encoder:
-    class_path: lit_metarl.nn.AttentionEncoder
-    latent_size: 4
-    hidden_sizes: [64, 64]
-    initialisation: fan_in
+  encoder: {class_path: lit_metarl.nn.AttentionEncoder, latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
   encoder_loss: {class_path: lit_metarl.nn.MetricLoss, decorrelation: 50}
   information_weight: 10
   estimator_sizes: [32]
@@ -18,3 +14,5 @@ model:
   pretraining_updates: 4000
   next_observation_in_context: true
 trainer: {max_steps: 8000}
+general:
+  model: {encoder: {hidden_sizes: $widths}, encoder_updates: $early_updates, pretraining_updates: $early_updates}

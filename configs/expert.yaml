@@ -5,3 +5,4 @@ takes: [tasks]
 extends: shared/baselines
 model: {class_path: lit_metarl.methods.TaskBlind}
 data: {train_tasks: [0], test_tasks: train}
+general: {data: {task_count: default}, evaluation: {splits: [train], repeats: default}}

@@ -2,6 +2,7 @@
 idea: Also trains in tasks that it imagines
 learns_from: rollouts
 takes: [tasks]
+extends: shared/rollouts
 model:
   class_path: lit_metarl.methods.LDM
   vae:
@@ -50,3 +51,13 @@ trainer: {max_steps: 3000}
 evaluation: {interval: 100, tasks: 20, repeats: 1}
 latents: {interval: null}
 checkpoints: {monitor: step}
+general:
+  budget: 1.6e6
+  model:
+    vae: {encoder: {sequence: {truncation: default}}, decay_updates: $rollouts, batches: 4}
+    encoder: {sequence: {hidden_size: $width, truncation: default}, latent_size: 32, change_embedding: 16}
+    policy: {standardise: [], squash: default, clock: true}
+    learner: {time_limit: terminal}
+    mixture_workers: $imagining
+  data: {rollout_steps: default}
+  checkpoints: default

@@ -35,3 +35,4 @@ data:
 trainer: {max_steps: 14000}
 evaluation: {interval: 1400, splits: [train], repeats: 5}
 latents: {interval: null}
+general: {model: {learner: {hidden_sizes: $widths}}}

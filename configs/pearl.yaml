@@ -31,3 +31,25 @@ data:
 trainer: {max_steps: 18000}
 evaluation: {interval: 3000, episodes: 5, prior_episodes: 1}
 latents: {interval: null}
+general:
+  budget: 16000
+  model:
+    encoder: {hidden_sizes: $widths}
+    learner:
+      hidden_sizes: $widths
+      decay_updates: $updates
+      discount: $discount
+      temperature: 0.05
+      target_entropy: -1.5
+    decay_updates: $updates
+  data:
+    task_count: $replayed_tasks
+    tasks_per_round: $tasks_per_round
+    warm_up_episodes: 1
+    posterior_episodes: default
+    extra_episodes: 2
+    context_size: $short_context
+    tasks_per_batch: 32
+    rows_per_task: 12
+  trainer: {max_steps: $updates}
+  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: 3, episodes: 3, greedy: false}

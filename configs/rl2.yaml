@@ -2,6 +2,7 @@
 idea: A recurrent policy, trained on whole trials
 learns_from: rollouts
 takes: [tasks]
+extends: shared/rollouts
 model:
   class_path: lit_metarl.methods.RL2
   encoder:
@@ -32,3 +33,11 @@ model:
 data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128}
 trainer: {max_steps: 300}
 evaluation: {interval: 25}
+general:
+  budget: 2.6e6
+  model:
+    encoder:
+      sequence: {hidden_size: $width}
+      action_embedding: default
+      observation_embedding: $embedding
+      change_embedding: 16

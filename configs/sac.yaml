@@ -21,3 +21,9 @@ data:
 trainer: {max_steps: 3000}
 evaluation: {interval: 500, repeats: 1}
 latents: {interval: null}
+general:
+  budget: 15000
+  model: {learner: {hidden_sizes: $widths, learning_rate: 3e-3, decay_updates: $updates, discount: $trial_discount}}
+  data: {task_count: $replayed_tasks, rollout_steps: 4}
+  trainer: {max_steps: $updates}
+  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: 3}

@@ -33,3 +33,15 @@ data:
   extra_episodes: 0
 trainer: {max_steps: 18000}
 evaluation: {interval: 4500, protocols: [online, offline, buffer], prior_episodes: 1, episodes: 10}
+general:
+  budget: 14000
+  model:
+    learner: {hidden_sizes: $widths, decay_updates: $updates, discount: $discount}
+    offline_updates: $late_updates
+    next_observation_in_context: true
+  data:
+    standardise: [observations, rewards, reward_mean, changes]
+    context_size: $context
+    tasks_per_round: $tasks_per_round
+  trainer: {max_steps: $updates}
+  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: $repeats, episodes: 3}

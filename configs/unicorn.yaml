@@ -5,11 +5,7 @@ takes: [logs]
 extends: shared/offline
 model:
   class_path: lit_metarl.methods.UNICORN
-  encoder:
-    class_path: lit_metarl.nn.AttentionEncoder
-    latent_size: 4
-    hidden_sizes: [64, 64]
-    initialisation: fan_in
+  encoder: {class_path: lit_metarl.nn.AttentionEncoder, latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
   encoder_loss: {class_path: lit_metarl.nn.MetricLoss}
   decoder_sizes: [32, 32]
   encoder_learning_rate: 5e-3
@@ -20,3 +16,9 @@ data: {consecutive_contexts: default}
 trainer: {max_steps: 5000}
 evaluation: default
 images: {model: {state_weight: 0}}
+general:
+  model:
+    encoder: {latent_size: 6, hidden_sizes: $widths}
+    decoder_sizes: $widths
+    encoder_updates: $early_updates
+    pretraining_updates: $early_updates

@@ -2,6 +2,7 @@
 idea: Acts on a VAE's belief, uncertainty included
 learns_from: rollouts
 takes: [tasks]
+extends: shared/rollouts
 model:
   class_path: lit_metarl.methods.VariBAD
   vae:
@@ -47,3 +48,16 @@ data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128, buffer
 trainer: {max_steps: 300}
 evaluation: {interval: 25}
 images: {model: {vae: {state_decoder: null}}}
+general:
+  budget: 2.4e6
+  model:
+    vae:
+      encoder:
+        sequence: {hidden_size: $width}
+        action_embedding: default
+        observation_embedding: $embedding
+        change_embedding: 16
+      reward_decoder: {action_embedding: default, observation_embedding: $embedding, previous_observation: default}
+      decay_updates: $rollouts
+      decoded_steps: 16
+    policy: {latent_embedding: default, clip: 5}

@@ -36,18 +36,25 @@ SHRUNK = {
     "fit": f"--trainer.max_steps=2 {ONE_DEVICE} --evaluation.repeats=1 --evaluation.tasks=3 --plots.interval=null",
     "play": "--episodes=1",
     "sweep": "--seeds 0",
-    "test": "--plots.interval=null",
+    "test": "--plots.interval=null --evaluation.estimate_updates=5",
 }
 SHRUNK_IN_PYTHON = {r"max_steps=\d+": "max_steps=2", r"(collect\(.*)episodes=\d+": r"\1episodes=1, task_count=10"}
 #: What each page must have led to.
 OUTCOMES = {
-    "README": ["runs/demo/test.json", "trial.gif", "my-report/index.html", "data/small/manifest.json"],
+    "README": [
+        "runs/demo/test.json",
+        "trial.gif",
+        "my-report/index.html",
+        "runs/pendulum/test.json",
+        "runs/buildings/test.json",
+    ],
     "first-run": ["first.mp4", "report/tables/grid-5x5-online-test-return-improvement.tex", "first-onnx/observe.onnx"],
     "offline": ["runs/unicorn/checkpoints/best.ckpt"],
     "own-data": ["runs/mine/test.json"],
     "own-environment": ["runs/slider/test.json", "slider.gif"],
     "own-method": ["runs/predictor/test.json"],
     "scoring": [],
+    "after-training": ["heavier.json", "runs/heavy/checkpoints/best.ckpt"],
     "coming-from": [],
     "tuning": ["runs/tuning/*/*/*/seed-1/validate.json", "runs/tuned/*/*/*/seed-3/test.json"],
     "clusters": ["runs/seeds/*/seed-0/test.json", "runs/array/rl2*/seed-0/test.json", "runs/nodes/metrics.csv"],
@@ -58,7 +65,7 @@ OUTCOMES = {
 
 def lit_metarl(command, *arguments):
     shrunk = SHRUNK.get(command, "").split()
-    if command == "fit" and any(re.search("(rl2|varibad)[/-]", argument) for argument in arguments):
+    if command == "fit" and any(re.search("(rl2|varibad)([/-]|$)", argument) for argument in arguments):
         shrunk += ["--data.environments=16", "--data.warm_up_steps=0", "--latents.interval=null"]
     os.environ.pop("PL_GLOBAL_SEED", None)
     if "--print_config" in arguments:
@@ -91,7 +98,7 @@ PROGRAMS = {
     "lit-metarl": lit_metarl,
     "pip": pip,
     "make": make,
-    "python": runpy.run_path,
+    "python": lambda path: runpy.run_path(ROOT / path if path.startswith("examples/") else path),
     "torchrun": lambda *words: lit_metarl(*words[words.index("lit_metarl") + 1 :]),
 }
 

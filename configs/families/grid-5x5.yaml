@@ -1,6 +1,4 @@
 task: A hidden goal cell
 has: [tasks, discrete, grid, logs]
 family: {class_path: lit_metarl.envs.Grid5x5}
-simulated:
-  data: {family: {class_path: lit_metarl.envs.Grid5x5, view: one_hot}}
-  evaluation: {repeats: 1}
+simulated: {data: {family: {class_path: lit_metarl.envs.Grid5x5, view: one_hot}}, evaluation: {repeats: 1}}

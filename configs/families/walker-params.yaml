@@ -1,7 +1,5 @@
 task: The body's masses, damping and friction
 has: [tasks, continuous, logs]
 family: {class_path: lit_metarl.envs.WalkerParams}
-logs:
-  data: {task_list: csro, task_count: 40}
-  evaluation: {repeats: 1}
+logs: {data: {task_list: csro, task_count: 40}, evaluation: {repeats: 1}}
 simulated: {evaluation: {repeats: 1, tasks: 20}}

@@ -1,6 +1,3 @@
 extends: point-robot-wind
-model:
-  encoder: {latent_size: 8}
-  encoder_loss: {decorrelation: 200}
-  learner: {cloning_weight: 0.25}
+model: {encoder: {latent_size: 8}, encoder_loss: {decorrelation: 200}, learner: {cloning_weight: 0.25}}
 data: {tasks_per_batch: 64, rows_per_task: 8}

@@ -8,10 +8,7 @@ model:
     reward_decoder: {class_path: lit_metarl.nn.RewardDecoder, dropout: 0.5}
     kl_weight: 0.125
     average_over: [steps]
-  encoder:
-    class_path: lit_metarl.nn.TrialEncoder
-    sequence: {class_path: lit_metarl.nn.GRU}
-    latent_size: 128
+  encoder: {class_path: lit_metarl.nn.TrialEncoder, sequence: {class_path: lit_metarl.nn.GRU}, latent_size: 128}
   policy:
     class_path: lit_metarl.nn.ActorCritic
     hidden_sizes: [128]

@@ -12,11 +12,7 @@ model:
     learning_rate: 0.01
     decay_updates: 800
     max_gradient_norm: 50
-  encoder:
-    sequence: {truncation: default}
-    latent_size: 32
-    action_embedding: 0
-    reward_embedding: 8
+  encoder: {sequence: {truncation: default}, latent_size: 32, action_embedding: 0, reward_embedding: 8}
   policy:
     hidden_sizes: [64]
     observation_embedding: 32

@@ -1,9 +1,6 @@
 # They collect 45 posterior episodes, which is too few for one context.
 extends: point-robot-paper
-model:
-  learner: {discount: 0.9}
-  kl_weight: 16
-  sparse_context: true
+model: {learner: {discount: 0.9}, kl_weight: 16, sparse_context: true}
 data:
   tasks_per_round: 10
   prior_episodes: 5

@@ -1,10 +1,7 @@
 # The authors' settings. As they score the last checkpoint, best.ckpt follows it.
 # Their code also ignores every step at a time limit. `time_limit: mask` would do so here.
 model:
-  encoder:
-    class_path: lit_metarl.nn.TrialEncoder
-    sequence: {class_path: lit_metarl.nn.GRU}
-    latent_size: 128
+  encoder: {class_path: lit_metarl.nn.TrialEncoder, sequence: {class_path: lit_metarl.nn.GRU}, latent_size: 128}
   policy:
     class_path: lit_metarl.nn.ActorCritic
     hidden_sizes: [128]

@@ -1,9 +1,5 @@
 model:
-  encoder:
-    sequence: {truncation: 50}
-    latent_size: 16
-    action_embedding: default
-    reward_embedding: default
+  encoder: {sequence: {truncation: 50}, latent_size: 16, action_embedding: default, reward_embedding: default}
   policy:
     observation_embedding: null
     clip: 10

@@ -8,11 +8,6 @@ model:
     target_entropy: -0.333
     decay_updates: default
     discount: default
-data:
-  rollout_steps: 4
-  updates_per_rollout: 4
-  warm_up_steps: 2000
-  tasks_per_batch: default
-  rows_per_task: default
+data: {rollout_steps: 4, updates_per_rollout: 4, warm_up_steps: 2000, tasks_per_batch: default, rows_per_task: default}
 trainer: {max_steps: 38000, log_every_n_steps: 250}
 evaluation: {interval: 1900, splits: [train]}

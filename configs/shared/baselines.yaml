@@ -1,4 +1,5 @@
 # The policy and learner that the on-policy oracles and baselines share. docs/methods/baselines.md explains them.
+extends: rollouts
 model:
   policy:
     class_path: lit_metarl.nn.ActorCritic
@@ -19,3 +20,4 @@ model:
 data: {class_path: lit_metarl.data.OnPolicyDataModule, episodes: 1, environments: 128}
 trainer: {max_steps: 100}
 evaluation: {interval: 25, repeats: 1}
+general: {budget: 2e6}

@@ -1,4 +1,5 @@
 # The learner and batches that the offline methods share. docs/methods/offline.md explains them.
+extends: logs
 model:
   learner:
     class_path: lit_metarl.learners.TD3BC
@@ -18,5 +19,4 @@ data:
 trainer: {max_steps: 4000}
 evaluation: {interval: 2000, episodes: 2}
 discrete:
-  model:
-    learner: {class_path: lit_metarl.learners.IQL, hidden_sizes: [64, 64], learning_rate: 5e-3, discount: 0.5}
+  model: {learner: {class_path: lit_metarl.learners.IQL, hidden_sizes: [64, 64], learning_rate: 5e-3, discount: 0.5}}

@@ -1,11 +1,7 @@
 extends: semicircle
 model:
   class_path: lit_metarl.methods.SupervisedUNICORN
-  encoder:
-    class_path: lit_metarl.nn.AttentionEncoder
-    latent_size: 2
-    hidden_sizes: [64, 64]
-    initialisation: fan_in
+  encoder: {class_path: lit_metarl.nn.AttentionEncoder, latent_size: 2, hidden_sizes: [64, 64], initialisation: fan_in}
   encoder_learning_rate: 5e-3
   encoder_updates: 4000
   pretraining_updates: 4000

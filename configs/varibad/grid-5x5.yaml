@@ -1,9 +1,6 @@
 model:
   vae:
-    encoder:
-      sequence: {hidden_size: 64}
-      latent_size: 12
-      observation_embedding: null
+    encoder: {sequence: {hidden_size: 64}, latent_size: 12, observation_embedding: null}
     reward_decoder: {class_path: lit_metarl.nn.CellDecoder, hidden_sizes: [64]}
     trials_per_batch: 12
     batches: 4

@@ -1,9 +1,6 @@
 model:
   vae:
-    encoder:
-      sequence: {hidden_size: 32}
-      latent_size: 4
-      observation_embedding: 16
+    encoder: {sequence: {hidden_size: 32}, latent_size: 4, observation_embedding: 16}
     reward_decoder: {class_path: lit_metarl.nn.GoalDecoder}
     kl_weight: 0.1
     prefixes: 8

@@ -1,10 +1,6 @@
 extends: cheetah-vel-paper
 model:
-  vae:
-    encoder: {sequence: {truncation: default}, latent_size: 10}
-    prefixes: 100
-    decoded_steps: 100
-    batches: 10
+  vae: {encoder: {sequence: {truncation: default}, latent_size: 10}, prefixes: 100, decoded_steps: 100, batches: 10}
   policy:
     hidden_sizes: [512, 256]
     observation_embedding: null

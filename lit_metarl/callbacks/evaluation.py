@@ -24,8 +24,10 @@ from lit_metarl.core.storage.checkpoint import library_versions
 from lit_metarl.core.storage.files import write_arrays, write_text
 from lit_metarl.core.storage.runs import LAST
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import SPLITS
+from lit_metarl.evaluation.estimates import UPDATES, Estimator
 from lit_metarl.evaluation.evaluate import evaluate, outline
 from lit_metarl.evaluation.protocols import PROTOCOLS, ProtocolName, Trials, evaluating
 from lit_metarl.evaluation.score_files import claim, keep_other_scores, variant_of
@@ -62,6 +64,8 @@ class Evaluation(Periodic):
         context_sizes: Also score one episode on each of these numbers of context rows, as `context_<n>`.
         probe: Also measure how well the latent predicts held-out tasks' parameters, as `probe_*`.
         out_of_distribution: Also score the family's tasks beyond its training range, as the split `ood`.
+        estimate_updates: Without a simulator, `validate` and `test` estimate the return in a model of the logs, as
+            `estimate/*`. That model trains for up to so many updates. With 0 there is no estimate.
     """
 
     section = "evaluation"
@@ -85,6 +89,7 @@ class Evaluation(Periodic):
         context_sizes: Sequence[int] = (),
         probe: bool = False,
         out_of_distribution: bool = False,
+        estimate_updates: int = UPDATES,
     ) -> None:
         super().__init__(interval)
         for protocol in protocols:
@@ -99,6 +104,8 @@ class Evaluation(Periodic):
         self.context_rows, self.greedy, self.save_trajectories = context_rows, greedy, save_trajectories
         self.family = None if family is None else make_family(family)
         self._studies = Studies(context_sizes, probe, out_of_distribution)
+        require_range(0, estimate_updates=estimate_updates)
+        self.estimate_updates, self._estimators = estimate_updates, dict[object, Estimator]()
         self.latest: Result | None = None
         self._chosen_by: str | None = None
         #: Where the latest `validate` or `test` wrote its scores.
@@ -179,7 +186,7 @@ class Evaluation(Periodic):
     def evaluate(self, trainer: Trainer, splits: Sequence[str]) -> Result:
         method, data = parts(trainer)
         chosen, family = self.chosen_tasks(data, splits), self.family or data.family
-        result = Result(method.updates, chosen, data.tasks)
+        result = Result(method.updates, chosen, data.tasks, data.names)
         with evaluating(method):
             if family is not None:
                 for protocol in self.protocols:
@@ -316,11 +323,28 @@ class Evaluation(Periodic):
             "variant": variant_of(changed),
         }
 
+    def _estimate(self, method: Method, data: OfflineDataModule, split: str, result: Result) -> None:
+        """All checkpoints of a run are judged in one model."""
+        tasks = result.indices.tolist()
+        if (key := (data.fingerprint, *tasks)) not in self._estimators:
+            with torch.inference_mode(False), torch.autocast(method.device.type, enabled=False):
+                self._estimators = {key: Estimator(data, tasks, method, self.estimate_updates)}
+        rows = self.episodes * (self.context_rows or data.spec.horizon)
+        with torch.autocast(method.device.type, enabled=False):
+            result.add_estimates(split, self._estimators[key].estimate(method, rows, greedy=self.greedy))
+
     def _report(self, trainer: Trainer, split: str, stem: str) -> None:
         method, data = parts(trainer)
         if trainer.ckpt_path is None and method.updates == 0:
             raise InputError("No checkpoint was loaded, so untrained weights would be scored. Give ckpt_path.")
         result = self.evaluate(trainer, [split])
+        if (
+            isinstance(data, OfflineDataModule)
+            and data.family is None
+            and not data.spec.images
+            and self.estimate_updates
+        ):
+            self._estimate(method, data, split, result)
         method.log_dict(
             {key: value for key, value in result.metrics.items() if not key.startswith("loss/")}, sync_dist=True
         )

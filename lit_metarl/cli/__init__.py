@@ -24,6 +24,7 @@ COMMANDS = {
     "fit": "Train a method, or resume a run.",
     "validate": "Score a checkpoint on its validation tasks.",
     "test": "Score a checkpoint on its test tasks. Given a run's folder, score all its checkpoints.",
+    "score": "Score a run in tasks, or on logs, that it has not had.",
     "sweep": "Train and test every combination of configs, overrides and seeds.",
     "report": "Compare runs, in a page with figures and tables.",
     "play": "Film a checkpoint adapting to a task.",
@@ -85,6 +86,7 @@ def plain_commands() -> dict[str, tuple[Callable[[argparse.ArgumentParser], None
     from lit_metarl.cli import completion, listing, results
 
     return {
+        "score": (results.score_arguments, results.score),
         "sweep": (results.sweep_arguments, results.sweep),
         "report": (results.report_arguments, results.report),
         "play": (results.play_arguments, results.play),

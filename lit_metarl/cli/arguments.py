@@ -23,7 +23,7 @@ def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> lis
     joined: list[str] = []
     for flag in flags:
         is_value = not flag.startswith("-") or re.fullmatch(EXPONENT, flag)
-        if joined and re.fullmatch(r"--(?!ckpt_path)[^=]+", joined[-1]) and is_value:
+        if joined and re.fullmatch(r"--(?!ckpt_path|start_from)[^=]+", joined[-1]) and is_value:
             joined[-1] += f"={flag}"
         else:
             joined.append(flag)
@@ -47,6 +47,6 @@ def _as_meant(flag: str) -> str:
         for name in reversed(names):
             nested = {"init_args": {name: nested}}
         return _as_flag({section: nested})
-    if key not in ("--out", "--ckpt_path") and re.fullmatch(rf"{EXPONENT}|\[[-+.,\s\deE]*\]", value):
+    if key not in ("--out", "--ckpt_path", "--start_from") and re.fullmatch(rf"{EXPONENT}|\[[-+.,\s\deE]*\]", value):
         return f"{key}={re.sub(EXPONENT, lambda number: str(load_yaml(number[0])), value)}"
     return flag

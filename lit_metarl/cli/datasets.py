@@ -48,13 +48,14 @@ _COLLECT: _Options = {
     "accelerator": (str, "Where SAC trains: cpu or cuda. By default a CUDA device if there is one."),
 }
 _INSPECT: _Options = {
+    "columns": (dict[str, Any], "For a table: which headers hold the task, episode, observation, action and reward."),
     "family": (str | dict[str, Any], f"Check the logs against it. {_FAMILY}"),
     "task_list": (str, _TASK_LIST),
     "task_count": (int, "The length of that list."),
-    "task_parameters": (list[float | list[float]], "Each folder's task, in place of a list's."),
+    "task_parameters": (list[float | list[float]] | dict[Any, Any], "Each folder's or name's task."),
     "action_bounds": (list[float | list[float]], "The lowest and the highest logged action. By default [-1, 1]."),
     "observation_size": (int, "Where the columns of flat files part, if that cannot be worked out."),
-    "action_choices": (int | list[int | list[float]], "For discrete actions: the options of each, or their number."),
+    "action_choices": (int | list[int | list[Any]], "For discrete actions: the options of each, or their number."),
     "action_size": (int, "Confirms that flat files hold no done flag, where a column looks like one."),
     "episode_limit": (int, "The collector's time limit. Shorter episodes ended in a terminal state."),
 }
@@ -103,12 +104,22 @@ def _give_way_to_script(configs: list[dict[str, Any]], flags: list[str]) -> None
 
 def inspect(arguments: list[str]) -> None:
     parser = _parser("inspect", _INSPECT)
-    parser.add_argument("data_dir", type=str, help="The folder that holds goal_idx0, goal_idx1, ..., or the like.")
-    settings = _parse(parser, arguments, keys("inspect"))
+    parser.add_argument("data_dir", type=str, nargs="?", help="A table, or a folder of tables or of goal_idx0, ...")
+    parser.add_argument("-c", "--config", help="A config for `fit`, whose data settings are used.")
+    configs, flags = take_configs(arguments)
+    settings = {key: value for config in configs for key, value in _data_settings(config).items()}
+    settings |= {key: value for key, value in _parse(parser, flags, keys("inspect")).items() if value is not None}
+    if "data_dir" not in settings:
+        raise InputError("inspect needs logs. Give their file or folder, or a --config that names it.")
     inspection = workflows.inspect(**settings)
     console().print(inspection)
     if inspection.problems:
         sys.exit(1)
+
+
+def _data_settings(config: dict[str, Any]) -> dict[str, Any]:
+    data = config.get("data") or {}
+    return {key: value for key, value in (data | data.get("init_args", {})).items() if key in (*_INSPECT, "data_dir")}
 
 
 def keys(command: str) -> list[str]:

@@ -21,7 +21,7 @@ def with_default_parts(arguments: list[str]) -> Iterator[str]:
     """Of what `as_arguments` gives."""
     classes: dict[str, str | None] = {}
     for argument in arguments:
-        settings = {key: value for key, value in _settings(argument).items() if key.split(".")[0] == "model"}
+        settings = {key: value for key, value in settings_in(argument).items() if key.split(".")[0] == "model"}
         named = {key.removesuffix(".class_path"): value for key, value in settings.items()}
         replaced = {key: value for key, value in named.items() if isinstance(value, str | None)}
         classes |= replaced
@@ -37,7 +37,8 @@ def with_default_parts(arguments: list[str]) -> Iterator[str]:
         yield argument
 
 
-def _settings(argument: str) -> dict[str, Any]:
+def settings_in(argument: str) -> dict[str, Any]:
+    """What one of the arguments that `as_arguments` gives sets, by dotted key."""
     key, _, text = argument.removeprefix("--").partition("=")
     try:
         value = json.loads(text) if key == "config" else load_yaml(text, f"--{key}")

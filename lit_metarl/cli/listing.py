@@ -4,6 +4,7 @@ import argparse
 import csv
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from rich.table import Table
 
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measured() -> dict[str, dict[str, str]]:
     """By config: a `metric`, its mean `score` over so many `seeds`, any `oracle`'s, and the `seconds` of training."""
-    with (registry.SHIPPED / "measured.csv").open(encoding="utf-8", newline="") as file:
+    with Path(__file__).with_name("measured.csv").open(encoding="utf-8", newline="") as file:
         return {row.pop("config"): row for row in csv.DictReader(file)}
 
 

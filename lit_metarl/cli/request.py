@@ -10,7 +10,7 @@ from lit_metarl.cli.arguments import take_configs
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.settings import flatten
 from lit_metarl.core.storage import runs
-from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.formats import is_table, open_logs
 
 _ANY_CHECKPOINT = "Give a file from a run's checkpoints folder."
 
@@ -28,6 +28,8 @@ class Request:
     whole_run: bool = False
     #: Whether the classes that the named one names may be imported, whoever made it.
     trust: bool = False
+    #: The checkpoint whose weights a new run begins with. Its config lies under all that the user gives.
+    start: Path | None = None
 
     def words(self) -> set[str]:
         """All that the user has typed or put in a config, in pieces that could each name a class."""
@@ -44,6 +46,7 @@ def read_request(command: str, arguments: list[str]) -> Request:
         given |= flatten(config)
     parser = argparse.ArgumentParser(f"lit-metarl {command}", add_help=False, allow_abbrev=False)
     parser.add_argument("--ckpt_path")
+    parser.add_argument("--start_from")
     parser.add_argument("--trust_checkpoint", nargs="?", const="true")
     parser.add_argument("--trainer.default_root_dir")
     parser.add_argument("--data.data_dir", "--data.init_args.data_dir")
@@ -56,17 +59,32 @@ def read_request(command: str, arguments: list[str]) -> Request:
     named = _checkpoint(given.get("ckpt_path"), folder)
     if named is None and command != "fit":
         raise InputError(f"{command} needs trained weights. Give --ckpt_path RUN/{runs.BEST}.")
-    if named is None and not configs and not other_flags:
+    start = _start(command, given.get("start_from"), named, folder)
+    if named is None and start is None and not configs and not other_flags:
         raise InputError("fit needs a method. Give --config, such as focal/sparse-point-robot, or --ckpt_path.")
     # An unknown flag may be a misspelt data_dir, and the parser has the better message for that.
     data_is_settled = vars(known)["data.data_dir"] or not any(flag.startswith(("--data", "--print")) for flag in flags)
-    if data_is_settled and given.get("data.data_dir") is not None:
-        open_logs(Path(str(given["data.data_dir"])).expanduser())
+    root = Path(str(given.get("data.data_dir"))).expanduser()
+    if data_is_settled and given.get("data.data_dir") is not None and not is_table(root):
+        open_logs(root)
 
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
     found = None if runs.run_of(found) == runs.run_of(named) else found
     trust = str(given.get("trust_checkpoint")).lower() in ("true", "yes")
-    return Request(command, configs, flags, named, found, whole_run=bool(run), trust=trust)
+    return Request(command, configs, flags, named, found, whole_run=bool(run), trust=trust, start=start)
+
+
+def _start(command: str, name: object, named: Path | None, folder: object) -> Path | None:
+    if name in (None, "null") or command != "fit":
+        return None
+    if named is not None:
+        raise InputError("ckpt_path goes on with a run, and start_from begins a new one. Give one of them.")
+    from lit_metarl.core.storage.checkpoint import chosen_checkpoint
+
+    path = _checkpoint(chosen_checkpoint(str(name)).absolute(), None)
+    if folder and path and path.resolve().is_relative_to(Path(str(folder)).expanduser().resolve() / runs.CHECKPOINTS):
+        raise InputError(f"{folder}: holds the run that start_from names. Give the new run a folder of its own.")
+    return path
 
 
 def _whole_run(name: object) -> Path | None:

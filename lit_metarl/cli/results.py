@@ -1,16 +1,42 @@
-"""`sweep`, `report`, `play` and `export`. Their arguments are spelt out so that --help needs no torch."""
+"""`score`, `sweep`, `report`, `play` and `export`. Their arguments are spelt out so that --help needs no torch."""
 
 import argparse
 import sys
+from contextlib import suppress
 from typing import Any
+
+import yaml
 
 import lit_metarl
 from lit_metarl import workflows
 from lit_metarl.cli import TRUST_HELP
 from lit_metarl.core.errors import InputError
-from lit_metarl.core.process.console import quieten_lightning
+from lit_metarl.core.process.console import console, quieten_lightning
+from lit_metarl.core.storage.yaml_files import load_yaml
 
 _CHECKPOINT = "A checkpoint, or a run's folder for its best one."
+
+
+def score_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ckpt_path", required=True, help=_CHECKPOINT)
+    parser.add_argument("--tasks", help="A list of tasks for the simulator, such as [[0.5, 1], [0, 1]] or [{g: 20}].")
+    parser.add_argument(
+        "--family", help="That simulator's name, or its class_path and init_args. By default the run's."
+    )
+    parser.add_argument("--data_dir", help="In place of tasks: a table or a folder of logs, to estimate returns from.")
+    parser.add_argument("--columns", help="That table's headers, if they are not those of the run's own.")
+    parser.add_argument("--out", help="A JSON file for the scores.")
+    _permissions(parser)
+
+
+def score(**settings: Any) -> None:
+    for key, kind in {"tasks": list, "family": str | dict, "columns": dict}.items():
+        if (text := settings[key]) is not None:
+            with suppress(yaml.YAMLError):
+                settings[key] = load_yaml(text, f"--{key}")
+            if not isinstance(settings[key], kind):
+                raise InputError(f"--{key} is {text}. Write it in YAML, as --help shows.")
+    console().print(workflows.score(**settings))
 
 
 def sweep_arguments(parser: argparse.ArgumentParser) -> None:

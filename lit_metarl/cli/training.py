@@ -15,6 +15,7 @@ from lit_metarl.callbacks.run_folder import require_branch, run_folder
 from lit_metarl.cli import COMMANDS, TRUST_HELP
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.default_parts import with_default_parts
+from lit_metarl.cli.general import fit_to_problem, held_out_anew
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
 from lit_metarl.core.errors import InputError, require_range
@@ -24,6 +25,7 @@ from lit_metarl.core.process.devices import check_trainer, usable_accelerator
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.core.storage.trust import SECTIONS, trusted_config
 from lit_metarl.core.storage.yaml_files import load_yaml
+from lit_metarl.evaluation.estimates import verdict
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.surroundings import OTHER_NAMESPACE
 from lit_metarl.report.metrics import CLOCKS
@@ -49,12 +51,11 @@ def run(request: Request) -> None:
         raise
 
 
-def _stored_config(request: Request) -> dict[str, Any]:
-    assert request.named is not None
-    record = read_checkpoint(request.named)[RECORD]
+def _stored_config(request: Request, path: Path) -> dict[str, Any]:
+    record = read_checkpoint(path)[RECORD]
     # Scoring must work away from the devices and loggers that trained.
     sections = [name for name in SECTIONS if name != "trainer" or request.command == "fit"]
-    config = trusted_config(request.named, record, sections, trust=request.trust, named=request.words())
+    config = trusted_config(path, record, sections, trust=request.trust, named=request.words())
     return {"trainer": {"precision": str(record["config"]["trainer"].get("precision", "32-true"))}} | config
 
 
@@ -82,10 +83,17 @@ class _CLI(LightningCLI):
             parser.add_class_arguments(callback, callback.section)
         parser.add_argument("--trust_checkpoint", type=bool, nargs="?", const=True, default=False, help=TRUST_HELP)
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or last or best in default_root_dir.")
+        parser.add_argument(
+            "--start_from", type=str | None, help="A run or checkpoint whose weights a new run begins with."
+        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        configs = [*([_stored_config(self.request)] if self.request.named else []), *self.request.configs]
+        earlier, configs = self.request.named or self.request.start, self.request.configs
+        configs = [_stored_config(self.request, earlier), *configs] if earlier else configs
         with plain_errors(parser.get_defaults().keys()):
+            configs, self.chosen = fit_to_problem(parser, configs, self.request)
+            if self.request.start:
+                configs.append(held_out_anew(parser, configs, self.request))
             self.config = parser.parse_args([*with_default_parts(as_arguments(configs, self.request.flags))])
         require_range(0, 2**32 - 1, seed_everything=self.config.seed_everything)
 
@@ -129,6 +137,10 @@ class _CLI(LightningCLI):
         # Otherwise, in a SLURM job, Lightning would look for an hpc_ckpt file to begin from. The public
         # `trainer.ckpt_path` can only say which file to begin from, and not that there is none.
         self.trainer._checkpoint_connector._user_managed = not (found or named)
+        if self.request.start and not found:
+            model.start_from(self.request.start)
+        if self.chosen and self.trainer.is_global_zero:
+            print(self.chosen)
         self.trainer.fit(model, datamodule=datamodule, ckpt_path=found or named)
         if self.trainer.is_global_zero:
             state = "is finished" if model.updates >= self.trainer.max_steps else "was stopped short of max_steps"
@@ -143,6 +155,10 @@ class _CLI(LightningCLI):
             for name, value in metrics.items():
                 if "/episode_" not in name:
                     print(f"{name:<32}{value:>12.4f}")
+            if estimated := {
+                name.rpartition("/")[2]: metrics[name] for name in metrics if name.startswith("estimate/")
+            }:
+                print(verdict(estimated))
             if datamodule.split["test"] == datamodule.split["train"] and command == "test":
                 print("These are the training tasks. This run holds none out.")
             self._say_where()

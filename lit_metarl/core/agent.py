@@ -21,6 +21,8 @@ from lit_metarl.core.spaces import Images, ImageUnits
 
 #: What an agent holds about each of N tasks. If it has a vector for the task, its key is `latent`.
 Belief = TensorDict
+#: What a DataModule can measure the units of, so that a method standardises it.
+Unit = Literal["observations", "rewards", "reward_mean", "changes"]
 
 
 def scored_reward(transitions: TensorDict) -> Tensor:
@@ -39,7 +41,7 @@ class Spec:
     observation_scale: tuple[float, ...] | None = None
     #: If given, this is subtracted from them first.
     observation_shift: tuple[float, ...] | None = None
-    #: If given, logged rewards are divided by this.
+    #: If given, rewards are divided by this.
     reward_scale: float | None = None
     #: Whether an action is a one-hot choice among `action_size`, or several such side by side.
     discrete: bool = False
@@ -64,6 +66,12 @@ class Spec:
     images: Images = ()
     #: For each of those, its mean in the training tasks, and the pixels' spread around that.
     image_units: ImageUnits = field(default=(), repr=False)
+    #: If given, this is subtracted from rewards before they are divided.
+    reward_shift: float | None = None
+    #: If given, how far each entry of a standardised observation typically moves in a step.
+    change_scale: tuple[float, ...] | None = None
+    #: Whether the logs lack the observation after a terminal step, and repeat the one before it.
+    ends_unseen: bool = False
     #: During `build`, any parts that the method has been given in place of those that the spaces would choose.
     observation_encoder: Configurable | None = None
     action_head: Configurable | None = None

@@ -2,16 +2,17 @@
 
 | Name | Layers |
 |---|---|
-| `<method>` | `configs/<method>.yaml` |
-| `<method>/<family>` | That, `configs/families/<family>.yaml`, and any `configs/<method>/<family>.yaml` |
+| `<method>` | `configs/<method>.yaml`, with its `general` section on top |
+| `<method>/<family>` | That file, `configs/families/<family>.yaml`, and any `configs/<method>/<family>.yaml` |
 | `<method>/<family>-paper` | The classes' own defaults, and `configs/<method>/<family>-paper.yaml` |
 
 A layer leaves `init_args` out. It may name another that it `extends`, and `default` takes an earlier layer's key back.
-A method's `discrete` and `images` sections are added for the families that have those.
+A method's `discrete` and `images` sections are added for the problems that have those. In its `general` section, which
+another package's families get too, `$name` stands for one of the rules in `rules.py`.
 """
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,41 @@ from typing import Any
 from lit_metarl.core import registry
 from lit_metarl.core.errors import InputError, suggest
 from lit_metarl.core.registry import SHIPPED, FamilyEntry, MethodEntry
+from lit_metarl.core.rules import Problem, Rules
+from lit_metarl.core.settings import flatten
 from lit_metarl.core.storage.yaml_files import read_file
 
 Layer = dict[str, Any]
 _FROM_LOGS = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
 #: For another package's method, unless its settings say otherwise.
 _UPDATES = 1000
+
+
+class General(dict[str, Any]):
+    """A method's general settings, for a stand-in until `for_problem` gives them for the real one."""
+
+    def __init__(self, method: MethodEntry, above: Layer) -> None:
+        self._method, self._above = method, above
+        super().__init__(self.for_problem(Problem(), {})[0])
+
+    def for_problem(self, problem: Problem, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The config, and by dotted key what the rules have chosen. `given` has the user's settings in that form."""
+        has = {"general": True, "discrete": problem.discrete, "images": problem.images}
+        layer = _overlaid(_method_layer(self._method, [name for name in has if has[name]]), self._above)
+        rules = Rules(problem, layer.pop("budget", _UPDATES), given)
+        ruled = {key: value[1:] for key, value in flatten(layer).items() if str(value).startswith("$")}
+        chosen = {key: rules.value(name) for key, name in ruled.items()}
+        return spelt_out(with_values(layer, chosen)), chosen
+
+
+def with_values(layer: Layer, values: Mapping[str, Any], prefix: str = "") -> Layer:
+    """A copy in which the values under some dotted keys are others."""
+    return {
+        key: with_values(value, values, prefix if key == "init_args" else f"{prefix}{key}.")
+        if isinstance(value, dict)
+        else values.get(f"{prefix}{key}", value)
+        for key, value in layer.items()
+    }
 
 
 def read_config(name: str) -> dict[str, Any]:
@@ -36,7 +66,10 @@ def read_config(name: str) -> dict[str, Any]:
         shipped = path.resolve().relative_to(SHIPPED.resolve()).with_suffix("").as_posix()
     if shipped not in tuned_names() and shipped not in (names := shipped_names()):
         raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, names)}")
-    return spelt_out(reduce(_overlaid, _layers(shipped), {}))
+    method, _, family = shipped.partition("/")
+    if shipped in tuned_names() or family in registry.own_families():
+        return spelt_out(reduce(_overlaid, _layers(shipped), {}))
+    return General(registry.methods()[method], reduce(_overlaid, [*_layers(shipped)][1:], {}))
 
 
 def _whole_config(path: Path, name: str) -> dict[str, Any]:
@@ -72,7 +105,7 @@ def _layers(name: str) -> Iterator[Layer]:
     if method == "collect":
         yield {"family": family}
     else:
-        general = _general_layer(methods[method], (family and families[family].has) or ())
+        general = _method_layer(methods[method], (family and families[family].has) or ())
         paper = variant.endswith("-paper") and variant != family
         yield {part: {"class_path": general[part]["class_path"]} for part in ("model", "data")} if paper else general
         if family is not None:
@@ -86,18 +119,16 @@ def _family_of(variant: str, families: Collection[str]) -> str | None:
     return max((family for family in families if f"{variant}-".startswith(f"{family}-")), key=len, default=None)
 
 
-def general_config(method: str, has: Collection[str]) -> dict[str, Any]:
-    """A method's general settings, for a problem that has `discrete` actions, `images`, both or neither."""
-    return spelt_out(_general_layer(registry.methods()[method], has))
+def _method_layer(method: MethodEntry, has: Collection[str]) -> Layer:
+    """With those of its sections that apply. The general one may add to the other two."""
+    layer: Layer = reduce(_overlaid, _method_layers(method), {})
+    for name in ("general", "discrete", "images"):
+        section = layer.pop(name, {})
+        layer = _overlaid(layer, section) if name in has else layer
+    return layer
 
 
-def _general_layer(method: MethodEntry, has: Collection[str]) -> Layer:
-    general: Layer = reduce(_overlaid, _general_layers(method), {})
-    sections = {name: general.pop(name, {}) for name in ("discrete", "images")}
-    return reduce(_overlaid, (section for name, section in sections.items() if name in has), general)
-
-
-def _general_layers(method: MethodEntry) -> Iterator[Layer]:
+def _method_layers(method: MethodEntry) -> Iterator[Layer]:
     if method.entry_point is None:
         yield from _with_bases(method.layer, SHIPPED)
         return
@@ -121,7 +152,7 @@ def _family_layers(name: str, family: FamilyEntry, from_logs: bool, paper: bool)
 def _with_bases(layer: Layer, folder: Path) -> Iterator[Layer]:
     if "extends" in layer:
         path = folder / f"{layer['extends']}.yaml"
-        yield from _with_bases(read_file(path, path), folder)
+        yield from _with_bases(read_file(path, path), path.parent)
     yield {key: value for key, value in layer.items() if key != "extends"}
 
 

@@ -23,6 +23,9 @@ from lit_metarl.core.tasks import Portion, TaskList
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+#: A family's settings that may change within a run. Where `detect_images` makes a difference, the spaces differ.
+WITHOUT_EFFECT = ("detect_images", "workers", "worker_timeout")
+
 
 class TaskFamily(Configurable, ABC):
     """A batch of environments that differ only in their task, a plain vector that is never observed.
@@ -132,7 +135,7 @@ class TaskFamily(Configurable, ABC):
         """(N, P) in float64, from a list of tasks. A task of one parameter may be a bare number."""
         rows = [np.ravel(task.tolist() if isinstance(task, Tensor) else task) for task in parameters]
         for index, row in enumerate(rows):
-            if len(row) != self.task_size or not np.isfinite(row).all():
+            if len(row) != self.task_size or row.dtype.kind not in "fiub" or not np.isfinite(row).all():
                 raise InputError(
                     f"{self.name}: task {index} is {row}. Give {self.task_size} finite number(s) for each."
                 )

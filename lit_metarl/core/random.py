@@ -32,6 +32,9 @@ class Stream:
     `rows` are returned. An entry then gets the same numbers however the batch is divided.
     """
 
+    #: While this is a list, the kind and shape of every draw are added to it.
+    log: list[tuple[Draw, tuple[int, ...]]] | None = None
+
     def __init__(
         self,
         seed: int,
@@ -55,6 +58,8 @@ class Stream:
         return self.draw("integers", (len(limits), count)).to(limits.device) % limits[:, None]
 
     def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
+        if self.log is not None:
+            self.log.append((kind, shape))
         rows, total = self._share or (None, shape[0])
         # Always single precision, so that a float64 run follows the same noise.
         dtype = torch.int64 if kind == "integers" else torch.float32

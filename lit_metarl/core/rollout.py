@@ -16,7 +16,7 @@ from lit_metarl.core.choices import best_action
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Relabeller
-from lit_metarl.core.random import Stream
+from lit_metarl.core.random import Draw, Stream
 
 _CPU = torch.device("cpu")
 
@@ -103,7 +103,7 @@ def run_episode(
 ) -> tuple[TensorDict, Belief]:
     """Run one episode in each of the (N, P) tasks.
 
-    Starts have a stream of their own, so that every agent meets the same ones.
+    Starts have a stream of their own, so that every agent meets the same ones. It stops when all have ended.
 
     Returns:
         The (N, horizon) transitions, with `mask` false after an episode has ended, and the final belief.
@@ -113,12 +113,22 @@ def run_episode(
     belief = agent.begin_episode(_told(agent, belief, tasks), running, stream)
     transitions = []
     for step in range(family.horizon):
+        stream.log = draws = list[tuple[Draw, tuple[int, ...]]]()
         transition = _step(agent, belief, family, tasks.dtype, observation, running, step, greedy, stream)
+        stream.log = None
         transitions.append(transition)
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
+        if family.terminates and not running.any():
+            break
+    left = family.horizon - len(transitions)
+    for draw in draws * left:  # So a trial's later draws do not depend on which others share its batch.
+        stream.draw(*draw)
     episodes = TensorDict.stack(transitions, dim=1)
+    if left:
+        padding = transition.copy().set("mask", running).unsqueeze(1).expand(len(tasks), left)
+        episodes = TensorDict.cat([episodes, padding], dim=1)
     _check_discrete(agent, family, episodes)
     check_finite(family, episodes)
     return episodes, belief

@@ -17,6 +17,7 @@ from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.core.spaces import Outline
+from lit_metarl.data.datasets.tables.schema import Schema
 from lit_metarl.data.loaders import OneBatch, Updates
 
 
@@ -44,6 +45,9 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
     action_options: list[list[float]] | None = None
     #: The space of the logs' observations, if they are more than a vector.
     logged_observations: Outline | None = None
+    #: For a table: its tasks' names by index, and how its columns were read.
+    names: list[str] | None = None
+    schema: Schema | None = None
     #: Environment steps taken for training.
     env_steps = 0
     #: How many of those diverged, if the simulator can tell.
@@ -55,6 +59,10 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
         assert self.trainer is not None
         assert isinstance(self.trainer.lightning_module, LearningAgent)
         return self.trainer.lightning_module
+
+    def marks_of(self, task: int) -> set[str]:
+        """What a trained method knows a task by. A task of a table stays the same when it gains logs."""
+        return {self.identities[task], *([f"named {self.names[task]}"] if self.names else [])}
 
     def updates(self, batch_at: Callable[[int], Sized]) -> Updates:
         """The training loader, from a function of the update's number."""

@@ -1,11 +1,13 @@
 """The DataModule for PEARL: replay that grows by rounds of whole episodes, with recent ones apart as contexts."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.agent import Unit
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import ContextReplay, LearningAgent, needs_of
@@ -36,6 +38,8 @@ class ContextReplayDataModule(SimulatedDataModule):
         tasks_per_batch: M, over all devices together.
         rows_per_task: Transitions per task for the policy and critics.
         context_size: Transitions per task for the encoder.
+        standardise: What the method standardises, by figures from random actions in the training tasks. By default
+            all four, except in the library's own families.
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -63,6 +67,7 @@ class ContextReplayDataModule(SimulatedDataModule):
         tasks_per_batch: int = 16,
         rows_per_task: int = 256,
         context_size: int = 100,
+        standardise: Sequence[Unit] | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
         train_tasks: int | float | list[int] | None = None,
@@ -78,7 +83,7 @@ class ContextReplayDataModule(SimulatedDataModule):
         self.updates_per_round, self.tasks_per_round, self.buffer_rows = updates_per_round, tasks_per_round, buffer_rows
         self.tasks_per_batch, self.rows_per_task, self.context_size = tasks_per_batch, rows_per_task, context_size
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
-        super().__init__(family, tasks, episodes=0, environments=None)
+        super().__init__(family, tasks, episodes=0, environments=None, standardise=standardise)
         if context_size > (most := min((prior_episodes + posterior_episodes) * self.family.horizon, buffer_rows)):
             raise InputError(
                 f"context_size is {context_size}, but a round leaves a task at most {most} rows of context. "

@@ -11,6 +11,8 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.tasks import Pairs
 
 Split = dict[str, list[int]]
+#: Among hundreds of tasks that are drawn along one line, this share of near twins is no sign of a mistake.
+_BY_CHANCE = 0.01
 
 
 def copied_logs(episodes: Mapping[int, np.ndarray]) -> Pairs:
@@ -43,7 +45,8 @@ def without_twins(owner: object, identities: Mapping[int, str], alike: Pairs, sp
             f"{owner}: every training task equals a held-out one. Make them differ, or set test_tasks to train and "
             "val_tasks to 0."
         )
-    if twins := [task for name in ("train", "val") for task in sorted({*split[name]} - {*kept[name]})]:
+    twins = [task for name in ("train", "val") for task in sorted({*split[name]} - {*kept[name]})]
+    if len(twins) > _BY_CHANCE * len(identities):
         rank_zero_warn(f"{owner}: the tasks {listing(twins)} equal held-out ones, so they are left out.")
     return {name: kept[name] for name in split}
 

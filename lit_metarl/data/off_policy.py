@@ -1,6 +1,7 @@
 """The DataModule for off-policy methods: replay that grows, apart for each training task."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.agent import Unit
 from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
@@ -43,6 +45,8 @@ class OffPolicyDataModule(SimulatedDataModule):
         tasks_per_batch: M, over all devices together. By default every training task once. If it is a
             multiple of their number they take equal shares, and otherwise they are drawn at random.
         rows_per_task: Transitions per task.
+        standardise: What the method standardises, by figures from random actions in the training tasks. By default
+            all four, except in the library's own families.
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -67,6 +71,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         buffer_rows: int = 1_000_000,
         tasks_per_batch: int | None = None,
         rows_per_task: int = 256,
+        standardise: Sequence[Unit] | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
         train_tasks: int | float | list[int] | None = None,
@@ -85,7 +90,7 @@ class OffPolicyDataModule(SimulatedDataModule):
             updates_per_rollout, (max_updates_per_step or updates_per_rollout) * rollout_steps
         )
         self.warm_up_steps, self.buffer_rows, self.rows_per_task = warm_up_steps, buffer_rows, rows_per_task
-        super().__init__(family, tasks, 1, environments)
+        super().__init__(family, tasks, 1, environments, standardise=standardise)
         train = torch.tensor(self.split["train"])
         self._train, self.tasks_per_batch = train, tasks_per_batch or len(train)
         self.spec = replace(self.spec, train_tasks=tuple(map(tuple, self.tasks[train].tolist())))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -10,9 +11,9 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Agent
+from lit_metarl.core.agent import Agent, Unit
 from lit_metarl.core.distributed import own_share
-from lit_metarl.core.errors import InputError, require_choice, require_range
+from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
 from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs, needs_of
@@ -23,6 +24,8 @@ from lit_metarl.data.datasets.dataset import Dataset, FolderTasks, Reading
 from lit_metarl.data.datasets.files.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.datasets.prefetch import Prefetched, sent, table_fits
 from lit_metarl.data.datasets.sampler import Sampler
+from lit_metarl.data.datasets.scaling import check_units
+from lit_metarl.data.datasets.tables.schema import Schema
 from lit_metarl.data.datasets.trials import LoggedEpisodes, joined, learns_from_logged_trials, rows_of
 from lit_metarl.data.loaders import Updates
 from lit_metarl.envs.registry import make_family
@@ -42,13 +45,19 @@ class OfflineDataModule(TaskDataModule):
     gets the (M, P) `task_parameters`.
 
     Args:
-        data_dir: The folder that holds goal_idx0, goal_idx1, ..., or the tasks of another format that we read.
+        data_dir: A CSV or Parquet file, a folder of those, or the folder that holds goal_idx0, goal_idx1, ... or the
+            tasks of another format that we read.
+        columns: For a table: the header, or the list of headers, that holds the `task`, `episode`, `observation`,
+            `action` and `reward`, and any `time`, `next_observation`, `terminated` and `truncated`. Headers that have
+            those names need no entry.
         family: The simulator to score in, by name or class. By default the manifest's, if there is one.
             Naming the manifest's family keeps its settings, such as the horizon.
         task_list: Whose list of tasks the folders follow, such as focal. Needed without a manifest.
         task_count: The length of that list. A manifest's own count takes its place.
-        task_parameters: The task of folder 0, folder 1, ... They take the place of a list's and a manifest's.
-        train_tasks: A count, a fraction or a list of task indices. By default all that are left.
+        task_parameters: The task of folder 0, folder 1, ..., or for a table each task by its name. They take the
+            place of a list's and a manifest's.
+        train_tasks: A count, a fraction or a list of task indices, or for a table of names. By default all that are
+            left.
         val_tasks: The validation tasks, given in the same way. They choose the best checkpoint.
         test_tasks: The test tasks, given in the same way. They steer nothing. `standard` takes the list's own,
             if it has any, and `train` scores the training tasks.
@@ -66,9 +75,10 @@ class OfflineDataModule(TaskDataModule):
         action_bounds: The lowest and the highest logged action, each a number or a list. They become -1 and 1.
         action_choices: Says that actions are discrete, where no family does. It is the number of options, or a list
             with an entry for each choice: its number of options, or their values. Logs may hold those values, which
-            by default count from 0, or one-hot vectors.
+            by default count from 0, or one-hot vectors. A table's options may be labels.
         standardise: Bring `observations` to mean 0 and spread 1, and `rewards` to spread 1, by all rows of the
-            training tasks. That happens inside the method, so returns keep their units.
+            training tasks. `reward_mean` also centres rewards, and `changes` gives an encoder each step's change in
+            place of its next observation. That happens inside the method, so returns keep their units.
         allow_mismatch: Score in the family although its dynamics, starts or terminals are not those of the logs.
         tasks_per_batch: M, over all devices together.
         rows_per_task: Transitions per task for the policy and critics.
@@ -85,13 +95,14 @@ class OfflineDataModule(TaskDataModule):
         self,
         data_dir: str | Path,
         *,
+        columns: dict[str, Any] | None = None,
         family: TaskFamily | str | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
-        task_parameters: list[float | list[float]] | None = None,
-        train_tasks: int | float | list[int] | None = None,
-        val_tasks: int | float | list[int] = 0.1,
-        test_tasks: int | float | list[int] | Literal["standard", "train"] = 0.2,
+        task_parameters: list[float | list[float]] | dict[Any, Any] | None = None,
+        train_tasks: int | float | list[int | str] | None = None,
+        val_tasks: int | float | list[int | str] = 0.1,
+        test_tasks: int | float | list[int | str] | Literal["standard", "train"] = 0.2,
         shuffle_tasks: bool = True,
         task_seed: int = 0,
         steps: int | list[int] | str = "all",
@@ -103,8 +114,8 @@ class OfflineDataModule(TaskDataModule):
         observation_size: int | None = None,
         action_size: int | None = None,
         action_bounds: list[float | list[float]] | None = None,
-        action_choices: int | list[int | list[float]] | None = None,
-        standardise: Sequence[Literal["observations", "rewards"]] = ("observations", "rewards"),
+        action_choices: int | list[int | list[Any]] | None = None,
+        standardise: Sequence[Unit] = ("observations", "rewards"),
         allow_mismatch: bool = False,
         tasks_per_batch: int = 16,
         rows_per_task: int = 256,
@@ -127,8 +138,7 @@ class OfflineDataModule(TaskDataModule):
             self.settings["cache_dir"] = self.cache_dir
         self.family = None if family is None else make_family(family)
         self._family_name = "" if isinstance(family, TaskFamily) else family
-        for name in standardise:
-            require_choice("standardise", name, ("observations", "rewards"))
+        check_units(standardise)
         if action_bounds is not None and action_choices is not None:
             raise InputError("Both action_bounds and action_choices are set. Keep the one that the actions have.")
         self.task_seed, self.action_bounds = task_seed, action_bounds
@@ -149,6 +159,7 @@ class OfflineDataModule(TaskDataModule):
             action_choices,
             standardise,
             allow_mismatch,
+            columns,
         )
         self._reading = Reading(Selection(steps, files_per_task, actions), test_selection, *meaning)
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
@@ -166,10 +177,15 @@ class OfflineDataModule(TaskDataModule):
         self.split, self.identities, self.sampler = dataset.split, dataset.identities, dataset.sampler
         self.spec, self.fingerprint = dataset.spec, dataset.fingerprint
         self.action_options = dataset.options.listed() if dataset.options else None
-        self.logged_observations = dataset.observation_space
+        self.logged_observations, self.action_bounds = dataset.observation_space, dataset.action_bounds
+        self.names, self.schema = dataset.logs.names, dataset.logs.schema
         self._check_distinct()  # Reading may have left copies of held-out tasks out.
         if stage == "fit" and self._needs.trials:
             LoggedEpisodes(dataset).check(self._needs.trials)
+
+    def read_like(self, schema: Schema | None) -> None:
+        """Before `setup`: give a table's labels and actions the meaning that they had in another."""
+        self._reading = replace(self._reading, schema=schema)
 
     def _check_distinct(self) -> None:
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):

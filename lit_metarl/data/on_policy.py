@@ -1,10 +1,12 @@
 """The DataModule for on-policy methods: fresh rollouts, and a buffer of finished trials."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
 from tensordict import TensorDict
 
+from lit_metarl.core.agent import Unit
 from lit_metarl.core.distributed import gather_rows, own_share, world_size
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
@@ -31,6 +33,8 @@ class OnPolicyDataModule(SimulatedDataModule):
         rollout_steps: Steps in each per update. By default those of a trial of full length.
         warm_up_steps: Environment steps before the first update. They only fill the buffer.
         buffer_trials: Finished trials that are kept for a VAE.
+        standardise: What the method standardises, by figures from random actions in the training tasks. By default
+            all four, except in the library's own families.
         task_list: Which of the family's lists of tasks to use. By default its first.
         task_count: The length of that list. By default 200, unless the list is fixed.
         train_tasks: A count, a fraction or a list of task indices. By default all that are left.
@@ -53,6 +57,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         rollout_steps: int | None = None,
         warm_up_steps: int = 0,
         buffer_trials: int = 10_000,
+        standardise: Sequence[Unit] | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
         train_tasks: int | float | list[int] | None = None,
@@ -66,7 +71,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         require_range(0, warm_up_steps=warm_up_steps)
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
         self.warm_up_steps, self.buffer_trials = warm_up_steps, buffer_trials
-        super().__init__(family, tasks, episodes, environments)
+        super().__init__(family, tasks, episodes, environments, standardise=standardise)
         self.rollout_steps = rollout_steps or episodes * self.family.horizon
         check_steps("environments, episodes and rollout_steps", environments * self.rollout_steps)
 
@@ -114,6 +119,8 @@ class OnPolicyDataModule(SimulatedDataModule):
         state = self._collector.state
         assert state is not None
         following = state.select("observation", "step", "episode").set("latent", belief["latent"])
+        if self.family.terminates:  # An encoder would run over all the padding.
+            trials = trials[..., : int(rollout["position"].max()) + 1]
         return Experience(rollout.exclude("task"), following, trials.exclude("task"), None)
 
     def _replay(self, replay: FinishedTrials, workers: Workers, stream: Stream) -> TensorDict:

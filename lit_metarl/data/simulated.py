@@ -1,33 +1,31 @@
 """What the DataModules without a dataset share: a family's tasks, and environments that keep running."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Belief, Spec
+from lit_metarl.core.agent import Belief, Spec, Unit
 from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import require_range
-from lit_metarl.core.family import TaskFamily
+from lit_metarl.core.family import WITHOUT_EFFECT, TaskFamily
 from lit_metarl.core.needs import LearningAgent, Relabeller
-from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import Workers, random_actions
+from lit_metarl.core.rollout import Workers
 from lit_metarl.core.settings import defaults, describe
-from lit_metarl.core.spaces import ImageUnits, image_units
 from lit_metarl.core.tasks import Portion, near_tasks, task_identities
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.collectors.steps import StepCollector
+from lit_metarl.data.collectors.units import measure_units
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
+from lit_metarl.data.datasets.scaling import UNITS, check_units
 from lit_metarl.data.held_out import note_own_split, without_twins
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.families.grid import Grid
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import split_or_share
-
-_TASKS_SAMPLED, _STEPS_SAMPLED = 16, 20
 
 
 @dataclass(frozen=True)
@@ -61,18 +59,12 @@ def note_lost_buffer(method: LearningAgent) -> None:
     rank_zero_warn("Only last.ckpt holds the buffer. It fills anew, so this run will differ from the first.")
 
 
-def _image_units(family: TaskFamily, tasks: Tensor) -> ImageUnits:
-    """From a few random steps in some of the (any, P) training tasks."""
-    if not family.images:
-        return ()
-    stream, tasks = Stream(0, "image units"), tasks[torch.linspace(0, len(tasks) - 1, _TASKS_SAMPLED).long()].float()
-    seen, running = [family.reset(tasks, stream)], torch.ones(len(tasks), dtype=torch.bool)
-    for _ in range(min(family.horizon, _STEPS_SAMPLED)):
-        outcome = family.step(random_actions(family, tasks, stream))
-        seen.append(outcome["next_observation"][running])
-        running &= ~(outcome["terminated"] | outcome["truncated"])
-    spread, mean = torch.std_mean(torch.cat(seen).float(), dim=0)
-    return image_units(family.images, mean.numpy(), spread.numpy())
+def _wanted_units(family: TaskFamily, given: Sequence[Unit] | None) -> Sequence[str]:
+    """The numbers of our own families are near 1 already, and their configs are tuned to them."""
+    if given is None:
+        return () if type(family).__module__.startswith("lit_metarl.envs.families.") else UNITS
+    check_units(given)
+    return given
 
 
 class SimulatedDataModule(TaskDataModule):
@@ -82,7 +74,14 @@ class SimulatedDataModule(TaskDataModule):
     family: TaskFamily
     tasks: Tensor
 
-    def __init__(self, family: TaskFamily | str, tasks: TaskChoice, episodes: int, environments: int | None) -> None:
+    def __init__(
+        self,
+        family: TaskFamily | str,
+        tasks: TaskChoice,
+        episodes: int,
+        environments: int | None,
+        standardise: Sequence[Unit] | None,
+    ) -> None:
         """Without a number of environments, there is one per training task."""
         super().__init__()
         self.family = family = make_family(family)
@@ -107,11 +106,11 @@ class SimulatedDataModule(TaskDataModule):
             goal_prior=None if prior is None else tuple(prior.tolist()),
             view=family.view if isinstance(family, Grid) else None,
             images=tuple(family.images),
-            image_units=_image_units(family, self.tasks[self.split["train"]]),
+            **measure_units(family, self.tasks[self.split["train"]], _wanted_units(family, standardise)),
         )
         # Without the defaults, so that a family can gain a setting and still resume its runs.
         usual, settings = describe(defaults(type(family))), describe(family.settings)
-        settings.pop("detect_images", None)  # Where it makes a difference, the spec differs.
+        settings = {key: value for key, value in settings.items() if key not in WITHOUT_EFFECT}
         unusual = {key: value for key, value in sorted(settings.items()) if key not in usual or value != usual[key]}
         self.fingerprint = f"{self.environments} environments, {episodes} episodes, {type(family).__name__} {unusual}"
         self._running = family.twin()  # Evaluation steps the original.

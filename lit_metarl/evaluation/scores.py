@@ -11,6 +11,7 @@ from lit_metarl.core.agent import scored_reward
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.rollout import episode_return
 from lit_metarl.data.collectors.episode_log import extremes
+from lit_metarl.evaluation.estimates import Estimates
 
 
 def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict:
@@ -57,13 +58,17 @@ def summarise(scores: TensorDict) -> dict[str, float]:
 class Result:
     """One evaluation of the `chosen` task indices of each split. `parameters` is (all tasks, P), if known."""
 
-    def __init__(self, step: int, chosen: dict[str, list[int]], parameters: Tensor | None) -> None:
+    def __init__(
+        self, step: int, chosen: dict[str, list[int]], parameters: Tensor | None, names: list[str] | None = None
+    ) -> None:
         self.step = step
         #: Means over tasks. `_std` is the spread between tasks.
         self.metrics: dict[str, float] = {}
-        #: Per task: its index, split, parameters and metrics. `_std` is the spread between repeats.
+        #: Per task: its index, split, any name and parameters, and metrics. `_std` is the spread between repeats.
         self.tasks: list[dict[str, Any]] = [
-            {"task": task, "split": split} | ({} if parameters is None else {"parameters": parameters[task].tolist()})
+            {"task": task, "split": split}
+            | ({"name": names[task]} if names else {})
+            | ({} if parameters is None else {"parameters": parameters[task].tolist()})
             for split, tasks in chosen.items()
             for task in tasks
         ]
@@ -88,3 +93,8 @@ class Result:
     def add_summary(self, prefix: str, scores: TensorDict) -> None:
         """Of (tasks, R) scores."""
         self.metrics |= {f"{prefix}/{name}": value for name, value in summarise(scores).items()}
+
+    def add_estimates(self, split: str, estimates: Estimates) -> None:
+        for place, entry in enumerate(self.tasks):
+            entry |= {f"estimate/{name}": value for name, value in estimates.figures(place).items()}
+        self.metrics |= {f"estimate/{split}/{name}": value for name, value in estimates.figures().items()}

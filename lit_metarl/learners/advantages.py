@@ -21,10 +21,11 @@ def _estimate(
     return estimate(*factors, *(part[..., None] for part in (value, next_value, reward, cut, final)))[0][..., 0]
 
 
-def discounted_sums(rewards: Tensor, discount: float) -> Tensor:
-    """(..., R) -> (..., R): the return from each step on."""
+def discounted_sums(rewards: Tensor, discount: float, last: Tensor | None = None) -> Tensor:
+    """(..., R) -> (..., R): the return from each step on, up to the next that is marked as `last`."""
     zeros = torch.zeros_like(rewards)
-    return _estimate(rewards, zeros, zeros, zeros.bool(), zeros.bool(), discount, 1)
+    last = zeros.bool() if last is None else last
+    return _estimate(rewards, zeros, zeros, last, last, discount, 1)
 
 
 def advantages(

@@ -50,6 +50,8 @@ class Learner(Configurable, nn.Module, ABC):
 
     #: How many batches of transitions one update needs besides the first.
     extra_batches = 0
+    #: Its γ, if it has one. Only then can the mean be taken off its rewards.
+    discount: float | None = None
     #: The number of the update that is being made, from 0. Its method keeps count.
     updates = 0
 

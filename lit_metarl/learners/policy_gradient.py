@@ -11,7 +11,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.core.errors import require_choice, require_range
+from lit_metarl.core.distributed import average
+from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.needs import Experience
 from lit_metarl.core.random import Stream
 from lit_metarl.core.schedules import decayed
@@ -32,6 +33,14 @@ def at_steps(per_trial: Tensor, steps: TensorDict) -> Tensor:
     return per_trial.flatten(1, 2).gather(1, places[..., None].expand(-1, -1, per_trial.shape[-1]))
 
 
+def centred_rewards(rollout: TensorDict, horizon: int) -> Tensor:
+    """(N, R). Steps that terminate do not count towards the mean, since they often pay a prize or a penalty."""
+    reward, ended = rollout["reward"], rollout["terminated"] | rollout["truncated"]
+    usual = (~rollout["terminated"]).to(reward)
+    total, count = average([(reward * usual).sum(), usual.sum()])
+    return reward - total / count.clamp(min=1e-6) * (horizon - rollout["step"]).where(ended, 1)
+
+
 class PolicyGradient(Configurable, nn.Module, ABC):
     """Trains an `ActorCritic` on a rollout, and perhaps the encoder that feeds it.
 
@@ -46,6 +55,9 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         max_gradient_norm: Bound on the gradient of policy and critic together.
         encoder_max_gradient_norm: Bound on the encoder's gradient.
         scale_rewards: Divide rewards by the running spread of the discounted return, and clip them to ±10.
+        centre_rewards: Take the rollout's mean reward off every step, and at an early end off the steps that were left.
+            That moves every trial's return by the same amount, so it matters when an episode ends, however near the
+            discount looks. It needs the `terminal` time limit.
         time_limit: What follows a trial that runs out of time: the critic's estimate (`bootstrap`) or
             nothing (`terminal`). `mask` ignores every step that hits a time limit, as VariBAD's code does.
     """
@@ -65,6 +77,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         max_gradient_norm: float | None = 0.5,
         encoder_max_gradient_norm: float | None = 0.5,
         scale_rewards: bool = True,
+        centre_rewards: bool = False,
         time_limit: TimeLimit = "bootstrap",
     ) -> None:
         super().__init__()
@@ -74,6 +87,9 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         require_range(0, 1, discount=discount, gae_lambda=gae_lambda)
         require_range(1, decay_updates=decay_updates)
         require_choice("time_limit", time_limit, ("bootstrap", "terminal", "mask"))
+        if centre_rewards and time_limit != "terminal":
+            raise InputError("centre_rewards counts the steps up to a trial's end. Set time_limit to terminal.")
+        self.centre_rewards = centre_rewards
         self.learning_rate, self.decay_updates = learning_rate, decay_updates
         self.encoder_learning_rate = learning_rate if encoder_learning_rate is None else encoder_learning_rate
         self.discount, self.gae_lambda, self.time_limit = discount, gae_lambda, time_limit
@@ -145,7 +161,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         if self.time_limit == "bootstrap":  # The next row belongs to another trial.
             next_value = value_at(rollout, "next_").where(rollout["trial_over"], next_value)
         advantage = advantages(
-            rollout.copy().set("reward", self._scaled_rewards(experience)),
+            rollout.copy().set("reward", self._scaled_rewards(experience, policy.spec.horizon)),
             value,
             next_value,
             discount=self.discount,
@@ -155,13 +171,15 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         kept = rollout.select("observation", "latent", "noise", "choice", "trial", "position", "step", "episode")
         return kept.update({"value": value, "advantage": advantage, "target": value + advantage})
 
-    def _scaled_rewards(self, experience: Experience) -> Tensor:
+    def _scaled_rewards(self, experience: Experience, horizon: int) -> Tensor:
         rollout = experience.rollout
+        reward = centred_rewards(rollout, horizon) if self.centre_rewards else rollout["reward"]
         if self.returns is None:
-            return rollout["reward"]
-        # Each step's discounted sum of the rewards before it in its trial. Imagined ones do not count.
-        so_far = discounted_sums(experience.trials["reward"].flip(-1), self.discount).flip(-1)
-        self.returns.update(
-            at_steps(so_far[..., None], rollout), ~rollout["imagined"] if "imagined" in rollout else None
-        )
-        return (rollout["reward"] * self.returns.scale).clamp(-_REWARD_BOUND, _REWARD_BOUND)
+            return reward
+        if self.centre_rewards:
+            sums = discounted_sums(reward, self.discount, rollout["trial_over"])[..., None]
+        else:  # Each step's discounted sum of the rewards before it in its trial.
+            so_far = discounted_sums(experience.trials["reward"].flip(-1), self.discount).flip(-1)
+            sums = at_steps(so_far[..., None], rollout)
+        self.returns.update(sums, ~rollout["imagined"] if "imagined" in rollout else None)
+        return (reward * self.returns.scale).clamp(-_REWARD_BOUND, _REWARD_BOUND)

@@ -17,6 +17,9 @@ from lit_metarl.learners.policy_gradient import PolicyGradient
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.normalisers import moments
 
+# The clip leaves the loss of a bad action unbounded. At a rare input, its ratio could overflow.
+_LARGEST_LOG_RATIO = 10
+
 
 class PPO(PolicyGradient):
     """Several passes over a rollout with Adam, on standardised advantages. The defaults are VariBAD's.
@@ -81,7 +84,7 @@ class PPO(PolicyGradient):
                     yield chosen, steps[chosen]
 
     def losses(self, steps: TensorDict, log_prob: Tensor, value: Tensor) -> Metrics:
-        ratio, advantage = (log_prob - steps["log_prob"]).exp(), steps["advantage"]
+        ratio, advantage = (log_prob - steps["log_prob"]).clamp(max=_LARGEST_LOG_RATIO).exp(), steps["advantage"]
         clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
         error = huber_loss(value, steps["target"], reduction="none")
         if self.clip_value:

@@ -44,6 +44,8 @@ class Inputs(NamedTuple):
 class TwinCritics(Learner):
     """A subclass writes the actor's loss and the update."""
 
+    discount: float
+
     def __init__(
         self,
         hidden_sizes: Sequence[int],

@@ -25,7 +25,7 @@ from lit_metarl.core.process.devices import check_trainer
 from lit_metarl.core.random import Stream, seeded_globally
 from lit_metarl.core.schedules import stream_at
 from lit_metarl.core.settings import Configurable, rebuild
-from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
+from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
 from lit_metarl.core.storage.runs import ResumePoint
 from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.core.storage.upgrades import upgrade_checkpoint
@@ -74,6 +74,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         self.policy_updates = 0
         self.lineage = record.Lineage()
         self._too_short = False
+        self._start: tuple[Path, dict[str, Any]] | None = None
         self.loss_check = torch.zeros(())
         #: Whether Lightning's `global_step` has yet to count the present update.
         self.uncounted = False
@@ -135,8 +136,24 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         self.build_for(stage)
         trainer: Any = self.trainer
         if stage == "fit":
+            self._take_start()
             self.lineage.begin_fit(trainer.datamodule, self.updates)
             self.updates = self.policy_updates = 0
+
+    def start_from(self, path: str | Path) -> None:
+        """Let the next `fit` begin with a trained agent's weights, as a new run with new optimisers and schedules.
+
+        Args:
+            path: A checkpoint of the same method and sizes, or a run's folder for its best one.
+        """
+        self._start = (chosen := chosen_checkpoint(path)), read_checkpoint(chosen)
+
+    def _take_start(self) -> None:
+        if self._start is not None:
+            (path, checkpoint), self._start = self._start, None
+            record.check_same_model(path, checkpoint, self)
+            self.load_state_dict(checkpoint["state_dict"])
+            self.updates, self.lineage = checkpoint["global_step"], record.Lineage.of(checkpoint[RECORD])
 
     def build_for(self, stage: str) -> None:
         """Create the networks for the trainer's data, unless they exist."""
@@ -301,6 +318,8 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         trainer: Any = self.trainer
         if RECORD in checkpoint:
             upgrade_checkpoint(checkpoint[RECORD], checkpoint)  # Lightning may have read the file itself.
+        if record.has_other_units(checkpoint, cast(Spec, self.spec), trainer.datamodule):
+            self._build(record.stored_spec(checkpoint[RECORD]))
         record.check_same_model(trainer.ckpt_path, checkpoint, self)
         self._adopt(checkpoint)
         self.lineage.check_scoring(trainer.ckpt_path, trainer.datamodule)

@@ -19,7 +19,7 @@ from lit_metarl.learners.base import Learner
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.encoders import ContextEncoder
 from lit_metarl.nn.heads import ActionHead
-from lit_metarl.nn.normalisers import DatasetScale
+from lit_metarl.nn.normalisers import Change, DatasetScale
 from lit_metarl.nn.observations import ObservationEncoder, build_observation_encoder
 from lit_metarl.nn.posteriors import Gaussian
 
@@ -81,7 +81,8 @@ class ContextMethod(Method):
         #: A row's first features, which are its observation and action.
         self.behaviour_size = size + spec.action_size
         self.feature_size = self.behaviour_size + 1 + size * self.next_observation_in_context
-        self.scale, self.choices = DatasetScale(spec), spec.action_choices
+        self.scale, self.change = DatasetScale(spec, self.learner.discount), Change(spec)
+        self.choices = spec.action_choices
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
@@ -90,11 +91,12 @@ class ContextMethod(Method):
         return self.encoder.observation_encoder(self.scale(observation))
 
     def features(self, transitions: TensorDict) -> Tensor:
-        """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation."""
+        """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation or its change."""
         reward = scored_reward(transitions) if self.sparse_context else self.scale.reward(transitions["reward"])
         parts = [self.encode(transitions["observation"]), transitions["action"], reward[..., None]]
         if self.next_observation_in_context:
-            parts.append(self.encode(transitions["next_observation"]))
+            following = self.encode(self.scale.as_logged(transitions)["next_observation"])
+            parts.append(following if self.change.divisor is None else self.change(parts[0], following))
         return torch.cat(parts, dim=-1)
 
     def posterior(self, context: TensorDict) -> Gaussian:

@@ -7,6 +7,7 @@ import torch
 
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.family import WITHOUT_EFFECT
 from lit_metarl.core.settings import InConfig, describe, flatten
 from lit_metarl.core.spaces import Image, check_images
 from lit_metarl.core.storage.checkpoint import FORMAT_VERSION, RECORD, library_versions
@@ -16,6 +17,7 @@ from lit_metarl.core.tasks import task_identities
 
 #: How the keys begin that decide what is learned.
 LEARNING = ("model.", "data.", "trainer.precision")
+_UNITS = ("observation_shift", "reward_scale", "reward_shift", "change_scale")
 _CALLBACKS = "trainer.callbacks"
 _OUTLINE = {"sizes": "observation and action sizes", "action_choices": "the choices", "view": "the grid's view"}
 
@@ -53,7 +55,7 @@ class Lineage:
         sections = {callback.section: callback for callback in callbacks if isinstance(callback, InConfig)}
         self.evaluation = sections["evaluation"].config() if "evaluation" in sections else {}
         self._check_unseen("The model", data)
-        self.seen |= {data.identities[task] for task in data.split["train"]}
+        self.seen |= {mark for task in data.split["train"] for mark in data.marks_of(task)}
 
     def check_scoring(self, owner: object, data: Any) -> None:
         if self.latest is not None:
@@ -63,7 +65,7 @@ class Lineage:
 
     def _check_unseen(self, owner: object, data: Any) -> None:
         held_out = [] if data.split["test"] == data.split["train"] else data.split["test"]
-        if known := [task for task in held_out if data.identities[task] in self.seen]:
+        if known := [data.names[task] if data.names else task for task in held_out if data.marks_of(task) & self.seen]:
             raise InputError(
                 f"{owner}: has been trained on the same tasks as the test tasks {listing(known)}. "
                 "Hold out others, or start from new weights."
@@ -123,6 +125,7 @@ def record_run(trainer: Any) -> dict[str, Any]:
         **_spaces_of(data),
         "action_options": data.action_options,
         "logged_observations": data.logged_observations,
+        "schema": data.schema and data.schema.to_record(),
         "fingerprint": data.fingerprint,
         "versions": library_versions(),
     }
@@ -150,6 +153,15 @@ def check_same_spaces(owner: object, trained: Spec, given: Spec) -> None:
             f"{owner}: does not fit the data. It has the images {list(trained.images)}, and the data "
             f"{list(given.images)}. Use the same observations, and keep a GymnasiumFamily's detect_images as it was."
         )
+
+
+def has_other_units(checkpoint: dict[str, Any], spec: Spec, data: Any) -> bool:
+    """Whether its weights standardise other things than a model that fits it otherwise, with the choice left to us."""
+    if RECORD not in checkpoint or data.settings.get("standardise") is not None:
+        return False
+    stored = stored_spec(checkpoint[RECORD])
+    alike = all(getattr(stored, name) == getattr(spec, name) for name in (*_OUTLINE, "images"))
+    return alike and any((getattr(stored, name) is None) != (getattr(spec, name) is None) for name in _UNITS)
 
 
 def check_same_model(path: object, checkpoint: dict[str, Any], method: Any) -> None:
@@ -211,8 +223,10 @@ def differences(stored: dict[str, Any], present: dict[str, Any], *prefixes: str)
 def changed_settings(trainer: Any, record: dict[str, Any], *prefixes: str) -> dict[str, tuple[Any, Any]]:
     """The `differences` from a checkpoint's config, less those without any effect."""
     changed = differences(record["config"], run_config(trainer), *prefixes)
-    changed.pop("data.allow_mismatch", None)
-    changed.pop("data.family.detect_images", None)  # Where it makes a difference, the spaces differ.
+    for key in ("data.allow_mismatch", *(f"data.family.{name}" for name in WITHOUT_EFFECT)):
+        changed.pop(key, None)
+    if changed.get("data.standardise", [0])[-1] is None:  # The checkpoint's choice then stands.
+        del changed["data.standardise"]
     if {*changed.get("model.sparse_context", ())} == {None, record["spec"].get("sparse", False)}:
         del changed["model.sparse_context"]
     return changed

@@ -19,6 +19,7 @@ from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.mlp import check_widths
+from lit_metarl.nn.normalisers import Change
 from lit_metarl.nn.observations import build_observation_encoder, refuse_images
 
 # Adam moves a lone number slowly.
@@ -232,10 +233,12 @@ class StateDecoder(StepDecoder):
             action=(spec.action_size, self.action_embedding),
         )
         self.network = _StepNetwork(latent_size, self.embeddings.size, self.hidden_sizes, spec.observation_size)
+        self.change = Change(spec) if self.difference else None
 
     def errors(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
         features = self.embeddings(observation=self.observation_encoder(trials["observation"]), action=trials["action"])
-        target = trials["next_observation"] - trials["observation"] if self.difference else trials["next_observation"]
+        after = trials["next_observation"]
+        target = after if self.change is None else self.change(trials["observation"], after)
         return (self.network(latents, features, steps) - _at(target, steps)).square().mean(dim=-1)
 
 

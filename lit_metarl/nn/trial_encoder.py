@@ -8,6 +8,7 @@ from lit_metarl.core.agent import Belief, Spec, observe_all, scored_reward
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.normalisers import Change
 from lit_metarl.nn.observations import build_observation_encoder
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
 
@@ -24,6 +25,8 @@ class TrialEncoder(Configurable, nn.Module):
         action_embedding: Width of a ReLU layer for the action. 0 drops that input, and None passes it on as it is.
         observation_embedding: That width for the observation, or 0 or None.
         reward_embedding: That width for the reward, or 0 or None.
+        change_embedding: That width for how the step has changed the observation, or 0 or None. It shows the
+            dynamics, and an episode's first observation.
     """
 
     def __init__(
@@ -34,29 +37,36 @@ class TrialEncoder(Configurable, nn.Module):
         action_embedding: int | None = 16,
         observation_embedding: int | None = 32,
         reward_embedding: int | None = 16,
+        change_embedding: int | None = 0,
     ) -> None:
         super().__init__()
         require_range(1, latent_size=latent_size)
         require_range(0, action_embedding=action_embedding, observation_embedding=observation_embedding)
-        require_range(0, reward_embedding=reward_embedding)
-        if action_embedding == observation_embedding == reward_embedding == 0:
-            raise InputError("All three embeddings of the encoder are 0, so it would see nothing. Keep one.")
+        require_range(0, reward_embedding=reward_embedding, change_embedding=change_embedding)
+        if action_embedding == observation_embedding == reward_embedding == change_embedding == 0:
+            raise InputError("All embeddings of the encoder are 0, so it would see nothing. Keep one.")
         self.sequence = self.settings["sequence"] = sequence or GRU()
         self.latent_size = latent_size
-        self._widths = action_embedding, observation_embedding, reward_embedding
+        self._widths = action_embedding, observation_embedding, reward_embedding, change_embedding
 
     def build(self, spec: Spec) -> None:
         self.observation_encoder = build_observation_encoder(spec)
-        sizes = spec.action_size, self.observation_encoder.size + 1, 1
-        action, observation, reward = zip(sizes, self._widths, strict=True)
-        self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward)
+        sizes = spec.action_size, self.observation_encoder.size + 1, 1, self.observation_encoder.size
+        action, observation, reward, change = zip(sizes, self._widths, strict=True)
+        self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward, change=change)
+        self.change = Change(spec) if "change" in self.embeddings.names else None
         self.sequence.build(self.embeddings.size, spec.episodes * spec.horizon)
         self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
 
     def _embed(self, steps: TensorDict) -> Tensor:
-        ended = steps["terminated"] | steps["truncated"]
-        observation = torch.cat([self.observation_encoder(steps["next_observation"]), ended[..., None]], dim=-1)
-        return self.embeddings(action=steps["action"], observation=observation, reward=scored_reward(steps)[..., None])
+        ended, after = steps["terminated"] | steps["truncated"], self.observation_encoder(steps["next_observation"])
+        inputs = {
+            "observation": torch.cat([after, ended[..., None]], dim=-1),
+            "reward": scored_reward(steps)[..., None],
+        }
+        if self.change is not None:
+            inputs["change"] = self.change(self.observation_encoder(steps["observation"]), after)
+        return self.embeddings(action=steps["action"], **inputs)
 
     def forward(self, trials: TensorDict) -> Tensor:
         """(..., T) trials, padded at the end -> (..., T + 1, 2Z): before each step, and after the last."""

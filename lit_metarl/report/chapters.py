@@ -1,24 +1,27 @@
 """What a report says about one family."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
 from lit_metarl.core.errors import listing
+from lit_metarl.evaluation.estimates import MOST_STRAYING
 from lit_metarl.report import figures
 from lit_metarl.report.comparisons import CLOCK_NAMES, COLUMN_INCHES, Canvas, Reference
-from lit_metarl.report.groups import ABSENT, Section, differing
+from lit_metarl.report.groups import ABSENT, Group, Section, differing
 from lit_metarl.report.page import Page
 from lit_metarl.report.runs import Run
 from lit_metarl.report.scores import Finals, finals
-from lit_metarl.report.statistics import aggregate, interquartile_mean, mean, probability_of_improvement
+from lit_metarl.report.statistics import Estimate, aggregate, interquartile_mean, mean, probability_of_improvement
 from lit_metarl.report.tables import Cell, Table
 
 #: A run and a split -> the return per episode of a scripted policy that cannot tell its tasks apart, if known.
 BlindReturn = Callable[[Run, str], float | None]
 _STATISTICS = {"mean": mean, "IQM": interquartile_mean}
 _MOST_LATENT_SPACES = 12
+_BESIDE_RETURNS = {"oracle": "oracle_return", "task-blind, estimated": "blind_return", "logged": "logged_return"}
 
 
 def add_chapter(page: Page, section: Section, metrics: Sequence[str], blind_return: BlindReturn) -> None:
@@ -65,22 +68,34 @@ def _references(section: Section, metric: str, scored: Sequence[Finals], blind_r
         values = np.array(per_episode, dtype=float) * episodes
         return float(values.mean()) if np.allclose(values, values[0], rtol=0.01) else None
 
-    # Over a trial, this takes the last episode's starts for those of all.
-    oracle = agreed([own.of(f"{prefix}/oracle_return").mean() for own in scored])
-    references = [] if oracle is None else [Reference("oracle", oracle, is_oracle=True)]
-    # A task-blind agent reads no context, so its return under one protocol stands for all, and for every episode.
+    def trained(groups: Iterable[Group]) -> float | None:
+        """Such an agent reads no context, so its return under one protocol stands for all, and for every episode."""
+        alike = (group for group in groups if all(group.shares_tasks_with(own.group) for own in scored))
+        found = (finals(group, f"{prefix}/return") or finals(group, f"online/{split}/return") for group in alike)
+        returns = [float(own.scores.mean()) for own in found if own and own.runs[0].finished]
+        return agreed([max(returns)] * len(scored)) if returns else None
+
+    def measured(name: str) -> float | None:
+        """Over a trial, this takes the last episode's starts for those of all."""
+        return agreed([own.of(f"{prefix}/{name}").mean() for own in scored])
+
     split = prefix.rpartition("/")[2]
-    blind = [
-        group
-        for group in section.groups
-        if group.is_blind and all(group.shares_tasks_with(own.group) for own in scored)
-    ]
-    found = (finals(group, f"{prefix}/return") or finals(group, f"online/{split}/return") for group in blind)
-    trained = [float(own.scores.mean()) for own in found if own and own.runs[0].finished]
-    if trained and (value := agreed([max(trained)] * len(scored))) is not None:
-        return [*references, Reference("task-blind, trained", value, is_oracle=False)]
-    scripted = agreed([blind_return(own.runs[0], split) for own in scored])
-    return references + ([] if scripted is None else [Reference("task-blind, scripted", scripted, is_oracle=False)])
+    oracles = {
+        "oracle": lambda: measured("oracle_return"),
+        "oracle, trained": lambda: trained(group for group in section.groups if group.is_oracle),
+    }
+    blind = {
+        "task-blind, trained": lambda: trained(group for group in section.groups if group.is_blind),
+        "task-blind, estimated": lambda: measured("blind_return"),
+        "task-blind, scripted": lambda: agreed([blind_return(own.runs[0], split) for own in scored]),
+    }
+    references: list[Reference] = []
+    for sources in (oracles, blind):
+        known = (
+            Reference(label, value, sources is oracles) for label in sources if (value := sources[label]()) is not None
+        )
+        references += islice(known, 1)
+    return references
 
 
 def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals], references: list[Reference]) -> None:
@@ -105,15 +120,48 @@ def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals],
     columns = ["group", "runs", *_STATISTICS, "mean of whole runs", "from"]
     page.add_table(metric, "scores", caption, Table(columns, rows))
     _add_improvements(page, metric, scored)
+    _add_tasks(page, section, metric, scored)
 
+    # A run may have scored only its validation tasks while it trained. The lines belong to other tasks then.
+    logged = any(len(run.curve(metric)[0]) for own in scored for run in own.runs)
+    curve, lines = (metric, references) if logged else (metric.replace("/test/", "/val/"), [])
     for clock, name in CLOCK_NAMES.items():
-        page.add_figure(metric, clock, f"Learning, against {name}.", canvas.learning_curve(metric, clock, references))
-    page.add_figure(metric, "estimates", "Final scores.", canvas.estimates(metric, estimates))
+        page.add_figure(metric, clock, f"Learning, against {name}.", canvas.learning_curve(curve, clock, lines))
+    page.add_figure(metric, "estimates", "Final scores.", canvas.estimates(metric, estimates, references))
     if metric.endswith("/return"):
         page.add_figure(
             metric, "episodes", "Return per episode of a trial.", canvas.episodes(metric, scored, references)
         )
     page.add_figure(metric, "tasks", "Final score in each task.", canvas.tasks(metric, scored))
+
+
+def _add_tasks(page: Page, section: Section, metric: str, scored: list[Finals]) -> None:
+    """For the groups that are scored in the same tasks as the first."""
+
+    def labels(own: Finals) -> list[str]:
+        return [str(entry.get("name", entry["task"])) for entry in own.tasks or ()]
+
+    if not (scored := [own for own in scored if own.tasks]):
+        return
+    scored, entries = [own for own in scored if labels(own) == labels(scored[0])], scored[0].tasks or []
+    columns: dict[str, Sequence[Cell]] = {"task": labels(scored[0])}
+    if "parameters" in entries[0]:
+        columns["parameters"] = [" ".join(f"{number:.3g}" for number in entry["parameters"][:8]) for entry in entries]
+    for own in scored:
+        columns[own.group.label] = [aggregate(task[:, None], mean) for task in own.scores.T]
+    protocol, _, name = metric.split("/")
+    for label, key in _BESIDE_RETURNS.items() if name == "return" else ():
+        if f"{protocol}/{key}" in entries[0]:
+            columns[label] = [Estimate(entry[f"{protocol}/{key}"], math.nan, math.nan) for entry in entries]
+    page.add_table(
+        metric, "per task", "Final score in each task.", Table(list(columns), list(zip(*columns.values(), strict=True)))
+    )
+    if protocol == "estimate":
+        section.flags.append("There is no simulator, so returns are estimates from a model of the logs.")
+        if far := [
+            own.group.label for own in scored if own.of(metric.replace("/return", "/straying")).max() > MOST_STRAYING
+        ]:
+            section.flags.append(f"These stray too far from the logs to be judged: {listing(far)}.")
 
 
 def _add_improvements(page: Page, metric: str, scored: list[Finals]) -> None:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from lit_metarl.core.process.console import printable
 from lit_metarl.report.groups import Group
 from lit_metarl.report.scores import Finals, learning_curves
 from lit_metarl.report.statistics import Estimate, band
@@ -36,11 +37,16 @@ _LINE_INCHES = 0.135
 
 @dataclass(frozen=True)
 class Reference:
-    """A horizontal line."""
+    """A line to compare with."""
 
     label: str
     value: float
     is_oracle: bool
+
+    @property
+    def style(self) -> dict[str, Any]:
+        colour, dashes = ("black", (0, (5, 2))) if self.is_oracle else ("0.45", "-.")
+        return {"color": colour, "linestyle": dashes, "linewidth": 0.9, "label": self.label}
 
 
 class Canvas:
@@ -90,7 +96,9 @@ class Canvas:
             axes.plot(places[0], best, "k_", markersize=7, label="oracle")
         return _finish(axes, label, metric, ())
 
-    def estimates(self, metric: str, estimates: Mapping[Group, Mapping[str, Estimate]]) -> Figure:
+    def estimates(
+        self, metric: str, estimates: Mapping[Group, Mapping[str, Estimate]], references: Sequence[Reference]
+    ) -> Figure:
         """A panel for each statistic, and a row for each group."""
         labels = [_wrapped(group.label, 22) for group in estimates]
         lines = max(label.count("\n") + 1 for label in labels)
@@ -100,10 +108,14 @@ class Canvas:
             for row, (group, own) in enumerate(estimates.items()):
                 axes.hlines(row, own[name].low, own[name].high, color=self._looks[group]["color"], linewidth=2)
                 axes.plot(own[name].value, row, markeredgecolor="black", markeredgewidth=0.5, **self._looks[group])
+            lines_drawn = [axes.axvline(reference.value, **reference.style) for reference in references]
             axes.set(title=name, ylim=(len(labels) - 0.5, -0.5))
             axes.set_yticks(range(len(labels)), labels, fontsize=7)
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.tick_params(labelsize=7)
+        if references:
+            figure.set_figheight(figure.get_figheight() + 2 * _LINE_INCHES)
+            figure.legend(handles=lines_drawn, loc="outside upper center", ncols=2, frameon=False)
         figure.supxlabel(_spoken(metric), fontsize=8)
         return figure
 
@@ -126,8 +138,7 @@ def _axes() -> Axes:
 
 def _finish(axes: Axes, across: str, metric: str, references: Sequence[Reference]) -> Figure:
     for reference in references:
-        style = ("black", (0, (5, 2))) if reference.is_oracle else ("0.45", "-.")
-        axes.axhline(reference.value, color=style[0], linestyle=style[1], linewidth=0.9, label=reference.label)
+        axes.axhline(reference.value, **reference.style)
     axes.set(xlabel=across, ylabel=_spoken(metric))
     handles = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
     labels = [_wrapped(str(line.get_label()), 50) for line in handles]
@@ -142,8 +153,7 @@ def _finish(axes: Axes, across: str, metric: str, references: Sequence[Reference
 
 def _wrapped(label: str, width: int) -> str:
     """The tables have it whole."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in label)
-    return textwrap.fill(printable, width, max_lines=4, placeholder="…")
+    return textwrap.fill(printable(label), width, max_lines=4, placeholder="…")
 
 
 def _spoken(metric: str) -> str:

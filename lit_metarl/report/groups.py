@@ -31,6 +31,7 @@ _CONDITIONS = {
     "trials": "their scores follow different amounts of experience, or other starts",
 }
 _BLIND = ("TaskBlind", "OfflineBlind")
+_ORACLES = ("TaskOracle", "OfflineOracle")
 
 
 @dataclass(eq=False)
@@ -54,6 +55,10 @@ class Group:
     @property
     def is_blind(self) -> bool:
         return self.method in _BLIND
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.method in _ORACLES
 
 
 @dataclass

@@ -13,7 +13,7 @@ _MOST_POINTS = 200
 
 
 def usual_metrics(section: Section) -> list[str]:
-    """Each protocol's return in its most held-out split, or without a simulator the action error."""
+    """Each protocol's return in its most held-out split, or without a simulator its estimate or the action error."""
     groups = [group for group in section.groups if not group.is_blind] or section.groups
     runs = [run for group in groups for run in group.runs]
     known = set().union(*(run.metrics() for run in runs))
@@ -24,7 +24,7 @@ def usual_metrics(section: Section) -> list[str]:
 
     whole_trials = any(str(run.settings.get("data.class_path")).endswith("OnPolicyDataModule") for run in runs)
     returns = ["online/{}/trial_return"] * whole_trials + [f"{protocol}/{{}}/return" for protocol in _PROTOCOLS]
-    return held_out(*returns) or held_out("loss/{}/action_error")
+    return held_out(*returns) or held_out("estimate/{}/return") or held_out("loss/{}/action_error")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lit_metarl.core.process.console import printable
 from lit_metarl.report.statistics import Estimate
 
 Cell = str | int | Estimate
@@ -21,7 +22,7 @@ _LATEX = str.maketrans(
 def as_text(cell: Cell) -> str:
     """On one line. An estimate has four significant digits, and its interval in brackets."""
     if not isinstance(cell, Estimate):
-        return "".join(letter if letter.isprintable() else " " for letter in str(cell))
+        return printable(str(cell))
     largest = max((abs(number) for number in cell if math.isfinite(number)), default=0)
     decimals = max(3 - math.floor(math.log10(largest or 1)), 0) if largest < 0.1 or largest > 1 else 3
     value, low, high = (f"{number:.{decimals}f}" for number in cell)

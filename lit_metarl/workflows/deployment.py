@@ -21,6 +21,7 @@ from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.datasets.files.columns import flat_observations
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
+from lit_metarl.data.datasets.tables.schema import Schema, as_rows
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 
@@ -100,6 +101,7 @@ class TrainedAgent:
         self._bounds = ActionBounds([-1, 1] if bounds is None else bounds, self._spec.action_size)
         self._spaces = record["spaces"] or {"observation": record.get("logged_observations") or {}, "action": {}}
         self._options, self._action_space = _options_of(self._spec, record, self._spaces["action"])
+        self._schema = Schema.from_record(record["schema"]) if record.get("schema") else None
         self._seeded = Stream(seed, "deployment", device=method.device)
         self._everywhere = torch.ones(1, dtype=torch.bool, device=method.device)
         self.reset()
@@ -214,6 +216,8 @@ class TrainedAgent:
         vector = action[0].numpy(force=True)
         space = self._action_space
         if self._options is not None:
+            if self._schema and any(column.labels for column in self._schema.action):
+                return self._schema.action_of(self._options.decode(vector))
             values = self._options.decode(vector).reshape(space["shape"])
             return values.astype(space["type"]) if values.ndim else values.item()
         return self._bounds.restore(vector).reshape(space.get("shape", -1)).astype(space.get("type", vector.dtype))
@@ -276,6 +280,8 @@ class TrainedAgent:
     def _flat(self, name: str, observation: Any) -> Any:
         """As the environment's were in training, unless it is a vector of the full size already."""
         space = self._spaces["observation"]
+        if self._schema and (self._schema.speaks_of(observation) or (hasattr(observation, "keys") and not space)):
+            return self._schema.observation_vector(observation)
         if len(shape := observation_shape(self._spec.images, self._spec.observation_size)) > 1 and "parts" not in space:
             space, structured = {"shape": list(shape)}, True
         elif isinstance(observation, Mapping) or ("parts" in space and isinstance(observation, tuple)):
@@ -292,8 +298,10 @@ class TrainedAgent:
 
     def _observations(self, name: str, observations: Any, rows: int) -> Tensor:
         spec, space = self._spec, self._spaces["observation"]
-        if isinstance(observations, Mapping) and "parts" in space:
-            flat: Any = flat_observations(name, space, observations)
+        if self._schema and not space:
+            flat: Any = [self._flat(name, each) for each in as_rows(observations)]
+        elif isinstance(observations, Mapping) and "parts" in space:
+            flat = flat_observations(name, space, observations)
         else:
             flat = [self._flat(name, each) for each in observations] if space or spec.images else observations
         return self._as_seen(name, self._tensor(name, flat, rows, spec.observation_size))
@@ -305,12 +313,15 @@ class TrainedAgent:
         return flat.byte() if only_bytes(images, self._spec.observation_size) else flat
 
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
-        size = self._spec.action_size
+        size, schema = self._spec.action_size, self._schema
+        if schema and (any(column.labels for column in schema.action) or not self._options):
+            actions = np.reshape([schema.action_codes(each) for each in as_rows(actions)], (-1, len(schema.action)))
         if self._options is None:
             shaped = np.shape(actions)[1:] == tuple(self._spaces["action"].get("shape", [size]))
             flat = np.reshape(actions, (-1, size)) if shaped else actions
             given = self._tensor("action", flat, rows, size)[0].numpy(force=True)
-            if not self._bounds.hold(given):
+            # Later logs may well reach a little beyond the range of a table.
+            if not (self._bounds.hold(given) or schema):
                 raise InputError("An action lies outside the agent's action_bounds. Give those to load_agent, or clip.")
             return self._tensor("action", self._bounds.rescale(given), rows, size)
         options = self._options

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from rich.console import Group
@@ -15,18 +15,19 @@ from rich.table import Table
 from rich.text import Text
 
 from lit_metarl.core.errors import InputError, listing
-from lit_metarl.core.process.console import track
+from lit_metarl.core.process.console import printable, track
 from lit_metarl.core.spaces import flat_size, images_in
 from lit_metarl.data.datasets.checks.ambiguities import ambiguities, known_about
 from lit_metarl.data.datasets.checks.survey import Survey, with_ends
 from lit_metarl.data.datasets.files.episodes import Episode, Shape
 from lit_metarl.data.datasets.files.folders import EpisodeFile
 from lit_metarl.data.datasets.files.shapes import CommonShape
-from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.formats import is_table, open_any
 from lit_metarl.data.datasets.formats.base import Logs
 from lit_metarl.data.datasets.manifest import Manifest, read_manifest, read_observation_scale
 from lit_metarl.data.datasets.options import ActionOptions, check_options, logged_options
 from lit_metarl.data.datasets.scaling import ActionBounds, Bounds
+from lit_metarl.data.datasets.tables.names import parameters_by_index
 
 if TYPE_CHECKING:
     from lit_metarl.core.family import TaskFamily
@@ -82,7 +83,7 @@ class Inspection:
         summary = f"{self.tasks:,} tasks, {len(self._files):,} {self._unit}, {rows:,} rows"
         lines = [str(self.root), f"{summary}; {self._shape}" if self._shape else summary, *self._notes]
         verdict = [f"Problems: {len(self.problems) or 'none'}", *(f"- {problem}" for problem in self.problems)]
-        return Group(*map(Text, lines), self._checkpoints(), Text("\n".join(verdict) + "\n"))
+        return Group(*(Text(printable(line)) for line in lines), self._checkpoints(), Text("\n".join(verdict) + "\n"))
 
     def _checkpoints(self) -> Table:
         table = Table("step", "policy", "actions", "tasks", self._unit, "rows", "length", "logged return", box=None)
@@ -113,26 +114,30 @@ class Inspection:
 def inspect(
     data_dir: str | Path,
     *,
+    columns: dict[str, Any] | None = None,
     family: TaskFamily | str | None = None,
     task_list: str | None = None,
     task_count: int | None = None,
-    task_parameters: list[float | list[float]] | None = None,
+    task_parameters: Any = None,
     action_bounds: list[float | list[float]] | None = None,
     observation_size: int | None = None,
     action_size: int | None = None,
-    action_choices: int | list[int | list[float]] | None = None,
+    action_choices: int | list[int | list[Any]] | None = None,
     episode_limit: int | None = None,
 ) -> Inspection:
     """Read every episode file. The other arguments are those of `OfflineDataModule`."""
     root = Path(data_dir).expanduser()
-    logs = open_logs(root)
-    report = Inspection(root, len(logs.places), _notes=[f"Format: {logs.title}"], _unit=logs.unit)
-    if logs.unit == "episodes":
-        report._notes.append(f"Tasks: {listing(f'{task} is {path.name}' for task, path in logs.places.items())}")
+    simulator = _simulator(root, family, None) if is_table(root) else None
+    logs = open_any(root, simulator, columns, episode_limit, (action_bounds, action_choices))
+    if logs.schema is not None:
+        action_bounds, action_choices = cast(Any, (logs.schema.action_bounds, logs.schema.action_choices))
+        task_parameters = task_parameters and parameters_by_index(root, logs.names or [], task_parameters)
+    report = Inspection(root, len(logs.places), _notes=[f"Format: {logs.title}", *logs.notes()], _unit=logs.unit)
     with report._noting():
         report._manifest = read_manifest(root)
     manifest = report._manifest
-    report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
+    if logs.schema is None:
+        report._notes.append(f"Manifest: {manifest.family}, seed {manifest.seed}" if manifest else "No manifest.")
     with report._noting():
         known = task_parameters or (manifest.tasks if manifest else logs.stated_tasks())
         logs.require(range(len(known) if known else task_count or max(logs.places) + 1))
@@ -148,9 +153,8 @@ def inspect(
     if np.median([read.length for read in report._files]) < 2:
         report._notes.append("Most episodes have one row. If the rows are out of order, BOReL cannot use them.")
     bounds = ActionBounds(action_bounds or [-1, 1], shape.action_size)
-    simulator = None
     with report._noting():
-        simulator = _simulator(root, family, manifest)
+        simulator = simulator or _simulator(root, family, manifest)
     sample, options = np.concatenate(found.distinct)[:, shape.columns["action"]], None
     discrete = bool(action_choices or (simulator and simulator.discrete) or (manifest and manifest.action_choices))
     with report._noting():

@@ -93,6 +93,8 @@ class _Interface:
         }
         if len(shape) == 1:
             steps |= {name: torch.zeros(shape, dtype=torch.bool) for name in ("terminated", "truncated")}
+        elif self._spec.ends_unseen:
+            steps["terminated"] = torch.zeros(shape, dtype=torch.bool)
         if self._method.privilege == "posterior":
             steps["likelihood"] = torch.ones_like(self.prior["latent"])
         return steps

@@ -18,7 +18,8 @@ from lit_metarl.cli import main
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.listing import measured
 from lit_metarl.core import registry
-from lit_metarl.core.configs import read_config, shipped_names, tuned_names
+from lit_metarl.core.configs import General, read_config, shipped_names, tuned_names, with_values
+from lit_metarl.core.rules import Problem
 from lit_metarl.core.settings import Configurable, describe, flatten, rebuild
 from lit_metarl.core.storage.yaml_files import load_yaml
 from lit_metarl.envs.registry import make_family
@@ -210,10 +211,10 @@ def test_shipped_online_configs_run_shrunk(name):
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.endswith("/logs")])
 def test_logs_without_a_simulator_train_and_test(name):
     main(["fit", "--config", name, "--data.data_dir", str(write_logs("logs")), "--trainer.max_steps", "2"])
-    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt"])
+    main(["test", "--ckpt_path", "runs/0/checkpoints/best.ckpt", "--evaluation.estimate_updates=3"])
     report = json.loads(Path("runs/0/test.json").read_text())
     assert report["chosen_by"] == "last update"
-    assert all(name.startswith("loss/test/") for name in report["metrics"])
+    assert {name.rpartition("/")[0] for name in report["metrics"]} == {"loss/test", "estimate/test"}
 
 
 @pytest.mark.parametrize("name", [*registry.own_methods(), *(name for name in TRAINING if name in tuned_names())])
@@ -227,6 +228,8 @@ def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
                 check(resolve_name(value["class_path"]), value.get("init_args", {}))
 
     config = read_config(name)
+    if isinstance(config, General):  # A rule may well choose the default.
+        config = with_values(config, dict.fromkeys(config.for_problem(Problem(), {})[1], "a rule"))
     check(Evaluation, config.get("evaluation", {}))
     for part in (config["model"], config["data"]):
         check(resolve_name(part["class_path"]), part.get("init_args", {}))

@@ -28,8 +28,10 @@ def test_a_measured_config_keeps_the_settings_that_it_was_measured_with():
     assert {name: digest(name) for name in measured()} == json.loads(MEASURED_WITH.read_text())
 
 
-def test_a_pair_is_the_general_settings_then_the_familys_then_its_own():
-    general, untuned, tuned = (flatten(read_config(name)) for name in ("csro", "csro/ant-dir", "csro/t2da-point-robot"))
+def test_a_pair_is_the_methods_settings_then_the_familys_then_its_own():
+    general, untuned, tuned = (
+        flatten(read_config(name)) for name in ("csro/point-robot", "csro/ant-dir", "csro/t2da-point-robot")
+    )
     assert "csro/ant-dir" not in tuned_names()
     assert untuned == general | {"data.family": "ant-dir", "data.data_dir": "data/ant-dir", "evaluation.repeats": 1}
     assert (tuned["model.estimator_sizes"], tuned["data.test_tasks"], tuned["model.probing_steps"]) == ([32], 5, 4)
@@ -73,5 +75,5 @@ def test_every_key_of_a_tuned_file_changes_something():
 def test_general_settings_need_only_a_family():
     Path("problem.yaml").write_text("data: {init_args: {family: {class_path: tests.off_policy.Lever}}}")
     main(["fit", "--config", "rl2", "--config", "problem.yaml", "--trainer.max_steps=2", "--plots.interval=null"])
-    assert "online/test/return" in metric_rows("runs/0")[-1]
+    assert any(name.endswith("/return") for name in metric_rows("runs/0")[-1])
     assert {*registry.methods()} < {*shipped_names()}

@@ -10,7 +10,6 @@ from lit_metarl import envs, methods
 from lit_metarl.cli import main
 from lit_metarl.cli.listing import measured
 from lit_metarl.core import registry
-from lit_metarl.core.registry import SHIPPED
 from lit_metarl.envs.registry import make_family
 from tests.families import FAMILIES, NAMED
 from tests.processes import command
@@ -30,7 +29,7 @@ def test_the_registry_has_every_public_method_and_family():
 
 
 def test_what_list_shows_is_what_was_measured():
-    assert (SHIPPED / "measured.csv").read_text() == run_path(ROOT / "benchmarks/measured.py")["summary"]()
+    assert (ROOT / "lit_metarl/cli/measured.csv").read_text() == run_path(ROOT / "benchmarks/measured.py")["summary"]()
 
 
 def test_list(capsys):

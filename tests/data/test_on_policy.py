@@ -32,7 +32,9 @@ def test_trials_follow_each_other_wherever_rollouts_end(seed, steps, episodes):
     batches, whole = collect(method, data, 3)
     for batch in batches:
         # Acting, re-encoding and cutting agree: a latent is that of its own trial so far, and of nothing else.
-        torch.testing.assert_close(at_steps(method.encoder(batch.trials), batch.rollout), batch.rollout["latent"])
+        torch.testing.assert_close(
+            at_steps(method.encoder(method.scale.rows(batch.trials)), batch.rollout), batch.rollout["latent"]
+        )
         assert torch.equal(at_steps(batch.trials["observation"], batch.rollout), batch.rollout["observation"])
     for row in whole:
         position = step = episode = 0
@@ -56,7 +58,9 @@ def test_unfinished_trials_are_encoded_again_by_the_updated_encoder():
     second = data.collect(method)
     begun = second.rollout["position"][:, 0] > 0
     assert not torch.isclose(first.following["latent"], second.rollout["latent"][:, 0])[begun].all(dim=1).any()
-    torch.testing.assert_close(at_steps(method.encoder(second.trials), second.rollout), second.rollout["latent"])
+    torch.testing.assert_close(
+        at_steps(method.encoder(method.scale.rows(second.trials)), second.rollout), second.rollout["latent"]
+    )
 
 
 def test_a_task_lasts_for_its_trial_and_is_a_training_task():

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import torch
 from rich.console import Console
+from tensordict import TensorDict
 
-from lit_metarl import InputError
+from lit_metarl import InputError, Spec
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets.checks.dynamics import replay_logs
 from lit_metarl.envs import AntGoal, CheetahDir, CheetahVel, GymnasiumFamily, HopperParams
 from lit_metarl.methods import FOCAL
+from lit_metarl.nn.normalisers import DatasetScale
 from lit_metarl.workflows import inspect
 from tests.envs.test_mujoco import KINDS, episode
 from tests.families import FAMILIES
@@ -179,3 +181,15 @@ def test_fit_stops_and_inspect_reports_when_logs_and_simulator_disagree():
     assert opened(root, episode_limit=10, allow_mismatch=True, **settings).family.name == "hopper-params"
     assert "in the next observation" in (text := printed(inspect(root, **settings)))
     assert "The logs fit" not in text
+
+
+def test_taking_the_mean_off_rewards_moves_every_value_alike():
+    """With γ = 0.5, going on for ever at 7 a step is worth 14, and ending at once with 9 is worth 9."""
+    scale = DatasetScale(Spec(1, 1, reward_scale=2.0, reward_shift=5.0), discount=0.5)
+    rows = {
+        "observation": torch.zeros(2, 1),
+        "reward": torch.tensor([7.0, 9]),
+        "terminated": torch.tensor([False, True]),
+    }
+    going_on, ending = scale.batch(TensorDict({"transitions": TensorDict(rows, [2])}, [2]))["transitions", "reward"]
+    assert (going_on / (1 - 0.5), ending) == ((14 - 10) / 2, (9 - 10) / 2)

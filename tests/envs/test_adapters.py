@@ -98,8 +98,9 @@ def test_a_single_task_is_trained_on_and_scored_at_its_own_time_limit():
 @given(low=st.floats(-1e6, 1e6, width=32), width=st.floats(1, 1e6), action=st.floats(-2, 2))
 def test_actions_stay_within_their_bounds(low, width, action):
     space = gymnasium.spaces.Box(np.float32(low), np.float32(low + width), (1, 1))
-    assert space.contains(spaces.action(space, np.array([action])))
-    assert spaces.action(space, np.array([1.0])) == space.high
+    decoded, highest = spaces.action_decoder(space)(np.array([[action], [1.0]]))
+    assert space.contains(decoded)
+    assert highest == space.high
 
 
 def test_a_task_reaches_its_environment_in_the_form_that_it_was_given():
@@ -183,7 +184,7 @@ def test_a_copy_of_a_held_out_task_is_not_trained_on():
 def test_a_class_may_be_named_with_a_colon_and_gets_its_task_as_typed():
     family = GymnasiumFamily("tests.gym_envs:Walk", tasks=[{"goal": 0.1}], horizon=2)
     family.reset(family.task_list().float(), Stream(0))
-    assert family._instances[0].goal == 0.1
+    assert family._instances.envs[0].goal == 0.1
 
 
 def test_success_that_random_actions_never_meet():
@@ -199,7 +200,7 @@ def test_a_wrapped_simulation_that_diverges_ends_its_episode():
     family = GymnasiumFamily("HalfCheetah-v5", horizon=3)
     for speed in (1e12, 0):
         family.reset(torch.zeros(2, 1), Stream(0))
-        family._instances[0].unwrapped.data.qvel[:] = speed
+        family._instances.envs[0].unwrapped.data.qvel[:] = speed
         step = family.step(torch.zeros(2, 6))
         assert step["diverged"].tolist() == step["truncated"].tolist() == [speed > 0, False]
 

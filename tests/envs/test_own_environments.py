@@ -221,7 +221,7 @@ def test_episodes_differ_and_repeat_whichever_generator_it_draws_from(draw):
 def test_instances_get_copies_of_the_arguments():
     own = family(Slider, arguments={"plant": {"position": 0}})
     own.reset(own.task_list(), Stream(0))
-    assert len({id(env.plant) for env in own._instances}) == len(GOALS)
+    assert len({id(env.plant) for env in own._instances.envs.values()}) == len(GOALS)
 
 
 @pytest.mark.parametrize(("value", "expected"), [(np.nan, False), (None, False), (np.float32(1), True), (0, False)])

@@ -10,6 +10,7 @@ from tensordict import TensorDict
 from lit_metarl.core.random import Stream
 from lit_metarl.learners import A2C, PPO
 from lit_metarl.learners.advantages import advantages
+from lit_metarl.learners.policy_gradient import centred_rewards
 from tests.on_policy import built, small_ldm, small_policy, small_rollouts, small_varibad
 
 
@@ -125,3 +126,17 @@ def test_each_epoch_of_ppo_sees_every_step_once_with_standardised_advantages(min
         assert sorted(epoch["name"].tolist()) == list(range(40))
         assert float(epoch["advantage"].mean()) == pytest.approx(0, abs=1e-6)
         assert float(epoch["advantage"].std(correction=0)) == pytest.approx(1, abs=1e-3)
+
+
+def test_centring_moves_the_return_of_every_episode_by_the_same_amount():
+    rollout = TensorDict(
+        {
+            "reward": torch.tensor([[2.0, 4, 50, 3, 3, 3, 3]]),
+            "step": torch.tensor([[0, 1, 2, 0, 1, 2, 3]]),
+            "terminated": torch.arange(7)[None] == 2,
+            "truncated": torch.arange(7)[None] == 6,
+        },
+        [1, 7],
+    )
+    # The prize of 50 is no part of the mean, which is 3.
+    assert centred_rewards(rollout, horizon=4).tolist() == [[-1, 1, 50 - 2 * 3, 0, 0, 0, 0]]

@@ -117,7 +117,9 @@ SWITCHES = {
 @pytest.mark.parametrize("name", SWITCHES)
 def test_the_loss_and_its_gradient(name):
     data = small_rollouts(
-        small_grid(size=2, train_rings=[1], test_rings=[]) if "grid" in name else None, warm_up_steps=200
+        small_grid(size=2, train_rings=[1], test_rings=[]) if "grid" in name else None,
+        warm_up_steps=200,
+        standardise=(),
     )
     method = built(small_varibad(vae=small_vae(trials_per_batch=6, **SWITCHES[name]())), data).double()
     vae, replayed, stream, losses = method.vae, data.collect(method).replayed, Recording(), []

@@ -14,7 +14,8 @@ from torch import nn
 from lit_metarl import InputError, evaluate, load_agent
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
 from lit_metarl.core import registry
-from lit_metarl.core.configs import general_config
+from lit_metarl.core.configs import read_config
+from lit_metarl.core.rules import Problem
 from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.core.spaces import flatten, outline
 from lit_metarl.envs import GymnasiumEnv, TorchRLEnv
@@ -57,8 +58,11 @@ def shrunk(part):
 
 def parts(name, logs, actions, observations="nested", **changes):
     """From the method's general settings, as they are for a family with such spaces."""
-    entry, has = registry.methods()[name], ["discrete"] * (actions != "Box") + ["images"] * (observations != "nested")
-    config = shrunk(general_config(name, has))
+    entry, problem = (
+        registry.methods()[name],
+        Problem(discrete=actions != "Box", images=observations != "nested", tasks=6),
+    )
+    config = shrunk(read_config(name).for_problem(problem, {})[0])
     family = panel(actions, observations, tasks=1 if "one task" in entry.takes else 6)
     data = {"family": family} | ({"data_dir": logs(actions, observations)} if "logs" in entry.takes else {})
     config["data"]["init_args"] |= data | ({"episodes": 2} if entry.learns_from == "rollouts" else {})

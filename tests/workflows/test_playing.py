@@ -118,8 +118,8 @@ def test_the_robot_that_is_filmed_is_the_one_that_acted(monkeypatch):
 def test_a_wrapped_environment_shows_what_it_renders():
     family = GymnasiumFamily("Pendulum-v1")
     family.reset(family.task_list(), Stream(0))
-    family._instances[0].unwrapped.render = lambda: np.full((2, 2, 3), 7 * (env.render_mode == "rgb_array"))
-    env = family._instances[0].unwrapped
+    family._instances.envs[0].unwrapped.render = lambda: np.full((2, 2, 3), 7 * (env.render_mode == "rgb_array"))
+    env = family._instances.envs[0].unwrapped
     assert (family.render() == 7).all()
 
 

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 _OFFLINE = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
+_SIMULATED = [f"lit_metarl.data.{kind}DataModule" for kind in ("OnPolicy", "OffPolicy", "ContextReplay", "ModelBased")]
 #: Weights that have moved since format 3, as a pattern of the old name and the new name.
 _MOVED = {
     r"^policy\.head\.(?:logits|mean)\.(\w+)$": r"policy.output.\1",
@@ -16,6 +17,8 @@ def upgrade_config(config: dict[str, Any]) -> None:
     model, data = config.get("model"), config.get("data")
     if isinstance(data, dict) and data.get("class_path") in _OFFLINE:
         data["init_args"] = {"standardise": [], "allow_mismatch": True} | data.get("init_args", {})
+    if isinstance(data, dict) and data.get("class_path") in _SIMULATED:
+        data["init_args"] = {"standardise": []} | data.get("init_args", {})
     family = data.get("init_args", {}).get("family") if isinstance(data, dict) else None
     if isinstance(family, dict) and family.get("class_path") == "lit_metarl.envs.GymnasiumFamily":
         family["init_args"] = {"detect_images": False} | family.get("init_args", {})

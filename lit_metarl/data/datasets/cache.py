@@ -187,6 +187,7 @@ def _state_of(sources: Sources, observation_size: int | None, images: Images) ->
     digest = hashlib.blake2b(f"{_LAYOUT} {observation_size} {images}".encode(), digest_size=16)
     for task, source in sources.items():
         folder = source.logs.folder(task)
+        digest.update(source.logs.state.encode())
         for name in source.watched:
             # The change time also catches an edit whose tool put the modification time back.
             try:

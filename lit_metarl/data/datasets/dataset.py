@@ -1,7 +1,7 @@
 """A folder of logs as a run reads it: tied to its tasks, split, checked and cached."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,11 +23,14 @@ from lit_metarl.data.datasets.checks.against_family import check_against_family,
 from lit_metarl.data.datasets.checks.ambiguities import Known, ambiguities, known_about
 from lit_metarl.data.datasets.checks.survey import combined
 from lit_metarl.data.datasets.files.folders import Selection
-from lit_metarl.data.datasets.formats import open_logs
+from lit_metarl.data.datasets.formats import open_any
 from lit_metarl.data.datasets.manifest import read_manifest, read_observation_scale
-from lit_metarl.data.datasets.options import ActionOptions, Given, check_options, logged_options
+from lit_metarl.data.datasets.options import ActionOptions, check_options, logged_options
 from lit_metarl.data.datasets.sampler import Sampler
 from lit_metarl.data.datasets.scaling import ActionBounds, standard_units
+from lit_metarl.data.datasets.tables.headers import Columns
+from lit_metarl.data.datasets.tables.names import indices_of, parameters_by_index
+from lit_metarl.data.datasets.tables.schema import Schema
 from lit_metarl.data.datasets.tasks import (
     check_action_units,
     check_observation_space,
@@ -40,6 +43,7 @@ from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.splits import split_or_share
 
 _ROWS_AT_ONCE, _SAMPLED_ROWS = 65_536, 1000
+_FAR = 1e30
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,24 @@ class FolderTasks:
 
     task_list: str | None
     count: int | None
-    parameters: list[float | list[float]] | None
-    train: Portion | None
-    val: Portion
-    test: Portion | str
+    parameters: Any
+    train: Any
+    val: Any
+    test: Any
     shuffle: bool
     seed: int
+
+    def by_index(self, root: Path, names: list[str] | None) -> "FolderTasks":
+        """A table's tasks are given by their names, and those of any other format by their indices."""
+        portions = {key: own for key in ("train", "val", "test") if isinstance(own := getattr(self, key), list | tuple)}
+        if names is None:
+            if isinstance(self.parameters, Mapping) or any(
+                isinstance(task, str) for own in portions.values() for task in own
+            ):
+                raise InputError(f"{root}: only a table's tasks have names. Give these by their indices.")
+            return self
+        indices: dict[str, Any] = {key: indices_of(root, names, own) for key, own in portions.items()}
+        return replace(self, parameters=parameters_by_index(root, names, self.parameters), **indices)
 
     def split(self, count: int, test: Portion | str) -> dict[str, list[int]]:
         return split_or_share(count, train=self.train, val=self.val, test=test, shuffle=self.shuffle, seed=self.seed)
@@ -68,10 +84,13 @@ class Reading:
     episode_limit: int | None
     observation_size: int | None
     action_size: int | None
-    action_bounds: list[float | list[float]] | None
-    action_choices: Given | None
+    action_bounds: Any
+    action_choices: Any
     standardise: Sequence[str]
     allow_mismatch: bool
+    columns: Columns | None
+    #: How a trained agent's table was read, for logs that it is given later.
+    schema: Schema | None = None
     #: Whether logs whose rewards never vary are refused.
     labelled: bool = False
 
@@ -98,9 +117,17 @@ class Dataset:
     def __init__(
         self, root: Path, family: TaskFamily | None, family_name: str | None, choice: FolderTasks, reading: Reading
     ) -> None:
-        self.root, self.family, self._choice, self._reading = root, family, choice, reading
-        logs, manifest = open_logs(root), read_manifest(root)
-        self._logs, self._manifest, self._shiftable = logs, manifest, list[TaskFamily]()
+        self.root, self.family = root, family
+        stated_actions = reading.action_bounds, reading.action_choices, reading.schema
+        self.logs = logs = open_any(root, family, reading.columns, reading.episode_limit, stated_actions)
+        if logs.schema is not None:
+            reading = replace(
+                reading, action_bounds=logs.schema.action_bounds, action_choices=logs.schema.action_choices
+            )
+        self._choice = choice = choice.by_index(root, logs.names)
+        self._reading, self.action_bounds = reading, reading.action_bounds
+        self._manifest = manifest = read_manifest(root)
+        self._shiftable = list[TaskFamily]()
         self.tasks: Tensor | None = None
         if manifest and family_name in (None, manifest.family):
             self.family = manifest_family(root, manifest) or family
@@ -123,7 +150,7 @@ class Dataset:
         Args:
             settled: Whether a run has been trained on them, so that it is too late to doubt what they mean.
         """
-        logs, reading, self._settled = self._logs, self._reading, settled
+        logs, reading, self._settled = self.logs, self._reading, settled
         used = sorted({task for tasks in self.split.values() for task in tasks})
         logs.require(used)
         selections = dict.fromkeys(used, reading.selection) | dict.fromkeys(self.split["test"], reading.test_selection)
@@ -214,10 +241,11 @@ class Dataset:
             choices=options.choices if options and len(options.choices) > 1 else None,
             sparse=self.family is not None and self.family.sparse,
             observation_scale=None if scale is None else tuple(scale.tolist()),
-            horizon=table.longest_episode,
+            horizon=max(table.longest_episode, self.logs.horizon),
             task_size=0 if self.tasks is None else self.tasks.shape[1],
             task_count=max(self.split["train"]) + 1,
             images=self._images,
+            ends_unseen=self.logs.ends_unseen,
         )
         if self._reading.standardise:
             survey = combined(table.surveys[task] for task in self.split["train"])
@@ -232,7 +260,8 @@ class Dataset:
         known = known_about(longest, self.family, self._manifest, *given, discrete=options is not None)
         if self._settled:
             known = Known(
-                self._reading.action_bounds or [-1, 1],
+                # Later logs may well reach a little beyond the range of the table that an agent learned from.
+                [-_FAR, _FAR] if self._reading.schema else self._reading.action_bounds or [-1, 1],
                 self._reading.action_size or table.shape.action_size,
                 endings=True,
             )

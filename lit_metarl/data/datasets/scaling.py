@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lit_metarl.core.errors import InputError
+from lit_metarl.core.errors import InputError, require_choice
 from lit_metarl.core.spaces import Images, image_units, pixel_mask
 from lit_metarl.data.datasets.checks.survey import Survey
 from lit_metarl.data.datasets.files.episodes import Shape
@@ -14,6 +14,9 @@ from lit_metarl.data.datasets.files.episodes import Shape
 Bounds = Sequence[float | Sequence[float]]
 #: As a share of the numbers that were rounded, after a few operations.
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 2e-7, 1e-13
+#: As a share of an entry's spread. One that moves less in a step is taken to stand still.
+_LEAST_STEP = 1e-4
+UNITS = ("observations", "rewards", "reward_mean", "changes")
 
 
 class ActionBounds:
@@ -50,7 +53,7 @@ def divisors(survey: Survey, shape: Shape) -> np.ndarray:
     spread, size, observed = survey.spread, abs(survey.extremes).max(axis=0), shape.columns["observation"]
     constant = spread <= _SINGLE_ROUNDING * size
     # Around 0, rounding has the size of other numbers. A true reading in small units differs by being smooth in time.
-    share = spread[observed] / max(spread[observed].max(), np.finfo(float).tiny)
+    share = spread[observed] / max(spread[observed].max(initial=0), np.finfo(float).tiny)
     jitters = survey.motion >= survey.squares[observed]
     constant[observed] |= (share < _DOUBLE_ROUNDING) | (share < 10 * _SINGLE_ROUNDING) & jitters
     return np.where(constant, np.maximum(size, 1), spread)
@@ -59,7 +62,7 @@ def divisors(survey: Survey, shape: Shape) -> np.ndarray:
 def standard_units(
     survey: Survey, shape: Shape, wanted: Sequence[str], images: Images, stored_scale: np.ndarray | float
 ) -> dict[str, Any]:
-    """The fields of a `Spec` that standardise the `observations` or `rewards` of the surveyed rows."""
+    """The fields of a `Spec` that standardise what is wanted of the surveyed rows."""
     mean, spread, columns = survey.mean, divisors(survey, shape), shape.columns
     units: dict[str, Any] = {}
     if "observations" in wanted:
@@ -72,4 +75,17 @@ def standard_units(
         units["image_units"] = image_units(images, shift, true_spread)
     if "rewards" in wanted:
         units["reward_scale"] = float(spread[columns["reward"]])
+    if "reward_mean" in wanted:
+        units["reward_shift"] = float(mean[columns["reward"]])
+    if "changes" in wanted and not images:
+        step = np.sqrt(survey.motion / survey.count) / spread[columns["observation"]]
+        units["change_scale"] = tuple(np.where(step > _LEAST_STEP, step, 1).tolist())
     return units
+
+
+def check_units(wanted: Sequence[str]) -> None:
+    for name in wanted:
+        require_choice("standardise", name, UNITS)
+    for name, needed in (("changes", "observations"), ("reward_mean", "rewards")):
+        if name in wanted and needed not in wanted:
+            raise InputError(f"standardise has {name}, which builds on {needed}. Add that, or leave it out.")

@@ -48,6 +48,11 @@ def folder_tasks(
     root = logs.root
     if manifest is None and (named := logs.stated_tasks()) is not None:
         return _named_tasks(root, family, torch.tensor(named, dtype=torch.float64), task_list)
+    if logs.names is not None and task_list is None:
+        raise InputError(
+            f"{root}: nothing tells which task of {family.name} each of its names stands for. Set task_parameters, "
+            f"as in {{{logs.names[0]}: ...}}, or leave family out."
+        )
     if manifest is None:
         if task_list is None or task_count is None:
             raise InputError(

@@ -1,34 +1,23 @@
 """Finding, building and calling a user's Gymnasium environment."""
 
 import copy
-import random
 import re
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
-from logging import Logger
 from pathlib import Path
 from pkgutil import resolve_name
-from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import gymnasium
-import numpy as np
-import torch
-from gymnasium.envs.registration import EnvSpec
 
 from lit_metarl.core.errors import InputError
+from lit_metarl.envs.adapters.generators import leaving_globals, seed_globally
 
 Factory = Callable[..., gymnasium.Env]
 _LIBRARIES = (str(Path(__file__).parents[2]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_DRAWING = np.random.Generator | np.random.RandomState | random.Random | torch.Generator | gymnasium.Space
-_OPAQUE = (
-    _DRAWING | gymnasium.Env | EnvSpec | Logger | type | ModuleType | FunctionType | MethodType | str | int | float
-)
-_MOST_ITEMS = 50
 
 
 def name_of(env: str | Factory) -> str:
@@ -73,54 +62,9 @@ def build(name: str, factory: Factory, arguments: Mapping[str, Any]) -> gymnasiu
     return env
 
 
-def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    """Its wrappers from the outside in, and then the environment itself."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from layers(env.env)
-
-
-def seed_globally(seed: int) -> None:
-    """Many environments draw from the global generators, so those are seeded before every call into one."""
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(int(seed))
-    torch.default_generator.manual_seed(int(seed))
-
-
-def held_by(env: gymnasium.Env) -> Iterator[tuple[str, Any]]:
-    """All layers' attributes by their paths, and what lies a few levels down in dicts, lists and plain objects."""
-
-    def inside(owner: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-        listed = dict(enumerate(owner[:_MOST_ITEMS])) if isinstance(owner, list | tuple) else None
-        parts = owner if isinstance(owner, dict) else listed or getattr(owner, "__dict__", {})
-        for key, value in islice(parts.items(), _MOST_ITEMS if prefix else None):
-            yield f"{prefix}{key}", value
-            if depth and not isinstance(value, _OPAQUE):
-                yield from inside(value, f"{prefix}{key}.", depth - 1)
-
-    return (pair for layer in layers(env) for pair in inside(layer, "", depth=2))
-
-
-def start_episode(env: gymnasium.Env, seed: int) -> Any:
-    """Its first observation. Generators and spaces that it keeps of its own are seeded too.
-
-    Left alone, one with a fixed seed would give every instance the same episodes, and one without could not be resumed.
-    """
-    seed_globally(seed)
-    held = [value for name, value in held_by(env) if isinstance(value, _DRAWING) and name != "_np_random"]
-    for generator, own in zip(held, np.random.SeedSequence(seed).generate_state(len(held)).tolist(), strict=True):
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(own).state
-        else:
-            (generator.manual_seed if isinstance(generator, torch.Generator) else generator.seed)(own)
-    env.unwrapped.np_random = np.random.default_rng(seed)  # Its `reset` may not pass the seed on.
-    return env.reset(seed=seed)[0]
-
-
 @contextmanager
-def calling(name: str) -> Iterator[None]:
-    """Say where the environment raised whatever it does, and leave the global generators as they were."""
-    numpys, pythons, torchs = np.random.get_state(), random.getstate(), torch.get_rng_state()  # noqa: NPY002
+def blaming(name: str) -> Iterator[None]:
+    """Say where the environment raised whatever it does."""
     try:
         yield
     except InputError:
@@ -128,10 +72,13 @@ def calling(name: str) -> Iterator[None]:
     except Exception as error:
         place = _place(error, only_users=True) or _place(error, only_users=False)
         raise InputError(f"{name}: raised {type(error).__name__}: {error}{place}. Mend it or its settings.") from error
-    finally:
-        np.random.set_state(numpys)  # noqa: NPY002
-        random.setstate(pythons)
-        torch.set_rng_state(torchs)
+
+
+@contextmanager
+def calling(name: str) -> Iterator[None]:
+    """For any call that may seed the global generators, or draw from them."""
+    with leaving_globals(), blaming(name):
+        yield
 
 
 def _place(error: BaseException, *, only_users: bool) -> str:

@@ -5,11 +5,11 @@ and resuming replays them. Shapes: N tasks, P task parameters, S observation siz
 """
 
 import inspect
-import sys
+import math
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 from numbers import Real
 from pkgutil import resolve_name
@@ -21,7 +21,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.errors import InputError, TrainingDiverged
+from lit_metarl.core.errors import InputError, TrainingDiverged, listing, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.process.closing import opened
 from lit_metarl.core.random import Stream
@@ -30,38 +30,19 @@ from lit_metarl.core.spaces import (
     as_bytes,
     check_observation_size,
     flat_size,
-    flatten,
     images_in,
     observation_outline,
-    outline,
 )
 from lit_metarl.envs.adapters import spaces, vetting
-from lit_metarl.envs.adapters.calling import build, calling, find_factory, name_of, seed_globally, start_episode
+from lit_metarl.envs.adapters.calling import calling, find_factory, name_of
+from lit_metarl.envs.adapters.generators import GlobalWatch, seed_globally, start_episode
 from lit_metarl.envs.adapters.gymnasium_tasks import Sampler, list_tasks
+from lit_metarl.envs.adapters.instances import SUCCESS, Instances, Maker, mujoco_data, spaces_of
+from lit_metarl.envs.adapters.processes import Processes
 from lit_metarl.envs.adapters.termination import Rule, never, rule_of
-from lit_metarl.envs.families.mujoco.camera import Camera
-from lit_metarl.envs.families.mujoco.simulator import host, keep_no_log_file
+from lit_metarl.envs.families.mujoco.simulator import host
 
-_SUCCESS = ("success", "is_success")
-
-
-def _mujoco_data(env: gymnasium.Env) -> Any:
-    data = getattr(env.unwrapped, "data", None)
-    return data if isinstance(data, getattr(sys.modules.get("mujoco"), "MjData", ())) else None
-
-
-def _succeeded(info: Mapping[str, Any]) -> bool:
-    """Python takes NaN for true."""
-    return any(np.all(np.asarray(info[key], dtype=float) > 0) for key in _SUCCESS if key in info)
-
-
-def _close_each(instances: list[gymnasium.Env | None]) -> None:
-    """All of them, even if one raises."""
-    with ExitStack() as stack:
-        for env in instances:
-            if env is not None:
-                stack.callback(env.close)
-        instances[:] = [None] * len(instances)
+_MOST_WORKERS = 1024
 
 
 def _is_number(value: object) -> bool:
@@ -75,6 +56,15 @@ def _termination_rule(path: str) -> Rule:
         raise InputError(
             f"termination {path} cannot be imported ({error}). Check its spelling and PYTHONPATH."
         ) from None
+
+
+def _sample(maker: Maker, method: str, count: int) -> list[Any]:
+    with calling(maker.name), closing(maker.make({})) as env:
+        env.unwrapped.np_random = np.random.default_rng(0)  # A reset might need a task.
+        sampler = env.get_wrapper_attr(method)
+        seed_globally(0)  # After the constructor, which may have seeded it too.
+        needs_count = any(part.default is part.empty for part in inspect.signature(sampler).parameters.values())
+        return list(sampler(count)) if needs_count else [sampler() for _ in range(count)]
 
 
 class GymnasiumFamily(TaskFamily):
@@ -96,6 +86,8 @@ class GymnasiumFamily(TaskFamily):
             each terminates. Gymnasium's own MuJoCo tasks have theirs.
         check_tasks: Refuse an environment that behaves alike in all tasks under random actions.
         detect_images: Take the observation's large arrays for images. Otherwise all its entries count as a vector.
+        workers: Processes that share the instances. With 1 they run in this one. Results are the same with any number.
+        worker_timeout: Seconds after which a worker that has not finished its share of a step is taken to hang.
     """
 
     terminates = True
@@ -115,110 +107,89 @@ class GymnasiumFamily(TaskFamily):
         termination: str | None = None,
         check_tasks: bool = True,
         detect_images: bool = True,
+        workers: int = 1,
+        worker_timeout: float = 120.0,
     ) -> None:
+        require_range(1, _MOST_WORKERS, workers=workers)
+        require_range(0.01, 1e6, worker_timeout=worker_timeout)
         if isinstance(env, partial) and not env.args:
             arguments, env = env.keywords | (arguments or {}), env.func
         self._given, self.name, self.check_tasks = env, name_of(env), check_tasks
         if "env" in self.settings:  # A subclass may fix it.
             self.settings |= {"env": self.name} | ({"arguments": arguments} if "arguments" in self.settings else {})
-        self._arguments, self._setter, self._sampler = arguments or {}, task_setter, task_sampler
-        self._instances: list[gymnasium.Env | None] = [None]
-        self._camera: Camera | None = None
-        opened.add(self)
-        weakref.finalize(self, _close_each, self._instances)
         if [tasks, task_bounds, task_sampler].count(None) < 2:
             raise InputError(f"{self.name}: has several of tasks, task_bounds and task_sampler. Keep one.")
         with calling(name := self.name):
-            self._factory = find_factory(env, horizon)
-            sampler = None if task_sampler is None else Sampler(task_sampler, self._sample)
-            self._layout, self.task_size, own = list_tasks(name, tasks, task_bounds, sampler, task_setter is not None)
+            self._maker = maker = Maker(name, find_factory(env, horizon), arguments or {}, task_setter)
+            sampler = None if task_sampler is None else Sampler(task_sampler, partial(_sample, maker, task_sampler))
+            maker.layout, self.task_size, own = list_tasks(name, tasks, task_bounds, sampler, task_setter is not None)
             self.task_lists = {"own": own}
-            self._tasks = self.task_list(count=1).numpy()
-            first = self._instances[0] = self._with_task(None, self._tasks[0])
-            horizon = horizon or getattr(first.spec, "max_episode_steps", None)
-            if horizon is None:
-                raise InputError(f"{name}: has no time limit. Set horizon.")
-            super().__init__(horizon)
-            vetting.check_wrappers(name, first)
-            observed = observation_outline(name, first.observation_space)
-            self.observation_size, self.images = flat_size(observed), images_in(observed) if detect_images else ()
-            check_observation_size(name, self.observation_size, self.images)
-            self.action_size, choices = spaces.action_size(name, first.action_space)
-            self.discrete, self.choices = bool(choices), choices if len(choices) > 1 else None
-            self.own_spaces, self.own_action_bounds = self._spaces_of(first)
-            self._rule = _termination_rule(termination) if termination else rule_of(first, self._arguments)
-            infos = self._random_infos(first)
-            reported = any(key in info for info in infos for key in _SUCCESS)
-            self.has_success = reported if has_success is None else has_success
-            self.info_names = tuple(
-                key
-                for key in infos[0]
-                if isinstance(key, str) and key not in _SUCCESS and all(_is_number(info.get(key)) for info in infos)
-            )
-            self._may_diverge = _mujoco_data(first) is not None
-            self.step_seconds = 1 / (first.metadata.get("render_fps") or 1 / self.step_seconds)
+            with closing(maker.with_task(None, self.task_list(count=1).numpy()[0])) as first:
+                horizon = horizon or getattr(first.spec, "max_episode_steps", None)
+                if horizon is None:
+                    raise InputError(f"{name}: has no time limit. Set horizon.")
+                super().__init__(horizon)
+                self._read_spaces(first, detect_images)
+                self._try_out(first, has_success)
+                self._rule = _termination_rule(termination) if termination else rule_of(first, maker.arguments)
+                local = partial(
+                    Instances, maker, first.action_space, self.info_names, horizon=horizon, mujoco=self._may_diverge
+                )
+        self._instances = local() if workers == 1 else Processes(name, local, workers, worker_timeout)
+        self._closed = True
+        opened.add(self)
+        weakref.finalize(self, self._instances.close)
 
-    @staticmethod
-    def _spaces_of(env: gymnasium.Env) -> tuple[dict[str, Any], list[list[float]] | None]:
-        outlines = {
-            "observation": outline(env.observation_space),
-            "action": spaces.action_outline(env.action_space),
-        }
-        return outlines, spaces.unusual_bounds(env.action_space)
+    def _read_spaces(self, env: gymnasium.Env, detect_images: bool) -> None:
+        vetting.check_wrappers(self.name, env)
+        observed = observation_outline(self.name, env.observation_space)
+        self.observation_size, self.images = flat_size(observed), images_in(observed) if detect_images else ()
+        check_observation_size(self.name, self.observation_size, self.images)
+        self.action_size, choices = spaces.action_size(self.name, env.action_space)
+        self.discrete, self.choices = bool(choices), choices if len(choices) > 1 else None
+        self.own_spaces, self.own_action_bounds = self._maker.spaces = spaces_of(env)
+        self._observation_type = np.uint8 if self.observes_bytes else np.float64
+
+    def _try_out(self, env: gymnasium.Env, has_success: bool | None) -> None:
+        """For a whole episode of random actions, since some tell of success only at its end."""
+        start_episode(env, 0)
+        env.action_space.seed(0)
+        infos, ended, watch = [], False, GlobalWatch()
+        while not ended:
+            *_, terminated, truncated, info = env.step(env.action_space.sample())
+            infos.append(info)
+            ended = terminated or truncated or len(infos) == self.horizon
+        # Seeding those before each step takes time, so it is kept for environments that need it.
+        self._draws_globally, self._may_diverge = watch.drawn(), mujoco_data(env) is not None
+        reported = any(key in info for info in infos for key in SUCCESS)
+        self.has_success = reported if has_success is None else has_success
+        self._told_of_success = has_success is not None
+        self.info_names = tuple(
+            key
+            for key in infos[0]
+            if isinstance(key, str) and key not in SUCCESS and all(_is_number(info.get(key)) for info in infos)
+        )
+        self.step_seconds = 1 / (env.metadata.get("render_fps") or 1 / self.step_seconds)
 
     def builder(self) -> Callable[[], Self]:
         """A lambda has no path to be imported by, so it is passed on itself."""
         given: dict[str, Any] = {"env": self._given} if "env" in self.settings else {}
         return partial(type(self), **self.settings | given)
 
+    def as_tasks(self, parameters: Any) -> Tensor:
+        """A task may also be a dict, if its own are."""
+        layout = self._maker.layout
+        if layout is not None and isinstance(layout.example, Mapping):
+            for task in (
+                task for task in parameters if isinstance(task, Mapping) and task.keys() != layout.example.keys()
+            ):
+                raise InputError(f"{self.name}: a task is {task}. Give each the keys {listing(layout.example)}.")
+            parameters = [layout.vectors([task])[0] if isinstance(task, Mapping) else task for task in parameters]
+        return super().as_tasks(parameters)
+
     def vet(self, tasks: Tensor) -> None:
         with calling(self.name):
-            vetting.check_instances(self.name, self._with_task, host(tasks), self.horizon)
-
-    # Tasks
-
-    def _sample(self, count: int) -> list[Any]:
-        with calling(self.name), closing(self._make({})) as env:
-            env.unwrapped.np_random = np.random.default_rng(0)  # A reset might need a task.
-            sampler = env.get_wrapper_attr(str(self._sampler))
-            seed_globally(0)  # After the constructor, which may have seeded it too.
-            needs_count = any(part.default is part.empty for part in inspect.signature(sampler).parameters.values())
-            return list(sampler(count)) if needs_count else [sampler() for _ in range(count)]
-
-    def _make(self, task: Mapping[str, Any]) -> gymnasium.Env:
-        env = build(self.name, self._factory, self._arguments | dict(task))
-        if _mujoco_data(env) is not None:
-            keep_no_log_file()
-        return env
-
-    def _with_task(self, env: gymnasium.Env | None, vector: np.ndarray) -> gymnasium.Env:
-        task = {} if self._layout is None else self._layout.task(vector)
-        if env is not None and self._setter is None:
-            return env
-        with ExitStack() as unless_it_works:
-            if env is None:
-                env = unless_it_works.enter_context(closing(self._make({} if self._setter else task)))
-            if self._setter is not None:
-                seed_globally(0)
-                env.get_wrapper_attr(self._setter)(task)
-            if self.own_spaces is not None and self._spaces_of(env) != (self.own_spaces, self.own_action_bounds):
-                raise InputError(
-                    f"{self.name}: has other spaces or action bounds in the task {task} than in the first. "
-                    "An agent is never told its task, so they must be the same in all."
-                )
-            unless_it_works.pop_all()
-        return env
-
-    def _random_infos(self, env: gymnasium.Env) -> list[dict[str, Any]]:
-        """Of a whole episode, since some tell of success only at its end."""
-        start_episode(env, 0)
-        env.action_space.seed(0)
-        infos, ended = [], False
-        while not ended:
-            *_, terminated, truncated, info = env.step(env.action_space.sample())
-            infos.append(info)
-            ended = terminated or truncated or len(infos) == self.horizon
-        return infos
+            vetting.check_instances(self.name, self._maker.with_task, host(tasks), self.horizon)
 
     def ends(self, observation: Tensor) -> Tensor | None:
         if self._rule is None:
@@ -239,102 +210,104 @@ class GymnasiumFamily(TaskFamily):
     # Running
 
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
-        self._allocate(len(tasks))
+        self._allocate(tasks)
         return self.restart(tasks, torch.ones(len(tasks), dtype=torch.bool), stream)
 
     def restart(self, tasks: Tensor, mask: Tensor, stream: Stream) -> Tensor:
-        self._begin(tasks, mask, stream.integers(torch.full([len(tasks)], 2**31), 1)[:, 0])
+        seeds, chosen = (
+            stream.integers(torch.full([len(tasks)], 2**31), 1)[:, 0],
+            np.flatnonzero(mask.numpy(force=True)),
+        )
+        self._tasks[chosen], self._seeds[chosen] = host(tasks)[chosen], seeds.numpy()[chosen]
+        self._begin(chosen)
         return self._observed()
 
-    def _observed(self) -> Tensor:
-        return torch.tensor(self._observation).to(self._like.device, None if self.observes_bytes else self._like.dtype)
-
-    def _allocate(self, count: int) -> None:
-        spare = max(count - len(self._instances), 0)
-        self._instances += [None] * spare
-        self._tasks = np.pad(self._tasks, [(0, spare), (0, 0)])
+    def _allocate(self, tasks: Tensor) -> None:
+        count, self._like = len(tasks), tasks
+        self._floats = np.float64 if tasks.dtype == torch.float64 else np.float32
+        self._tasks, self._actions = (
+            np.zeros((count, self.task_size)),
+            np.zeros((count, self.horizon, self.action_size)),
+        )
         self._seeds, self._steps = np.zeros((2, count), dtype=np.int64)
-        self._actions = np.zeros((count, self.horizon, self.action_size))
-        self._observation = np.zeros((count, self.observation_size), np.uint8 if self.observes_bytes else np.float64)
-        self._running = np.zeros(count, dtype=bool)
+        self._observation = np.zeros((count, self.observation_size), self._observation_type)
+        self._running, self._closed = np.zeros(count, dtype=bool), False
 
-    def _begin(self, tasks: Tensor, mask: Tensor, seeds: Tensor) -> None:
-        self._like, vectors = tasks, host(tasks)
-        with calling(self.name):
-            for index in mask.nonzero()[:, 0].tolist():
-                env, seed = self._instances[index], int(seeds[index])
-                if env is not None and self._setter is None and (vectors[index] != self._tasks[index]).any():
-                    stale, env, self._instances[index] = env, None, None
-                    stale.close()
-                env = self._instances[index] = self._with_task(env, vectors[index])
-                self._tasks[index], self._seeds[index], self._steps[index] = vectors[index], seed, 0
-                self._actions[index], self._running[index] = 0, True
-                self._see(index, start_episode(env, seed))
+    def _begin(self, chosen: np.ndarray) -> None:
+        self._steps[chosen], self._actions[chosen], self._running[chosen] = 0, 0, True
+        if len(chosen):
+            self._see(chosen, self._instances.begin(chosen, self._tasks[chosen], self._seeds[chosen]))
 
-    def _see(self, index: int, observation: Any) -> None:
-        assert self.own_spaces is not None
-        vector = flatten(self.name, self.own_spaces["observation"], observation)
-        if not all(are_bytes(vector[image.span]) for image in as_bytes(self.images)):
+    def _see(self, chosen: np.ndarray, observations: np.ndarray) -> None:
+        if self.images and not all(are_bytes(observations[:, image.span]) for image in as_bytes(self.images)):
             raise InputError(f"{self.name}: returned an image that is not of bytes, as its space is. Make them agree.")
-        self._observation[index] = vector
+        self._observation[chosen] = observations
+
+    def _observed(self) -> Tensor:
+        return self._tensor(self._observation.astype(np.uint8 if self._observation_type is np.uint8 else self._floats))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        """On the tasks' device. `step` makes several, and for so few numbers each call of torch's counts."""
+        return torch.from_numpy(values) if self._like.is_cpu else torch.from_numpy(values).to(self._like.device)
 
     def step(self, action: Tensor) -> TensorDict:
-        if not action.isfinite().all():
+        if not math.isfinite((actions := host(action)).sum()):
             raise TrainingDiverged("An action turned NaN. Lower the learning rate, and resume or start again.")
-        if self._instances[0] is None:  # It has been closed since the last step.
+        if self._closed:
             self.restore(self._like, self.state)
-        actions, results = host(action), np.zeros((len(action), 5 + len(self.info_names)))
-        with calling(self.name):
-            for index in np.flatnonzero(self._running).tolist():
-                result = self._step(index, actions[index])
-                results[index, : len(result)] = result
-        usual, info = torch.from_numpy(results).to(self._like).tensor_split([5], dim=1)
-        reward, *flags = usual.unbind(dim=1)
-        outcome = {"next_observation": self._observed(), "reward": reward}
-        wanted = {"terminated": True, "truncated": True, "success": self.has_success, "diverged": self._may_diverge}
-        outcome |= {name: flag > 0 for name, flag in zip(wanted, flags, strict=True) if wanted[name]}
-        return TensorDict(outcome | ({"info": info} if self.info_names else {}), [len(action)])
-
-    def _step(self, index: int, action: np.ndarray) -> tuple[float, ...]:
-        """The reward, the four flags that `step` names, and the values of `info`."""
-        env, step = self._instances[index], self._steps[index]
-        assert env is not None
-        seed_globally(self._seeds[index] + step + 1)
-        observation, paid, terminated, truncated, info = env.step(spaces.action(env.action_space, action))
-        if (data := _mujoco_data(env)) is not None and data.warning.number.any():
-            # MuJoCo has put the robot back at its start, which would look like a step.
-            self._running[index], data.warning.number[:] = False, 0
-            return 0, False, True, False, True
-        if (reward := np.asarray(paid)).size != 1 or not np.isfinite(reward):
-            raise InputError(f"{self.name}: returned the reward {reward}. It must be one finite number.")
-        self._see(index, observation)
-        self._actions[index, step], self._steps[index] = action, step + 1
-        truncated = truncated or step + 1 >= self.horizon
-        self._running[index] = not (terminated or truncated)
-        success = _succeeded(info)
-        if success and not self.has_success and self.settings["has_success"] is None:
+        if len(chosen := self._running.nonzero()[0]) == len(actions):
+            numbers = self._step(chosen, actions)
+        else:
+            numbers = np.zeros((len(actions), 5 + len(self.info_names)))
+            if len(chosen):
+                numbers[chosen] = self._step(chosen, actions[chosen])
+        flags = np.ascontiguousarray(numbers[:, 1:5].T, dtype=bool)
+        outcome = {"reward": numbers[:, 0].astype(self._floats), "terminated": flags[0], "truncated": flags[1]}
+        if self.has_success:
+            outcome["success"] = flags[2]
+        elif not self._told_of_success and np.count_nonzero(flags[2]):
             warnings.warn(f"{self.name} has now reported a success. To log those, set has_success.", stacklevel=1)
-        return reward.item(), terminated, truncated, success, False, *(info.get(key, 0) for key in self.info_names)
+        if self._may_diverge:
+            outcome["diverged"] = flags[3]
+        if self.info_names:
+            outcome["info"] = numbers[:, 5:].astype(self._floats)
+        tensors = {name: self._tensor(values) for name, values in outcome.items()}
+        return TensorDict({"next_observation": self._observed()} | tensors, [len(actions)])
 
-    # Pictures
+    def _step(self, chosen: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The `numbers` of the `Steps` that the chosen instances take."""
+        steps = self._steps[chosen]
+        after = steps + 1
+        taken = self._instances.step(chosen, actions, self._seeds[chosen] + after if self._draws_globally else None)
+        if taken is None:  # It draws only now and then. With seeds, the earlier steps come out as they did.
+            self._draws_globally = True
+            self._replay(chosen, steps, self._actions.copy())
+            return self._step(chosen, actions)
+        observations, numbers = taken
+        numbers[:, 2][after >= self.horizon] = True
+        self._running[chosen] = numbers[:, 1] + numbers[:, 2] == 0
+        if self._may_diverge:
+            sound = numbers[:, 4] == 0
+            chosen, steps, after, actions, observations = (
+                part[sound] for part in (chosen, steps, after, actions, observations)
+            )
+        self._see(chosen, observations)
+        self._actions[chosen, steps], self._steps[chosen] = actions, after
+        return numbers
+
+    def _replay(self, chosen: np.ndarray, steps: np.ndarray, actions: np.ndarray) -> None:
+        """Begin those instances' episodes anew, and take so many of the (N, horizon, A) actions in each."""
+        self._begin(chosen)
+        for step in range(steps.max(initial=0)):
+            if len(behind := chosen[self._running[chosen] & (steps > step)]):
+                self._step(behind, actions[behind, step])
 
     def render(self) -> np.ndarray | None:
-        env: Any = self._instances[0]
-        if (data := _mujoco_data(env)) is not None:
-            self._camera = self._camera or Camera(data.model)
-            return self._camera.shoot(data.qpos)
-        if "rgb_array" not in env.metadata.get("render_modes", ()):
-            return None
-        with calling(self.name):
-            env.unwrapped.render_mode = "rgb_array"
-            return np.asarray(env.unwrapped.render())
+        return self._instances.picture()
 
     def close(self) -> None:
-        camera, self._camera = self._camera, None
-        if camera is not None:
-            camera.close()
-        with calling(self.name):
-            _close_each(self._instances)
+        self._closed = True
+        self._instances.close()
 
     # Saving
 
@@ -347,12 +320,9 @@ class GymnasiumFamily(TaskFamily):
         }
 
     def restore(self, tasks: Tensor, state: dict[str, Tensor]) -> bool:
-        self._allocate(len(tasks))
-        self._begin(tasks, torch.ones(len(tasks), dtype=torch.bool), state["seeds"])
+        self._allocate(tasks)
+        self._tasks[:], self._seeds[:] = host(tasks), state["seeds"].numpy(force=True)
         actions = state["actions"].numpy(force=True).view(np.float64)
+        self._replay(np.arange(len(tasks)), state["steps"].numpy(force=True), actions)
         observation = state["observation"].numpy(force=True).view(self._observation.dtype)
-        with calling(self.name):
-            for index, steps in enumerate(state["steps"].tolist()):
-                while self._running[index] and self._steps[index] < steps:
-                    self._step(index, actions[index, self._steps[index]])
         return bool(self._running.all() and np.array_equal(self._observation, observation))

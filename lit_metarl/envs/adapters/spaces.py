@@ -1,7 +1,7 @@
 """Between our vectors and a Gymnasium environment's actions and tasks. `name` is for messages."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from lit_metarl.core.choices import Choices
 from lit_metarl.core.errors import InputError
-from lit_metarl.core.spaces import Outline, outline
+from lit_metarl.core.spaces import Outline, flatten, outline
 
 MAX_OPTIONS = 10_000
 # Tasks travel as float32.
@@ -59,16 +59,50 @@ def _as_typed(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32).ravel().astype(str).astype(np.float64)
 
 
-def action(space: Any, vector: np.ndarray) -> Any:
-    """From one-hot, or from [-1, 1] to a Box's bounds."""
+def action_decoder(space: Any) -> Callable[[np.ndarray], Iterable[Any]]:
+    """What turns (N, A) actions, one-hot or in [-1, 1], into the N that the environment takes."""
     if isinstance(space, spaces.Discrete):
-        return int(space.start + vector.argmax())
-    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-        own = action_outline(space)
-        indices = [part.argmax() for part in np.split(vector, np.cumsum(own["choices"])[:-1])]
-        return np.add(own["start"], indices).reshape(space.shape or ()).astype(space.dtype)
-    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-    return ((high + low + vector.reshape(space.shape) * (high - low)) / 2).clip(low, high).astype(space.dtype)
+        return lambda vectors: (space.start + vectors.argmax(axis=1)).tolist()
+    shape = (-1, *space.shape)
+    if isinstance(space, spaces.Box):
+        low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+        middle, reach = (high + low) / 2, (high - low) / 2
+
+        def within_bounds(vectors: np.ndarray) -> np.ndarray:
+            actions = middle + vectors.reshape(shape) * reach
+            return np.minimum(np.maximum(actions, low), high).astype(space.dtype)  # `clip` is slower.
+
+        return within_bounds
+    own = action_outline(space)
+    cuts = np.cumsum(own["choices"])[:-1]
+
+    def chosen(vectors: np.ndarray) -> np.ndarray:
+        indices = np.column_stack([part.argmax(axis=1) for part in np.split(vectors, cuts, axis=1)])
+        return (indices + own["start"]).reshape(shape).astype(space.dtype)
+
+    return chosen
+
+
+def copy_of(space: Outline, observation: Any) -> Any:
+    """An environment may hand out an array that it, or another instance, changes later."""
+    if "parts" not in space:
+        return np.array(observation)
+    return {key: copy_of(part, observation[key]) for key, part in zip(space["keys"], space["parts"], strict=True)}
+
+
+def flatten_all(name: str, space: Outline, observations: Sequence[Any]) -> np.ndarray:
+    """(N, S), from the copies of N observations."""
+
+    def columns(space: Outline, rows: Sequence[Any]) -> Any:
+        if "parts" not in space:
+            return np.array(rows)
+        pairs = zip(space["keys"], space["parts"], strict=True)
+        return {key: columns(part, [row[key] for row in rows]) for key, part in pairs}
+
+    try:
+        return flatten(name, space, columns(space, observations), (len(observations),))
+    except (InputError, ValueError):  # They differ in shape, or one is at fault and must be named.
+        return np.stack([flatten(name, space, observation) for observation in observations])
 
 
 class TaskLayout:
@@ -108,7 +142,7 @@ class TaskLayout:
     def task(self, vector: np.ndarray) -> Any:
         entries, vector = [], _as_typed(vector)
         for column in self._columns:
-            own, vector = np.split(vector, [column[0].size])
+            own, vector = vector[: column[0].size], vector[column[0].size :]
             entry = own.reshape(column.shape[1:]).astype(column.dtype)
             entries.append(entry if entry.ndim else entry.item())
         return dict(zip(self.example, entries, strict=True)) if isinstance(self.example, Mapping) else entries[0]

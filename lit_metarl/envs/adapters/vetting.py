@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from lit_metarl.core.errors import InputError
-from lit_metarl.envs.adapters.calling import held_by, layers, seed_globally, start_episode
+from lit_metarl.envs.adapters.generators import held_by, layers, seed_globally, start_episode
 
 #: Gives an environment in the task of a vector: the given one if that can take it, or with None a new one.
 WithTask = Callable[[gymnasium.Env | None, np.ndarray], gymnasium.Env]

@@ -78,7 +78,7 @@ class PEARL(ContextMethod):
     def build(self, spec: Spec) -> None:
         super().build(spec)
         if self.standardise:
-            self.scale = RunningScale(spec)
+            self.scale = RunningScale(spec, self.learner.discount)
 
     def trainables(self) -> dict[str, Trainable]:
         encoder = Trainable(self.encoder, self.encoder_learning_rate, self.decay_updates)

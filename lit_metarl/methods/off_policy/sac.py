@@ -69,7 +69,7 @@ class SAC(Memoryless, Method):
         self.register_buffer("task_mean", mean)
         self.register_buffer("task_scale", spread.reciprocal().where((tasks != tasks[0]).any(dim=0), 0))
         self.register_buffer("tasks", (tasks - mean) * self.task_scale)
-        self.scale = RunningScale(spec) if self.standardise else DatasetScale(spec)
+        self.scale = (RunningScale if self.standardise else DatasetScale)(spec, self.learner.discount)
         self.learner.build(spec, spec.task_size, len(tasks) if self.per_task else 1)
 
     def trainables(self) -> dict[str, Trainable]:

@@ -119,7 +119,7 @@ class SMAC(ContextMethod):
 
     def label(self, observation: Tensor, action: Tensor, latent: Tensor) -> Tensor:
         """(..., any) each -> (...): the decoded reward, in the environment's units."""
-        return self.decoder(self.encode(observation), action, latent).squeeze(-1) * self.scale.reward_unit
+        return self.scale.restored(self.decoder(self.encode(observation), action, latent).squeeze(-1))
 
     # Losses
 

@@ -31,7 +31,8 @@ class _Baseline(Memoryless, Method):
     def build(self, spec: Spec) -> None:
         if self.privilege and not spec.task_size:
             raise InputError("An oracle is told each folder's task, and these are unknown. Set data.family.")
-        self.scale, self.latent_size = DatasetScale(spec), spec.task_size if self.privilege else 0
+        self.scale = DatasetScale(spec, self.learner.discount)
+        self.latent_size = spec.task_size if self.privilege else 0
         self.learner.build(spec, self.latent_size)
 
     def trainables(self) -> dict[str, Trainable]:
@@ -44,7 +45,7 @@ class _Baseline(Memoryless, Method):
         return self.learner.update(self.scale.batch(batch), self._latent(batch), stream, self.descend)
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
-        return self.learner.held_out_losses(self.scale.rows(batch["transitions"]), self._latent(batch), stream)
+        return self.learner.held_out_losses(self.scale.batch(batch)["transitions"], self._latent(batch), stream)
 
     def prior(self, count: int) -> Belief:
         latent = torch.zeros(count, self.latent_size, dtype=self.dtype, device=self.device)

@@ -71,7 +71,7 @@ class BOReL(Method):
     # Networks
 
     def build(self, spec: Spec) -> None:
-        self.scale = DatasetScale(spec)
+        self.scale = DatasetScale(spec, self.learner.discount)
         self.vae.build(replace(spec, episodes=self.episodes))
         # Log variances reach -10, which would saturate a young actor for good.
         self.standardised = RunningMoments(size := 2 * self.vae.encoder.latent_size)

@@ -100,7 +100,7 @@ class UNICORN(OfflineMethod):
         given = torch.cat([latent[:, None].expand(*context.shape, -1), features[..., : self.behaviour_size]], dim=-1)
         outcomes = {"reward": features[..., self.behaviour_size, None]}
         if "state" in self.decoders:
-            outcomes["state"] = self.scale(context["next_observation"]) - self.scale(context["observation"])
+            outcomes["state"] = self.change(self.scale(context["observation"]), self.scale(context["next_observation"]))
         for name, decoder in self.decoders.items():
             mean, spread = decoder(given).chunk(2, dim=-1)
             variance = (_LOG_VARIANCE_REACH * (spread / _LOG_VARIANCE_REACH).tanh()).exp()

@@ -10,7 +10,7 @@ from typing import Any
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Belief
+from lit_metarl.core.agent import Belief, Spec
 from lit_metarl.core.distributed import world_size
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.needs import Experience, Needs, Rollouts
@@ -21,6 +21,7 @@ from lit_metarl.learners.ppo import PPO
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.normalisers import TrialScale
 from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
@@ -48,6 +49,10 @@ class OnPolicyMethod(Method):
                 "Set the learner's time_limit to terminal, or turn clock off."
             )
 
+    def _build(self, spec: Spec) -> None:
+        self.scale = TrialScale(spec)
+        super()._build(spec)
+
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
@@ -74,7 +79,9 @@ class OnPolicyMethod(Method):
         return self.learner.trainables(self.policy, self.trained_encoder())
 
     def update(self, batch: Experience, stream: Stream) -> Metrics:
-        rollout, following, encoder = batch.rollout.copy(), batch.following.copy(), self.trained_encoder()
+        scale, encoder = self.scale, self.trained_encoder()
+        rollout, following = scale.observations(batch.rollout), scale.observations(batch.following)
+        trials = batch.trials if encoder is None else scale.rows(batch.trials)
         rollout["latent"] = self.policy_latent(rollout["latent"], rollout["noise"])
         for steps, key in ((rollout, "next_latent"), (following, "latent")):
             steps[key] = self.policy_latent(steps[key], self._noise(steps[key], stream))
@@ -82,12 +89,13 @@ class OnPolicyMethod(Method):
         def latents(environments: Tensor, steps: TensorDict) -> Tensor:
             if encoder is None:
                 return steps["latent"]
-            return self.policy_latent(at_steps(encoder(batch.trials[environments]), steps), steps["noise"])
+            return self.policy_latent(at_steps(encoder(trials[environments]), steps), steps["noise"])
 
-        seen = Experience(rollout, following, batch.trials, None)
+        rollout["reward"], paid = scale.divided(rollout["reward"]), scale.divided(batch.trials["reward"])
+        seen = Experience(rollout, following, batch.trials.copy().set("reward", paid), None)
         descend = partial(self.descend, tuple(self.learner.trainables(self.policy, encoder)))
         metrics = self.learner.update(self.policy, seen, latents, self.updates, stream, descend)
-        return metrics | {"rollout/reward": rollout["reward"]}
+        return metrics | {"rollout/reward": batch.rollout["reward"]}
 
     # Acting
 
@@ -100,7 +108,7 @@ class OnPolicyMethod(Method):
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         latent = belief["latent"]
         noise = self._noise(latent, stream)
-        features = self.policy.features(observation, self.policy_latent(latent, noise))
+        features = self.policy.features(self.scale(observation), self.policy_latent(latent, noise))
         action, choice = self.policy.act(features, greedy=greedy, stream=stream)
         kept = {"action": action, "choice": choice, "latent": latent, "noise": noise}
         return TensorDict(kept, batch_size=[len(action)])
@@ -122,7 +130,7 @@ class RecurrentMethod(OnPolicyMethod):
         return self.memory.prior(count)
 
     def condition(self, context: TensorDict) -> Belief:
-        return self.memory.condition(context)
+        return self.memory.condition(self.scale.rows(context))
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        return self.memory.observe(belief, transition)
+        return self.memory.observe(belief, self.scale.rows(transition))

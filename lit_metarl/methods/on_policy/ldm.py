@@ -26,6 +26,7 @@ from lit_metarl.methods.on_policy.rl2 import RL2
 from lit_metarl.nn.actor_critic import ActorCritic
 from lit_metarl.nn.decoders import RewardDecoder
 from lit_metarl.nn.heads import ActionHead
+from lit_metarl.nn.normalisers import TrialScale
 from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.trial_encoder import TrialEncoder
 
@@ -120,7 +121,8 @@ class LDM(RL2):
         # Spread evenly, so that every rank has its share of each kind.
         index = torch.arange(environments)
         mixing = index * self.mixture_workers % environments < self.mixture_workers
-        shared = self.vae, mixing[own_share(environments)].to(self.device), self.mixture_size, self.extrapolation
+        own = mixing[own_share(environments)].to(self.device)
+        shared = self.vae, self.scale, own, self.mixture_size, self.extrapolation
         if self.mixture_of == "finished":
             return FinishedMixtures(*shared, self.finished.flatten(end_dim=1))
         return RunningMixtures(*shared, index[~mixing].to(self.device))
@@ -130,9 +132,10 @@ class LDM(RL2):
     def update(self, batch: Experience, stream: Stream) -> Metrics:
         assert batch.replayed is not None
         metrics = super().update(batch, stream)
-        metrics |= self.vae.update(batch.replayed, self.stream("vae", self.vae.replay.trials), self.descend)
+        replayed = self.scale.rows(batch.replayed)
+        metrics |= self.vae.update(replayed, self.stream("vae", self.vae.replay.trials), self.descend)
         if self.mixture_of == "finished":
-            self._keep_last_posteriors(batch.replayed)
+            self._keep_last_posteriors(replayed)
         return metrics
 
     @torch.no_grad()
@@ -144,7 +147,7 @@ class LDM(RL2):
         self.finished.copy_(average([own])[0] * world_size())
 
     def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
-        return self.vae.explain(trial, cells, stream)
+        return self.vae.explain(self.scale.rows(trial), None if cells is None else self.scale(cells), stream)
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,7 @@ class _Mixtures:
     """What the `Relabeller`s that pay the mixture workers share."""
 
     vae: VAE
+    scale: TrialScale
     #: (N,): which of this rank's workers are mixture workers.
     mixing: Tensor
     size: int | None
@@ -169,7 +173,7 @@ class _Mixtures:
 
     def pay(self, mixture: Tensor, transition: TensorDict, stream: Stream) -> dict[str, Tensor]:
         assert isinstance(self.vae.reward_decoder, RewardDecoder)
-        imagined = self.vae.reward_decoder.predict(mixture, transition, stream)
+        imagined = self.scale.restored(self.vae.reward_decoder.predict(mixture, self.scale.rows(transition), stream))
         return {"reward": imagined.where(self.mixing, transition["reward"]), "imagined": self.mixing}
 
 
@@ -184,10 +188,10 @@ class RunningMixtures(_Mixtures):
         return self.vae.encoder.prior(count)
 
     def condition(self, context: TensorDict) -> Belief:
-        return self.vae.encoder.condition(context)
+        return self.vae.encoder.condition(self.scale.rows(context))
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        return self.vae.encoder.observe(belief, transition)
+        return self.vae.encoder.observe(belief, self.scale.rows(transition))
 
     def imagine(self, stream: Stream) -> TensorDict:
         sources, weights = self.draw(len(self.normal), stream)

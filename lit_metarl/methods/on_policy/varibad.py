@@ -82,9 +82,10 @@ class VariBAD(RecurrentMethod):
     def update(self, batch: Experience, stream: Stream) -> Metrics:
         assert batch.replayed is not None
         metrics = super().update(batch, stream) if self.updates >= self.policy_start else {}
-        metrics |= self.vae.update(batch.replayed, self.stream("vae", self.vae.replay.trials), self.descend)
+        replayed = self.scale.rows(batch.replayed)
+        metrics |= self.vae.update(replayed, self.stream("vae", self.vae.replay.trials), self.descend)
         mean, log_variance = batch.rollout["latent"].chunk(2, dim=-1)
         return metrics | {"latent/magnitude": mean.abs(), "latent/log_variance": log_variance}
 
     def explain(self, trial: TensorDict, cells: Tensor | None, stream: Stream) -> dict[str, Tensor]:
-        return self.vae.explain(trial, cells, stream)
+        return self.vae.explain(self.scale.rows(trial), None if cells is None else self.scale(cells), stream)

@@ -38,6 +38,8 @@ class EpisodeFile(NamedTuple):
 
 def find_file(folder: Path, name: str) -> Path | None:
     """The file of that lower-case name, in whatever case it was saved."""
+    if folder.is_file():  # A table.
+        return None
     suffix = Path(name).suffix
     others = sorted(each for each in os.listdir(folder) if each.lower().endswith(suffix))  # noqa: PTH208  It is faster.
     names = [each for each in others if each.lower() == name]

@@ -13,6 +13,7 @@ from lit_metarl.core.errors import InputError, listing
 from lit_metarl.core.spaces import Outline
 from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import MAX_TASKS, EpisodeFile, Selection, is_backup
+from lit_metarl.data.datasets.tables.schema import Schema
 
 #: For a file that holds many episodes, once it is unpacked.
 MAX_BUFFER_BYTES = 2**31
@@ -26,6 +27,16 @@ class Logs(ABC):
     pattern: ClassVar[str]
     #: What `inspect` counts.
     unit: ClassVar[str] = "episodes"
+    #: All that its episodes depend on, beyond the files that a `Source` watches.
+    state = ""
+    #: Only a table has these: its tasks' names, and how its columns were read.
+    names: list[str] | None = None
+    schema: Schema | None = None
+    #: Where the files hold more steps than transitions: the most steps of an episode, and each task's mean return.
+    horizon = 0
+    returns: Sequence[float] | None = None
+    #: Whether they lack the observation after a terminal step.
+    ends_unseen = False
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -77,6 +88,11 @@ class Logs(ABC):
                     f"{path}: looks like a task, but cannot be read as {model.name} is. Rename it, unpack it, mend its "
                     "link, or move it out."
                 )
+
+    def notes(self) -> list[str]:
+        """What `inspect` says about how it is read."""
+        tasks = listing(f"{task} is {path.name}" for task, path in self.places.items())
+        return [f"Tasks: {tasks}"] if self.unit == "episodes" else []
 
     def stated_tasks(self) -> list[list[float]] | None:
         """The parameters of task 0, 1, ..., if the format holds them."""

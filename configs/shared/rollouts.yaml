@@ -1,0 +1,16 @@
+# What the on-policy methods share for a problem that they have never met. docs/general.md explains it.
+general:
+  model:
+    policy: {hidden_sizes: $widths, observation_embedding: $embedding, initial_std: 0.6}
+    learner:
+      learning_rate: 4e-3
+      decay_updates: $rollouts
+      discount: $trial_discount
+      gae_lambda: 0.8
+      entropy_weight: 0
+      centre_rewards: true
+  data: {episodes: $episodes, environments: $environments, task_count: $task_count}
+  trainer: {max_steps: $rollouts}
+  evaluation: {interval: $rollouts_between_scores, splits: $splits, repeats: $repeats}
+  latents: {interval: null}
+  discrete: {model: {learner: {entropy_weight: 0.03}}}

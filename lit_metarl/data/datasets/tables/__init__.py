@@ -1,0 +1,1 @@
+"""Logs as CSV or Parquet tables: from headers, over cells, to episodes."""

@@ -1,4 +1,4 @@
-"""Sums up results/*.csv in configs/measured.csv, which `lit-metarl list` shows.
+"""Sums up results/*.csv in lit_metarl/cli/measured.csv, which `lit-metarl list` shows.
 
 python benchmarks/measured.py
 """
@@ -50,4 +50,4 @@ def summary():
 
 
 if __name__ == "__main__":
-    (HERE.parent / "configs/measured.csv").write_text(summary())
+    (HERE.parent / "lit_metarl/cli/measured.csv").write_text(summary())

@@ -3,8 +3,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 DEMO := runs/demo
+PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: setup demo test test-slow check docs gpu-check
+.PHONY: setup demo test test-slow test-metaworld check docs gpu-check
 
 setup: .venv/ready
 
@@ -24,6 +25,16 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest --numprocesses 2 -m slow
+
+# Meta-World pins another MuJoCo. This environment has that, and sees all other packages in .venv.
+.venv/metaworld/ready: .venv/ready
+	$(PYTHON) -m venv $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python -c '$(PACKAGES)')')" > "$$($(@D)/bin/python -c '$(PACKAGES)')/below.pth"
+	$(@D)/bin/pip install --quiet --editable ".[metaworld]"
+	touch $@
+
+test-metaworld: .venv/metaworld/ready
+	$(<D)/bin/python -m pytest tests/envs/test_metaworld.py
 
 check: setup
 	$(BIN)/ruff check .

@@ -57,6 +57,7 @@ nav:
       - spaces.md
       - families.md
       - mujoco.md
+      - benchmarks.md
       - environments.md
   - results.md
   - API: [api.md, reference.md]

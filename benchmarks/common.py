@@ -21,6 +21,11 @@ def command(*arguments):
     subprocess.run([sys.executable, "-m", "lit_metarl", *map(str, arguments)], check=True, capture_output=True)
 
 
+def find_problems():
+    """Let commands import problems.py."""
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.getenv("PYTHONPATH")])])
+
+
 def timed_command(*arguments):
     """How long it takes, on this process's number of threads, here and at the reference rate."""
     import torch

@@ -9,7 +9,6 @@ told one's, from the same starts. Each run in the test tasks is added to results
 import argparse
 import csv
 import json
-import os
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +16,7 @@ from tempfile import TemporaryDirectory
 import gymnasium
 import numpy as np
 import torch
-from common import add_result, timed_command
+from common import add_result, find_problems, timed_command
 from problems import PROBLEMS, TUNING, UNTOUCHED
 from tensordict import TensorDict
 
@@ -113,7 +112,7 @@ def main():
     names = options.problems or [problem.__name__.lower() for problem in (TUNING if tuning else UNTOUCHED)]
     if (flags and not tuning) or (tuning and any(PROBLEMS[name] in UNTOUCHED for name in names)):
         parser.error("Other settings are tried only on the validation tasks of the problems for tuning.")
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.getenv("PYTHONPATH")])])
+    find_problems()
     for name in names:
         for seed in options.seeds:
             print(row := run(options.method, name, seed, options.units, options.split, flags), flush=True)

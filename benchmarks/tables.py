@@ -1,6 +1,6 @@
 """Learns from a CSV of a problem's logs, with no simulator, and then checks the agent and its estimate in one.
 
-python benchmarks/tables.py [PROBLEM...] [--method unicorn] [--seeds 0] [--random 0.5] [--episodes 20] [--updates N]
+python benchmarks/tables.py [PROBLEM...] [--method unicorn] [--seeds 0] [--random 0.5] [--updates N] [--units plain]
 
 The logs are of the told controller, which acts at random on some share of its steps. The agent is then deployed in 50
 tasks that the table lacks, each with five logged episodes. Each run is added to results/tables.csv, and
@@ -15,14 +15,35 @@ from tempfile import TemporaryDirectory
 
 import gymnasium
 import numpy as np
-from common import add_result, command, timed_command
-from problems import PROBLEMS, TUNING, UNTOUCHED
+from common import add_result, command, find_problems, timed_command
+from general import UNITS, family_of
+from problems import PROBLEMS, TUNING, UNTOUCHED, InOtherUnits
 from scipy.stats import spearmanr
 
 from lit_metarl import load_agent
 from lit_metarl.evaluation.estimates import MOST_STRAYING
 
 LOGGED_TASKS, NEW_TASKS, GIVEN_EPISODES = 100, 50, 5
+ESTIMATED = ("return", "return_low", "return_high", "straying")
+
+
+def in_units(name, units):
+    """The problem as a class like it, whose controller is given observations in those units."""
+    if UNITS[units] is None:
+        return PROBLEMS[name]
+    plain, (factor, shift, _) = PROBLEMS[name], UNITS[units]
+
+    class Converted(InOtherUnits):
+        horizon, bounds, action_space = plain.horizon, plain.bounds, plain.action_space
+
+        def __init__(self):
+            super().__init__(name, *UNITS[units])
+
+        @staticmethod
+        def told(task, seen):
+            return plain.told(task, seen / factor - shift)
+
+    return Converted
 
 
 def episode(problem, task, act, seed, observe=None):
@@ -108,7 +129,7 @@ def share_in_new_tasks(agent, problem, random_share):
 def summary():
     """Problems differ in their units, which alone would rank them. So returns are first turned into shares."""
     with (Path(__file__).parent / "results/tables.csv").open() as file:
-        rows = list(csv.DictReader(file))
+        rows = [row for row in csv.DictReader(file) if row["return"] and row["units"] == "plain"]
     keys = "true", "return", "return_low", "return_high", "blind", "told", "straying"
     true, estimate, low, high, blind, told, straying = (np.array([float(row[key]) for row in rows]) for key in keys)
     held, (true, estimate) = (
@@ -124,9 +145,9 @@ def summary():
             )
 
 
-def run(name, method, seed, random_share, episodes, updates, flags):
+def run(name, method, seed, random_share, episodes, updates, units, flags):
     flags = [*flags, *(["--trainer.max_steps", updates] if updates else [])]
-    problem, generator = PROBLEMS[name], np.random.default_rng(seed)
+    problem, generator = in_units(name, units), np.random.default_rng(seed)
     tasks = generator.uniform(*problem.bounds, (LOGGED_TASKS, len(problem.bounds[0]))).tolist()
     with TemporaryDirectory() as folder:
         write_table(table := Path(folder, "logs.csv"), problem, tasks, episodes, random_share, generator)
@@ -138,6 +159,9 @@ def run(name, method, seed, random_share, episodes, updates, flags):
             "--trainer.default_root_dir",
             f"{folder}/run",
         ]
+        if method == "smac":  # Its second phase needs the simulator, so there is nothing to estimate.
+            named = json.dumps({f"site {index}": task for index, task in enumerate(tasks)})
+            places += ["--data.family", json.dumps(family_of(name)), "--data.task_parameters", named]
         times = timed_command("fit", "--config", method, *places, "--seed_everything", seed, *flags)
         command("test", "--ckpt_path", f"{folder}/run/checkpoints/best.ckpt")
         agent, tested = load_agent(f"{folder}/run"), json.loads(Path(folder, "run/test.json").read_text())
@@ -146,18 +170,17 @@ def run(name, method, seed, random_share, episodes, updates, flags):
     true = np.mean([deployed_return(agent, problem, *pair, episodes=10) for pair in zip(held_out, given, strict=True)])
     figures = {"share": share_in_new_tasks(agent, problem, random_share), "true": true}
     figures |= dict(zip(("blind", "told"), marks(problem, held_out), strict=True))
-    figures |= {
-        key.rpartition("/")[2]: value for key, value in tested["metrics"].items() if key.startswith("estimate/")
-    }
+    figures |= {name: tested["metrics"].get(f"estimate/test/{name}") for name in ESTIMATED}
     case = {
         "method": method,
         "problem": name,
         "random": random_share,
         "episodes": episodes,
         "updates": updates,
+        "units": units,
         "seed": seed,
     }
-    return case | {key: float(f"{value:.6g}") for key, value in figures.items()} | times
+    return case | {key: value and float(f"{value:.6g}") for key, value in figures.items()} | times
 
 
 def main():
@@ -168,18 +191,18 @@ def main():
     parser.add_argument("--random", type=float, default=0.5)
     parser.add_argument("--episodes", type=int, default=20)
     parser.add_argument("--updates", type=int, help="Cuts training short, for a worse policy to estimate.")
+    parser.add_argument("--units", choices=list(UNITS), default="plain")
     parser.add_argument("--summary", action="store_true")
     options, flags = parser.parse_known_args()
     if options.summary:
         return summary()
     if flags and not all(PROBLEMS[name] in TUNING for name in options.problems):
         parser.error("Other settings are tried only on the problems for tuning.")
+    find_problems()
+    case = options.random, options.episodes, options.updates, options.units
     for name in options.problems:
         for seed in options.seeds:
-            print(
-                row := run(name, options.method, seed, options.random, options.episodes, options.updates, flags),
-                flush=True,
-            )
+            print(row := run(name, options.method, seed, *case, flags), flush=True)
             if not flags:
                 add_result("tables.csv", row)
 

@@ -9,6 +9,7 @@ PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/tutorials/*.md")),
     *sorted(ROOT.glob("docs/guides/*.md")),
+    ROOT / "docs/benchmarks.md",
     ROOT / "docs/reports.md",
     ROOT / "docs/deployment.md",
 ]

@@ -60,6 +60,7 @@ OUTCOMES = {
     "clusters": ["runs/seeds/*/seed-0/test.json", "runs/array/rl2*/seed-0/test.json", "runs/nodes/metrics.csv"],
     "reports": ["report/index.html", "runs/quiet/test_curve.csv", "trial.gif", "boards/*/*/events*", "runs/0/videos/*"],
     "deployment": ["graphs/act.onnx"],
+    "benchmarks": ["runs/cards/test.json"],
 }
 
 

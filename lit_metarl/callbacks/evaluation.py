@@ -55,7 +55,7 @@ class Evaluation(Periodic):
         tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`. By default as many as the method
-            trains on, and 3 for one that infers from a context.
+            trains on, and 3 for one that infers from a context, unless the family has a protocol of its own.
         prior_episodes: Episodes that each begin from the prior. Later ones begin from all that was seen.
         context_rows: Rows that any context but the online one gains per episode. By default the horizon.
         greedy: Take the mean action. Otherwise sample.
@@ -129,7 +129,8 @@ class Evaluation(Periodic):
             raise InputError(
                 f"evaluation.protocols needs logs or a buffer that this run lacks. Use {listing(data.protocols)}."
             )
-        self.episodes = self._episodes or method.trial_episodes(data.spec)
+        scoring = (family := self.family or data.family) and family.scoring
+        self.episodes = self._episodes or sum(scoring or ()) or method.trial_episodes(data.spec)
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
@@ -186,7 +187,8 @@ class Evaluation(Periodic):
     def evaluate(self, trainer: Trainer, splits: Sequence[str]) -> Result:
         method, data = parts(trainer)
         chosen, family = self.chosen_tasks(data, splits), self.family or data.family
-        result = Result(method.updates, chosen, data.tasks, data.names)
+        names = data.names or (family.task_names(data.tasks) if family and data.tasks is not None else None)
+        result = Result(method.updates, chosen, data.tasks, names)
         with evaluating(method):
             if family is not None:
                 for protocol in self.protocols:

@@ -7,8 +7,8 @@
 | `<method>/<family>-paper` | The classes' own defaults, and `configs/<method>/<family>-paper.yaml` |
 
 A layer leaves `init_args` out. It may name another that it `extends`, and `default` takes an earlier layer's key back.
-A method's `discrete` and `images` sections are added for the problems that have those. In its `general` section, which
-another package's families get too, `$name` stands for one of the rules in `rules.py`.
+A method's `discrete` and `images` sections are added for the problems that have those. Its `general` section is for the
+families that have `general`, and another package's. There, `$name` stands for one of the rules in `rules.py`.
 """
 
 import sys
@@ -41,7 +41,7 @@ class General(dict[str, Any]):
         """The config, and by dotted key what the rules have chosen. `given` has the user's settings in that form."""
         has = {"general": True, "discrete": problem.discrete, "images": problem.images}
         layer = _overlaid(_method_layer(self._method, [name for name in has if has[name]]), self._above)
-        rules = Rules(problem, layer.pop("budget", _UPDATES), given)
+        rules = Rules(problem, layer.pop("budget", _UPDATES), {**flatten(self._above), **given})
         ruled = {key: value[1:] for key, value in flatten(layer).items() if str(value).startswith("$")}
         chosen = {key: rules.value(name) for key, name in ruled.items()}
         return spelt_out(with_values(layer, chosen)), chosen
@@ -67,7 +67,8 @@ def read_config(name: str) -> dict[str, Any]:
     if shipped not in tuned_names() and shipped not in (names := shipped_names()):
         raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, names)}")
     method, _, family = shipped.partition("/")
-    if shipped in tuned_names() or family in registry.own_families():
+    own = registry.own_families().get(family)
+    if (shipped in tuned_names() or own) and not (own and "general" in (own.has or ())):
         return spelt_out(reduce(_overlaid, _layers(shipped), {}))
     return General(registry.methods()[method], reduce(_overlaid, [*_layers(shipped)][1:], {}))
 
@@ -144,7 +145,9 @@ def _method_layers(method: MethodEntry) -> Iterator[Layer]:
 
 
 def _family_layers(name: str, family: FamilyEntry, from_logs: bool, paper: bool) -> Iterator[Layer]:
-    yield {"data": {"data_dir": f"data/{name}", "family": name} if from_logs else {"family": name}}
+    # A benchmark is spelt out, so that one flag can choose another of its games.
+    given = family.family if "general" in (family.has or ()) else name
+    yield {"data": {"data_dir": f"data/{name}", "family": given} if from_logs else {"family": given}}
     if not paper:
         yield family.layers.get("logs" if from_logs else "simulated", {})
 

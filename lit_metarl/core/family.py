@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 
 #: A family's settings that may change within a run. Where `detect_images` makes a difference, the spaces differ.
 WITHOUT_EFFECT = ("detect_images", "workers", "worker_timeout")
+
+
+class Scoring(NamedTuple):
+    """A benchmark's trial. The agent samples its actions while it adapts, and each scored episode begins from there."""
+
+    adapting: int
+    scored: int
 
 
 class TaskFamily(Configurable, ABC):
@@ -71,6 +78,8 @@ class TaskFamily(Configurable, ABC):
     threaded = False
     #: How many tasks an online method gets by default.
     task_count = 200
+    #: How its authors score a trial, if not by the last of as many episodes as the method chooses.
+    scoring: Scoring | None = None
     #: How long a step lasts. Videos play at that pace.
     step_seconds = 0.125
     #: All that `step` depends on, as (N, ...) tensors that are replaced and never written to.
@@ -140,6 +149,14 @@ class TaskFamily(Configurable, ABC):
                     f"{self.name}: task {index} is {row}. Give {self.task_size} finite number(s) for each."
                 )
         return torch.tensor(np.array(rows, dtype=np.float64))
+
+    def task_names(self, tasks: Tensor) -> list[str] | None:
+        """What scores and reports call the (all, P) tasks of a list."""
+        return None
+
+    def scored_episodes(self, episodes: int) -> int:
+        """How many of a trial's episodes, at its end, give its score."""
+        return max(min(self.scoring.scored, episodes - 1), 1) if self.scoring else 1
 
     def standard_split(self, task_list: str | None, count: int) -> dict[str, Portion | str]:
         """The validation and test tasks of a list of that length. Training takes the rest."""

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from lit_metarl.core.errors import InputError
+
 
 def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
     """A module `__getattr__` that fetches each name from the submodule given for it, or is that submodule."""
@@ -18,6 +20,14 @@ def lazy_exports(package: str, **homes: str) -> Callable[[str], Any]:
         return home if homes[name] == name else getattr(home, name)
 
     return fetch
+
+
+def from_extra(module: str, extra: str, user: object = "This family") -> Any:
+    """A module that only one of the package's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f'{user} needs {module}. In your clone, run: pip install ".[{extra}]"') from None
 
 
 def from_torchrl(module: str) -> Any:

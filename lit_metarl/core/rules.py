@@ -104,11 +104,16 @@ class Rules:
 
     @property
     def episodes(self) -> int:
-        return self._given("data.episodes", 2)
+        """A single task has nothing to carry from one episode to the next."""
+        return self._given("data.episodes", 1 if self.problem.tasks == 1 else 2)
+
+    @property
+    def _episode(self) -> int:
+        return min(self._given("data.episode_steps", self.problem.horizon), self.problem.horizon)
 
     @property
     def _trial(self) -> int:
-        return self._given("data.rollout_steps", self.episodes * self.problem.horizon)
+        return self._given("data.rollout_steps", self.episodes * self._episode)
 
     @property
     def environments(self) -> int:
@@ -127,7 +132,7 @@ class Rules:
     @property
     def trial_discount(self) -> float:
         """It looks ahead by half an episode, so that what one finds out still pays in the next."""
-        return round(1 - 1 / _within(0.5 * self.problem.horizon, 10, 40), 3)
+        return round(1 - 1 / _within(0.5 * self._episode, 10, 40), 3)
 
     @property
     def rollouts_between_scores(self) -> int:

@@ -29,6 +29,8 @@ class OnPolicyDataModule(SimulatedDataModule):
     Args:
         family: The environments, by name or class.
         episodes: Episodes per trial. Memory lasts for the trial.
+        episode_steps: Cuts the episodes of training short, where little happens after so many steps. Evaluation runs
+            whole ones.
         environments: How many run side by side, over all devices together.
         rollout_steps: Steps in each per update. By default those of a trial of full length.
         warm_up_steps: Environment steps before the first update. They only fill the buffer.
@@ -53,6 +55,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         family: TaskFamily | str,
         *,
         episodes: int = 2,
+        episode_steps: int | None = None,
         environments: int = 16,
         rollout_steps: int | None = None,
         warm_up_steps: int = 0,
@@ -67,12 +70,12 @@ class OnPolicyDataModule(SimulatedDataModule):
         task_seed: int = 0,
     ) -> None:
         require_range(1, episodes=episodes, environments=environments, rollout_steps=rollout_steps)
-        require_range(1, buffer_trials=buffer_trials)
+        require_range(1, buffer_trials=buffer_trials, episode_steps=episode_steps)
         require_range(0, warm_up_steps=warm_up_steps)
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
         self.warm_up_steps, self.buffer_trials = warm_up_steps, buffer_trials
-        super().__init__(family, tasks, episodes, environments, standardise=standardise)
-        self.rollout_steps = rollout_steps or episodes * self.family.horizon
+        super().__init__(family, tasks, episodes, environments, standardise, episode_steps)
+        self.rollout_steps = rollout_steps or episodes * self.spec.horizon
         check_steps("environments, episodes and rollout_steps", environments * self.rollout_steps)
 
     def _start_afresh(self) -> None:
@@ -110,7 +113,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         history = self._unfinished[:, :longest].exclude("task") if longest and self._unfinished is not None else None
         rollout, belief = self._run(workers, method.seed, history, self.rollout_steps)
         rollout["trial"], trials, finished, self._unfinished = cut_into_trials(
-            rollout, self._unfinished, self.episodes * self.family.horizon
+            rollout, self._unfinished, self.episodes * self.spec.horizon
         )
         if needs_of(method, Rollouts).replay is not None:
             for unreal in {"imagined", "diverged"}.intersection(finished.keys()):

@@ -81,6 +81,7 @@ class SimulatedDataModule(TaskDataModule):
         episodes: int,
         environments: int | None,
         standardise: Sequence[Unit] | None,
+        episode_steps: int | None = None,
     ) -> None:
         """Without a number of environments, there is one per training task."""
         super().__init__()
@@ -91,6 +92,8 @@ class SimulatedDataModule(TaskDataModule):
         self.split = without_twins(family.name, self.identities, near_tasks(self.tasks), split)
         self.episodes, self.task_seed = episodes, tasks.seed
         self.environments = environments or len(self.split["train"])
+        self._running = family.twin()  # Evaluation steps the original.
+        self._running.horizon = horizon = min(episode_steps or family.horizon, family.horizon)
         prior = family.goal_prior()
         self.spec = Spec(
             family.observation_size,
@@ -98,7 +101,7 @@ class SimulatedDataModule(TaskDataModule):
             sparse=family.sparse,
             discrete=family.discrete,
             choices=family.choices and tuple(family.choices),
-            horizon=family.horizon,
+            horizon=horizon,
             episodes=episodes,
             task_size=family.task_size,
             task_count=len(self.tasks),
@@ -113,7 +116,7 @@ class SimulatedDataModule(TaskDataModule):
         settings = {key: value for key, value in settings.items() if key not in WITHOUT_EFFECT}
         unusual = {key: value for key, value in sorted(settings.items()) if key not in usual or value != usual[key]}
         self.fingerprint = f"{self.environments} environments, {episodes} episodes, {type(family).__name__} {unusual}"
-        self._running = family.twin()  # Evaluation steps the original.
+        self.fingerprint += f", cut to {horizon} steps" * (horizon < family.horizon)
         self._start_afresh()
 
     def _start_afresh(self) -> None:

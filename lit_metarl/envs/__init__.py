@@ -20,6 +20,9 @@ from lit_metarl.envs.families.point import (
     SparseSemicircle,
     T2DAPointRobot,
 )
+from lit_metarl.envs.suites.metaworld import MetaWorld
+from lit_metarl.envs.suites.minigrid import MiniGrid
+from lit_metarl.envs.suites.popgym import POPGym
 
 if TYPE_CHECKING:
     from lit_metarl.envs.adapters.to_torchrl import TorchRLEnv
@@ -38,6 +41,9 @@ __all__ = [
     "HopperParams",
     "HumanoidDir",
     "Image",
+    "MetaWorld",
+    "MiniGrid",
+    "POPGym",
     "PixelPointRobot",
     "PointRobot",
     "PointRobotWind",

@@ -99,7 +99,8 @@ def evaluate(
         tasks: `train`, `val` or `test`, or indices into the list of tasks.
         parameters: Scores these tasks in place of `tasks`. They need not be in the list.
         data: A DataModule with the tasks' logs or buffer.
-        episodes: Episodes per trial. The last one gives `return`. By default as many as a method trains on, or 3.
+        episodes: Episodes per trial. The last one gives `return`. By default as many as a method trains on, or 3,
+            unless the family has a protocol of its own.
         repeats: Trials per task. By default 10.
         prior_episodes: Episodes that each begin from the prior. Later ones begin from all that was seen.
             By default 0.
@@ -118,10 +119,8 @@ def evaluate(
             _check_fit(agent, simulator, own_tasks=data is None and parameters is None)
         source = _own_tasks(agent, simulator) if data is None else _opened(data, agent, simulator)
         _check_protocol(protocol, agent, data, simulator, listed=parameters is None)
-        if episodes is None:
-            episodes = usual["episodes"] or ADAPTING_EPISODES
-            if isinstance(agent, Method) and agent.spec is not None:
-                episodes = usual["episodes"] or agent.trial_episodes(agent.spec)
+        own = agent.trial_episodes(agent.spec) if isinstance(agent, Method) and agent.spec else ADAPTING_EPISODES
+        episodes = episodes or usual["episodes"] or sum(simulator.scoring or ()) or own
         repeats, greedy = repeats or usual["repeats"], usual["greedy"] if greedy is None else greedy
         prior_episodes = min(usual["prior_episodes"], episodes) if prior_episodes is None else prior_episodes
         require_range(0, episodes, prior_episodes=prior_episodes)

@@ -130,11 +130,12 @@ class Trials:
         stream, starts = self.stream("actions", agent.device), self.stream("starts")
         prior = belief = agent.prior(len(tasks))
         episodes: list[TensorDict] = []
+        adapting = self.episodes - self.family.scored_episodes(self.episodes)
         for index in range(self.episodes):
-            belief = prior if index < self.prior_episodes else next_belief(episodes, belief)
-            episode, belief = run_episode(
-                agent, belief, self.family, tasks, greedy=self.greedy, stream=stream, starts=starts
-            )
+            if index <= adapting:
+                first = prior if index < self.prior_episodes else next_belief(episodes, belief)
+            greedy = self.greedy and (index >= adapting or self.family.scoring is None)
+            episode, belief = run_episode(agent, first, self.family, tasks, greedy=greedy, stream=stream, starts=starts)
             if self.keep_posterior and "variance" in belief:
                 episode.update(belief.select("mean", "variance").unsqueeze(1).expand(episode.shape))
             episodes.append(episode)

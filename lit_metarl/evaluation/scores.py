@@ -15,25 +15,32 @@ from lit_metarl.evaluation.estimates import Estimates
 
 
 def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict:
-    """(N, P) tasks and their (N, E, T) transitions -> (N,) per name. The last episode is the scored one."""
-    returns, last = episode_return(episodes), episodes[:, -1]
+    """(N, P) tasks and their (N, E, T) transitions -> (N,) per name. The last episodes are the scored ones."""
+    returns, count = episode_return(episodes), family.scored_episodes(episodes.shape[1])
     if "diverged" in episodes:
         # Where rewards are negative, an episode must not gain by blowing up. Its lost steps count as its worst.
         worst = scored_reward(episodes).where(episodes["mask"], 0).amin(dim=-1).clamp(max=0)
         lost = (~episodes["mask"] | episodes["diverged"]).sum(dim=-1)
         returns = returns + (worst * lost).where(episodes["diverged"].any(dim=-1), 0)
-    scores = {"return": returns[:, -1], "trial_return": returns.sum(dim=1)}
-    if (oracle := family.oracle_return(tasks, last["observation"][:, 0])) is not None:
-        scores["oracle_return"] = oracle
-    if family.has_success:
-        scores["success"] = (last["success"] & last["mask"]).any(dim=1)
-    if family.terminates:
-        scores["length"] = last["mask"].sum(dim=1)
+    each = _of_episodes(family, tasks.repeat_interleave(count, dim=0), episodes[:, -count:].flatten(0, 1))
+    scores = {"return": returns[:, -count:].mean(dim=1), "trial_return": returns.sum(dim=1)}
+    scores |= {name: values.cpu().double().view(-1, count).mean(dim=1) for name, values in each.items()}
     if "diverged" in episodes:
         scores["diverged"] = episodes["diverged"].flatten(1).any(dim=1)
-    scores |= family.measures(tasks, last)
     scores |= {f"episode_{index}": value for index, value in enumerate(returns.unbind(dim=1), start=1)}
     return TensorDict({name: value.cpu().double() for name, value in scores.items()}, batch_size=[len(tasks)])
+
+
+def _of_episodes(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> dict[str, Tensor]:
+    """(N, P) and (N, T) -> (N,) per name."""
+    scores = {}
+    if (oracle := family.oracle_return(tasks, episodes["observation"][:, 0])) is not None:
+        scores["oracle_return"] = oracle
+    if family.has_success:
+        scores["success"] = (episodes["success"] & episodes["mask"]).any(dim=1)
+    if family.terminates:
+        scores["length"] = episodes["mask"].sum(dim=1)
+    return scores | family.measures(tasks, episodes)
 
 
 def _moments(scores: TensorDict) -> dict[str, float]:

@@ -84,9 +84,11 @@ def _text(value: Any) -> str:
 def _family_name(run: Run) -> str | None:
     settings, family = run.settings, run.record.get("family")
     if isinstance(family, dict):  # The config may have left it to the dataset's manifest.
+        if games := [family["init_args"][key] for key in ("benchmark", "game", "room") if key in family["init_args"]]:
+            return f"{family['class_path'].rpartition('.')[2]} {games[0]}"
         settings = {"data.family.class_path": family["class_path"], "data.family.env": family["init_args"].get("env")}
     kind = str(settings.get("data.family.class_path") or "").rpartition(".")[2]
-    known = {name: entry.family for name, entry in own_families().items()}
+    known = {name: entry.family for name, entry in own_families().items() if "general" not in (entry.has or ())}
     names = {own.get("env") or own["class_path"].rpartition(".")[2]: name for name, own in known.items()}
     name = settings.get("data.family") or settings.get("data.family.env") or kind
     return str(names.get(name, name)) or None

@@ -28,7 +28,8 @@ from lit_metarl.nn import ActorCritic
 from tests.formats import write_t2da
 from tests.support import fit, load, metric_rows, write_logs
 
-TRAINING = [name for name in shipped_names() if "/" in name and not name.startswith("collect/")]
+# Meta-World's have tests of their own, which run where it is installed.
+TRAINING = [name for name in shipped_names() if "/" in name and not re.search("^collect/|/metaworld", name)]
 FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-")
 TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
 

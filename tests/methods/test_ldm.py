@@ -43,7 +43,8 @@ def test_a_mixture_worker_is_paid_the_decoded_mixture_of_normal_workers(family):
     data.collect(method)
     for _ in range(12):
         tasks, batch = data.state_dict()["workers"]["imagined"], data.collect(method)
-        steps, latents = batch.rollout[:, 0], at_steps(vae.encoder(batch.trials), batch.rollout)[:, 0]
+        steps = method.scale.rows(batch.rollout[:, 0])
+        latents = at_steps(vae.encoder(method.scale.rows(batch.trials)), batch.rollout)[:, 0]
         assert steps["imagined"].sum() == 3
         for worker in steps["imagined"].nonzero().flatten():
             sources, weights = tasks["sources"][worker], tasks["weights"][worker]
@@ -63,7 +64,7 @@ def test_a_mixture_worker_is_paid_the_decoded_mixture_of_normal_workers(family):
 def test_a_mixture_of_finished_trials_lies_between_their_last_posteriors_and_lasts_for_the_trial():
     class Compare(Callback):
         def on_train_batch_end(self, trainer, method, outputs, batch, index):
-            trials = batch.replayed.reshape(-1, batch.replayed.shape[-1])
+            trials = method.scale.rows(batch.replayed.reshape(-1, batch.replayed.shape[-1]))
             assert not trials["mask"].all(), "some have ended early"
             torch.testing.assert_close(method.finished.flatten(0, 1), vae.encoder.condition(trials)["latent"])
 

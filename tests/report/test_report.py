@@ -87,7 +87,7 @@ def test_two_methods_and_three_seeds_in_a_browser(runs):
     names += ["latents-focal", "latents-csro"]
     expected = {f"sparse-point-robot-{name}.{kind}" for name in names for kind in ("pdf", "png")}
     assert {path.name for path in Path("out/figures").iterdir()} == expected
-    assert len(list(Path("out/tables").glob("*.tex"))) == len(list(Path("out/tables").glob("*.md"))) == 6
+    assert len(list(Path("out/tables").glob("*.tex"))) == len(list(Path("out/tables").glob("*.md"))) == 8
 
     text, widths = opened(shutil.move("out/index.html", "alone.html"))
     assert len(widths) == len(names)

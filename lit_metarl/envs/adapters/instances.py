@@ -179,6 +179,9 @@ class Instances:
         """Of the first instance."""
         env: Any = self.envs.get(0)
         if env is not None and (data := mujoco_data(env)) is not None:
+            if self._camera is not None and self._camera.model is not data.model:  # Another task has rebuilt it.
+                self._camera.close()
+                self._camera = None
             self._camera = self._camera or Camera(data.model)
             return self._camera.shoot(data.qpos)
         if env is None or "rgb_array" not in env.metadata.get("render_modes", ()):

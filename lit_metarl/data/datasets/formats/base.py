@@ -5,11 +5,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from lit_metarl.core.errors import InputError, listing
+from lit_metarl.core.lazy import from_extra
 from lit_metarl.core.spaces import Outline
 from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import MAX_TASKS, EpisodeFile, Selection, is_backup
@@ -162,10 +162,7 @@ def numbered(places: Sequence[tuple[int, Path]]) -> dict[int, Path]:
 
 
 def optional(module: str, extra: str, path: Path) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(f'{path}: reading it needs {module}. In your clone, run: pip install ".[{extra}]"') from None
+    return from_extra(module, extra, f"{path}: reading it")
 
 
 @contextmanager

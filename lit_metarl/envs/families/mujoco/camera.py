@@ -29,7 +29,7 @@ class Camera:
     """Follows the robot, through the model's camera `track` if it has one."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        self._model, self._scene = model, mujoco.MjvScene(model, maxgeom=1000)
+        self.model, self._scene = model, mujoco.MjvScene(model, maxgeom=1000)
         self._view, self._options = mujoco.MjvCamera(), mujoco.MjvOption()
         mujoco.mjv_defaultFreeCamera(model, self._view)
         if (track := mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")) >= 0:
@@ -52,12 +52,12 @@ class Camera:
 
     def shoot(self, positions: np.ndarray) -> np.ndarray:
         """(height, width, 3) bytes, of the model at these joint positions."""
-        data = mujoco.MjData(self._model)
+        data = mujoco.MjData(self.model)
         data.qpos = positions
-        mujoco.mj_fwdPosition(self._model, data)
+        mujoco.mj_fwdPosition(self.model, data)
         self._gl.make_current()
         mujoco.mjv_updateScene(
-            self._model, data, self._options, None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
+            self.model, data, self._options, None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
         mujoco.mjr_render(self._area, self._scene, self._context)
         picture = np.empty((self._area.height, self._area.width, 3), dtype=np.uint8)

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from packaging.version import Version
+
 from lit_metarl.core.errors import InputError
 
 
@@ -11,13 +13,18 @@ class _OnFirstUse:
         if name.startswith("__"):
             raise AttributeError(name)
         try:
-            importlib.import_module("mujoco.batch")
+            module = importlib.import_module("mujoco")
         except Exception as error:  # Each graphics back end fails in a way of its own.
             raise InputError(
                 f"This family needs MuJoCo, and `import mujoco` fails ({type(error).__name__}: {error}). "
                 "Install it again, or unset MUJOCO_GL."
             ) from None
-        return vars(self).setdefault(name, getattr(importlib.import_module("mujoco"), name))
+        return vars(self).setdefault(name, getattr(module, name))
+
+
+def has_batches() -> bool:
+    """The release that Meta-World pins steps only one simulation at a time."""
+    return Version(mujoco.mj_versionString()) >= Version("4.2")
 
 
 if TYPE_CHECKING:
@@ -25,4 +32,4 @@ if TYPE_CHECKING:
 else:
     mujoco = _OnFirstUse()
 
-__all__ = ["mujoco"]
+__all__ = ["has_batches", "mujoco"]

@@ -7,7 +7,9 @@ S observation size, A action size, T steps.
 from __future__ import annotations
 
 import functools
+import warnings
 from abc import abstractmethod
+from importlib import import_module
 from importlib.resources import files
 from typing import ClassVar
 
@@ -16,10 +18,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.envs.families.mujoco.camera import Camera
-from lit_metarl.envs.families.mujoco.physics import mujoco
+from lit_metarl.envs.families.mujoco.physics import has_batches, mujoco
 
 # MuJoCo itself objects only at 1e10, which a simulation that blows up can take a whole step to reach.
 _FASTEST = 1e3
@@ -27,13 +30,21 @@ _FASTEST = 1e3
 
 def keep_no_log_file() -> None:
     """MuJoCo would copy every warning to MUJOCO_LOG.TXT in the working directory."""
-    logging = mujoco.MjLogConfig.get()
-    logging.logto_file = False
-    logging.set()
+    if has_batches():
+        logging = mujoco.MjLogConfig.get()
+        logging.logto_file = False
+        logging.set()
+    else:
+        mujoco.set_mju_user_warning(warnings.warn)
 
 
 @functools.cache
 def compile_model(file: str, timestep: float | None) -> mujoco.MjModel:
+    if not has_batches():
+        raise InputError(
+            f"This family needs MuJoCo 4.2, and {mujoco.mj_versionString()} is installed. Upgrade it with pip. "
+            "Meta-World needs the older one, so keep that in a virtual environment of its own."
+        )
     keep_no_log_file()
     usual, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
     silent.logto_console = False  # The cheetah's file has a deprecated attribute.
@@ -128,7 +139,7 @@ class Simulator(TaskFamily):
         if count == len(self._tasks):
             return
         threads = min(torch.get_num_threads(), count)
-        self._batch = mujoco.batch.Batch(self.model, count, threads, persistent=self.feels_contacts)
+        self._batch = import_module("mujoco.batch").Batch(self.model, count, threads, persistent=self.feels_contacts)
         for name in self.fields:
             self._batch.bind(name)
         self._qpos, self._qvel, self._control = map(self._batch.bind, ("qpos", "qvel", "ctrl"))

@@ -52,4 +52,4 @@ general:
     tasks_per_batch: 32
     rows_per_task: 12
   trainer: {max_steps: $updates}
-  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: 3, episodes: 3, greedy: false}
+  evaluation: {interval: $updates_between_scores, splits: [val], repeats: 3, episodes: 3, greedy: false}

@@ -26,4 +26,4 @@ general:
   model: {learner: {hidden_sizes: $widths, learning_rate: 3e-3, decay_updates: $updates, discount: $trial_discount}}
   data: {task_count: $replayed_tasks, rollout_steps: 4}
   trainer: {max_steps: $updates}
-  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: 3}
+  evaluation: {interval: $updates_between_scores, splits: [val], repeats: 3}

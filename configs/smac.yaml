@@ -44,4 +44,4 @@ general:
     context_size: $context
     tasks_per_round: $tasks_per_round
   trainer: {max_steps: $updates}
-  evaluation: {interval: $updates_between_scores, splits: $splits, repeats: $repeats, episodes: 3}
+  evaluation: {interval: $updates_between_scores, splits: [val], repeats: $repeats, episodes: 3}

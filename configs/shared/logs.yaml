@@ -17,5 +17,5 @@ general:
     rows_per_task: 16
     consecutive_contexts: default
   trainer: {max_steps: $updates}
-  evaluation: {interval: $updates_between_scores, episodes: 5, splits: $splits, repeats: $repeats}
+  evaluation: {interval: $updates_between_scores, episodes: 5, splits: [val], repeats: $repeats}
   discrete: {model: {learner: {hidden_sizes: $widths, learning_rate: 3e-3, discount: $discount}}}

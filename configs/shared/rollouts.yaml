@@ -11,6 +11,6 @@ general:
       centre_rewards: true
   data: {episodes: $episodes, environments: $environments, task_count: $task_count}
   trainer: {max_steps: $rollouts}
-  evaluation: {interval: $rollouts_between_scores, splits: $splits, repeats: $repeats}
+  evaluation: {interval: $rollouts_between_scores, splits: [val], repeats: $repeats}
   latents: {interval: null}
   discrete: {model: {learner: {entropy_weight: 0.03}}}

@@ -51,7 +51,7 @@ class Evaluation(Periodic):
         protocols: Where contexts come from: the task's logs (offline), the agent's own episodes (online), random
             actions and then its own (non_prior), another task's behaviour (shifted), or for training tasks the
             encoder's replay (buffer). A run leaves out those that its kind of data has no contexts for.
-        splits: Those scored during `fit`.
+        splits: Those scored during `fit`. If none of them has a task, the training tasks are.
         tasks: Roll out in only this many of each split, or only in these indices.
         repeats: Trials per task.
         episodes: Episodes per trial. The last one gives `return`. By default as many as the method
@@ -129,6 +129,8 @@ class Evaluation(Periodic):
             raise InputError(
                 f"evaluation.protocols needs logs or a buffer that this run lacks. Use {listing(data.protocols)}."
             )
+        if self.splits and not any(data.split[split] for split in self.splits):
+            self.splits = ["train"]
         scoring = (family := self.family or data.family) and family.scoring
         self.episodes = self._episodes or sum(scoring or ()) or method.trial_episodes(data.spec)
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)

@@ -25,7 +25,7 @@ def fit_to_problem(
     places = [index for index, config in enumerate(configs) if isinstance(config, General)]
     if not places:
         return configs, ""
-    general, given = configs[places[-1]], _given(configs[places[-1] + 1 :], request.flags)
+    general, given = configs[places[-1]], given_settings(configs[places[-1] + 1 :], request.flags)
     assert isinstance(general, General)
     problem = problem_of(_data(parser, general["model"], configs, request.flags))
     config, chosen = general.for_problem(problem, given)
@@ -41,12 +41,12 @@ def held_out_anew(parser: ArgumentParser, configs: list[dict[str, Any]], request
     """A config whose held-out tasks are new to the weights that a run starts from, unless the user has chosen them."""
     assert request.start is not None
     data = _data(parser, configs[0]["model"], configs, request.flags)
-    if not data or {"data.test_tasks", "data.val_tasks"} & _given(request.configs, request.flags).keys():
+    if not data or {"data.test_tasks", "data.val_tasks"} & given_settings(request.configs, request.flags).keys():
         return {}
     return {"data": {"init_args": unseen_split(data, Lineage.of(read_checkpoint(request.start)[RECORD]).seen)}}
 
 
-def _given(configs: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
+def given_settings(configs: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
     return {key: value for argument in as_arguments(configs, flags) for key, value in settings_in(argument).items()}
 
 

@@ -37,6 +37,8 @@ def _condense(message: str, keys: Iterable[str]) -> str:
     path = re.findall(r"""(?:Parser key "|Group ')(.+?)["']""", message)
     if unknown := _UNKNOWN.search(message):
         key = ".".join([*path, unknown[1] or unknown[2]])
+        if key == "data.data_dir" and "class_path" in message:
+            return "This method needs a simulator, and reads no data_dir. Give data.family, or for logs use unicorn."
         if classes := re.findall(r"class_path '(.+?)'", message):
             known = [".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters]
         else:

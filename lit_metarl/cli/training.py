@@ -15,7 +15,7 @@ from lit_metarl.callbacks.run_folder import require_branch, run_folder
 from lit_metarl.cli import COMMANDS, TRUST_HELP
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.default_parts import with_default_parts
-from lit_metarl.cli.general import fit_to_problem, held_out_anew
+from lit_metarl.cli.general import fit_to_problem, given_settings, held_out_anew
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
 from lit_metarl.core.errors import InputError, require_range
@@ -25,6 +25,7 @@ from lit_metarl.core.process.devices import check_trainer, usable_accelerator
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.core.storage.trust import SECTIONS, trusted_config
 from lit_metarl.core.storage.yaml_files import load_yaml
+from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.evaluation.estimates import verdict
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.surroundings import OTHER_NAMESPACE
@@ -56,6 +57,11 @@ def _stored_config(request: Request, path: Path) -> dict[str, Any]:
     # Scoring must work away from the devices and loggers that trained.
     sections = [name for name in SECTIONS if name != "trainer" or request.command == "fit"]
     config = trusted_config(path, record, sections, trust=request.trust, named=request.words())
+    data = config["data"].setdefault("init_args", {})
+    if request.start and "data.data_dir" in given_settings(request.configs, request.flags):
+        for key in ("train_tasks", "val_tasks", "test_tasks"):  # Other logs need not have the tasks that those name.
+            if isinstance(data.get(key), list):
+                del data[key]
     return {"trainer": {"precision": str(record["config"]["trainer"].get("precision", "32-true"))}} | config
 
 
@@ -100,6 +106,9 @@ class _CLI(LightningCLI):
     def instantiate_classes(self) -> None:
         with plain_errors():
             super().instantiate_classes()
+        earlier = self.request.named or self.request.start
+        if earlier and isinstance(self.datamodule, OfflineDataModule):
+            self.datamodule.read_like(read_checkpoint(earlier)[RECORD].get("schema"))
 
     def instantiate_trainer(self, **_: Any) -> Trainer:
         built = self.config_init

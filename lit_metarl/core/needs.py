@@ -7,7 +7,7 @@ Shapes: N environments or tasks, M tasks of a batch, E episodes, T steps, S obse
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from tensordict import TensorDict
 from torch import Tensor
@@ -34,6 +34,10 @@ class LearningAgent(Agent):
     @abstractmethod
     def note_change(self, change: str) -> None:
         """Record, in words, why these weights are not those of an unbroken run."""
+
+    def known_schema(self) -> dict[str, Any] | None:
+        """How the table was read that its weights come from, if they do."""
+        return None
 
 
 Kind = TypeVar("Kind", bound=Needs)

@@ -94,12 +94,6 @@ class Rules:
         """About 50 trials in the validation tasks, which are a tenth of all."""
         return int(_within(math.ceil(500 / self._tasks), 1, 10))
 
-    @property
-    def splits(self) -> list[str]:
-        """During `fit`, only the split that chooses the checkpoint is scored."""
-        alone = self._tasks < 3 or self.given.get("data.val_tasks") in (0, []) or "data.train_tasks" in self.given
-        return ["train", "val"] if alone else ["val"]
-
     # Learning from rollouts
 
     @property

@@ -17,7 +17,7 @@ from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.settings import Configurable
 from lit_metarl.core.spaces import Outline
-from lit_metarl.data.datasets.tables.schema import Schema
+from lit_metarl.data.datasets.tables.schema import Schema, spelling
 from lit_metarl.data.loaders import OneBatch, Updates
 
 
@@ -62,7 +62,7 @@ class TaskDataModule(Configurable, LightningDataModule, ABC):
 
     def marks_of(self, task: int) -> set[str]:
         """What a trained method knows a task by. A task of a table stays the same when it gains logs."""
-        return {self.identities[task], *([f"named {self.names[task]}"] if self.names else [])}
+        return {self.identities[task], *([f"named {spelling(self.names[task])}"] if self.names else [])}
 
     def updates(self, batch_at: Callable[[int], Sized]) -> Updates:
         """The training loader, from a function of the update's number."""

@@ -95,7 +95,7 @@ class OfflineDataModule(TaskDataModule):
         self,
         data_dir: str | Path,
         *,
-        columns: dict[str, Any] | None = None,
+        columns: dict[str, str | int | list[str | int] | None] | None = None,
         family: TaskFamily | str | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
@@ -169,6 +169,7 @@ class OfflineDataModule(TaskDataModule):
     # Opening the dataset
 
     def setup(self, stage: str | None = None) -> None:
+        self.read_like(self._served.known_schema() if self._served else None)
         self.dataset = dataset = Dataset(self.data_dir, self.family, self._family_name, self._choice, self._reading)
         self.family, self.tasks, self.split = dataset.family, dataset.tasks, dataset.split
         self.check_stage(stage, tasks_per_batch=self.tasks_per_batch)
@@ -183,9 +184,10 @@ class OfflineDataModule(TaskDataModule):
         if stage == "fit" and self._needs.trials:
             LoggedEpisodes(dataset).check(self._needs.trials)
 
-    def read_like(self, schema: Schema | None) -> None:
-        """Before `setup`: give a table's labels and actions the meaning that they had in another."""
-        self._reading = replace(self._reading, schema=schema)
+    def read_like(self, schema: dict[str, Any] | None) -> None:
+        """Before `setup`: give a table's labels and actions the meaning that they have in a checkpoint's record."""
+        if schema:
+            self._reading = replace(self._reading, schema=Schema.from_record(schema))
 
     def _check_distinct(self) -> None:
         if self.distinct_tasks and self.tasks_per_batch > len(self.split["train"]):

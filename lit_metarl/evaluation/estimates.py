@@ -25,6 +25,8 @@ MOST_STRAYING = 0.25
 #: Student's t for 95%, with the networks as five measurements. Their shared error is of the size of their spread.
 _HALF_WIDTH = 2.776 * math.sqrt(1 + 1 / MEMBERS)
 _MOST_ROWS, _MOST_NUMBERS, _MOST_OTHER_TASKS, _STARTS, _GUESSES = 2000, 2**26, 200, 10, 8
+#: With fewer, the one context that a task-blind policy has would be most tasks' own.
+_LEAST_TASKS = 3
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,20 @@ class Estimates:
     """
 
     own: Tensor
-    blind: Tensor
+    blind: Tensor | None
     logged: Tensor
     straying: Tensor
 
     def figures(self, task: int | None = None) -> dict[str, float]:
         """Of the task at that place, or of the mean over all."""
-        parts = self.own, self.blind, self.logged, self.straying
-        own, blind, logged, straying = (part.mean(dim=-1) if task is None else part[..., task] for part in parts)
-        mean, reach = own.mean(), _HALF_WIDTH * own.std()
+
+        def chosen(values: Tensor) -> Tensor:
+            return values.mean(dim=-1) if task is None else values[..., task]
+
+        mean, reach = chosen(self.own).mean(), _HALF_WIDTH * chosen(self.own).std()
         figures = {"return": mean, "return_low": mean - reach, "return_high": mean + reach}
-        figures |= {"blind_return": blind.mean(), "logged_return": logged, "straying": straying}
+        figures |= {} if self.blind is None else {"blind_return": chosen(self.blind).mean()}
+        figures |= {"logged_return": chosen(self.logged), "straying": chosen(self.straying)}
         return {name: float(value) for name, value in figures.items()}
 
 
@@ -75,6 +80,11 @@ class _Unlearning(Agent):
         return belief
 
 
+def _returns(steps: TensorDict) -> Tensor:
+    """(K, M, R, T) -> (K, M)."""
+    return episode_return(steps).mean(dim=-1).cpu()
+
+
 class Estimator:
     """Fits a model to the logs of some tasks, and of training tasks beside them. It can then judge any agent there."""
 
@@ -84,50 +94,45 @@ class Estimator:
         self._tasks = torch.tensor([*tasks, *others[:: math.ceil(len(others) / _MOST_OTHER_TASKS) or 1]])
         room = _MOST_NUMBERS // (MEMBERS * len(self._tasks) * data.sampler.table.shape.width)
         rows = max(min(int(data.sampler.counts[self._tasks].max()), _MOST_ROWS, room), 2)
-        drawn = data.sampler.sample(self._tasks.repeat(MEMBERS), rows, self._stream("rows"))
+        drawn = data.sampler.sample_with_steps(self._tasks.repeat(MEMBERS), rows, self._stream("rows"))
         self._logs = like.to_own_device(drawn).unflatten(0, (MEMBERS, -1))
         chances = torch.full([len(self._tasks)], 1 / max(len(self._tasks) - self._count, 1))
         chances[: self._count] = 1 / self._count
         # Small logs are learned by heart long before that many updates.
         updates = min(updates, len(self._tasks) * rows // 2)
-        model = LogModel(self._logs, chances.to(self._logs["reward"]), updates, self._stream("model", like.device))
+        model = LogModel(
+            self._logs, data.spec.horizon, chances.to(self._logs["reward"]), updates, self._stream("model", like.device)
+        )
         self._family = ModelFamily(model, data.spec)
 
     def _stream(self, name: str, device: torch.device | str = "cpu") -> Stream:
         return Stream(self._data.task_seed, "estimate", name, device=device)
 
     def estimate(self, agent: Agent, context_rows: int, *, greedy: bool) -> Estimates:
-        places = torch.arange(self._count)
+        places, blind = torch.arange(self._count), None
         with evaluating(agent):
             own = self._run(agent, places, self._tasks[places], context_rows, greedy, _STARTS)
-            blind = self._run(
-                _Unlearning(agent),
-                places,
-                self._best_guess(agent, context_rows, greedy).expand(self._count),
-                context_rows,
-                greedy,
-                _STARTS,
-            )
-            straying = torch.stack(
-                [self._straying(self._logs[:, place], own[:, place]) for place in range(self._count)]
-            )
-        returns = (episode_return(steps).mean(dim=-1).cpu() for steps in (own, blind))
-        return Estimates(*returns, self._logged_returns(), straying.cpu())  # type: ignore[call-arg]
+            if len(self._tasks) >= _LEAST_TASKS:
+                guess = self._best_guess(agent, context_rows, greedy).expand(self._count)
+                blind = _returns(self._run(_Unlearning(agent), places, guess, context_rows, greedy, _STARTS))
+            straying = [self._straying(self._logs[:, place], own[:, place]) for place in range(self._count)]
+        return Estimates(_returns(own), blind, self._logged_returns(), torch.stack(straying).cpu())
 
     def _run(
         self, agent: Agent, places: Tensor, context_tasks: Tensor, rows: int, greedy: bool, starts: int
     ) -> TensorDict:
         """(K, M, R, T) steps from logged starts, at (M,) places of the model and after (M,) tasks' contexts."""
-        inner = agent.agent if isinstance(agent, _Unlearning) else agent
+        inner, data = agent.agent if isinstance(agent, _Unlearning) else agent, self._data
         each, whose = (part.repeat_interleave(starts).repeat(MEMBERS) for part in (places, context_tasks))
-        first = inner.to_own_device(self._data.sampler.beginnings(self._tasks[each], 1, self._stream("starts")))[
-            "observation"
-        ][:, 0]
-        belief = agent.condition(inner.to_own_device(self._data.logs(inner, whose, rows, self._stream("contexts"))))
+        logged = inner.to_own_device(data.sampler.episodes(self._tasks[each], 1, self._stream("starts")))[:, 0]
+        # An episode is cut off where the one was whose start it has, so that their returns can be compared.
+        limit = logged["mask"].sum(dim=1) + data.dataset.logs.lacks_last_steps
+        limit = limit.where(~logged["terminated"].any(dim=1), data.spec.horizon)
+        first = logged["observation"][:, 0]
+        tasks = torch.column_stack([each.to(first), limit.to(first), first])
+        belief = agent.condition(inner.to_own_device(data.logs(inner, whose, rows, self._stream("contexts"))))
         streams = {name: self._stream(name, inner.device) for name in ("stream", "starts")}
-        steps, _ = run_episode(
-            agent, belief, self._family, torch.column_stack([each.to(first), first]), greedy=greedy, **streams
-        )
+        steps, _ = run_episode(agent, belief, self._family, tasks, greedy=greedy, **streams)
         return steps.unflatten(0, (MEMBERS, len(places), starts))
 
     def _best_guess(self, agent: Agent, rows: int, greedy: bool) -> Tensor:
@@ -166,10 +171,10 @@ class Estimator:
 
 def verdict(figures: dict[str, float]) -> str:
     """An estimate in words."""
+    blind = f", and a task-blind policy's {figures['blind_return']:.4g}" if "blind_return" in figures else ""
     text = (
         f"Estimated from the logs, the return is {figures['return']:.4g} ({figures['return_low']:.4g} to "
-        f"{figures['return_high']:.4g}), and a task-blind policy's {figures['blind_return']:.4g}. "
-        f"The logs themselves got {figures['logged_return']:.4g}."
+        f"{figures['return_high']:.4g}){blind}. The logs themselves got {figures['logged_return']:.4g}."
     )
     if figures["straying"] > MOST_STRAYING:
         text += (

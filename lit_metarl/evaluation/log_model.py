@@ -37,12 +37,17 @@ class LogModel:
     """Fitted when it is made.
 
     Args:
-        logs: (K, M, R) transitions.
+        logs: (K, M, R) transitions, with their `step`.
+        horizon: The steps of the longest episode.
         chances: (M,): how often each task is drawn for a batch.
     """
 
-    def __init__(self, logs: TensorDict, chances: Tensor, updates: int, stream: Stream) -> None:
-        inputs = torch.cat([logs["observation"], logs["action"]], dim=-1)
+    def __init__(self, logs: TensorDict, horizon: int, chances: Tensor, updates: int, stream: Stream) -> None:
+        # Logs often end or pay at the time limit, which no observation shows. So the networks are told of that step,
+        # unless most episodes that reach it lack its row.
+        last, before = logs["step"] == horizon - 1, (logs["step"] == horizon - 2) & ~logs["terminated"]
+        self._last_step = horizon - 1 if 2 * last.sum() > before.sum() else -1
+        inputs = torch.cat([logs["observation"], logs["action"], logs["step"][..., None] == self._last_step], dim=-1)
         outputs = torch.cat([logs["reward"][..., None], logs["next_observation"] - logs["observation"]], dim=-1)
         self._input_units, self._output_units = _standard(inputs), _standard(outputs)
         reached = torch.cat([logs["reward"][..., None], logs["next_observation"]], dim=-1).flatten(end_dim=-2)
@@ -61,7 +66,7 @@ class LogModel:
         self._fit(inputs, outputs, logs["terminated"].to(inputs), chances, updates, stream)
 
     def _forward(self, inputs: Tensor, tasks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(K, any, S + A) and (K, any) -> the outputs' means and log variances, and the logit of terminating."""
+        """(K, any, S + A + 1) and (K, any) -> the outputs' means and log variances, and the logit of terminating."""
         hidden = torch.cat([inputs, self._tasks.take_along_dim(tasks[..., None], dim=1)], dim=-1)
         for index, (weight, bias) in enumerate(self._layers):
             hidden = bias.baddbmm(silu(hidden) if index else hidden, weight)
@@ -97,10 +102,11 @@ class LogModel:
             torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 10)
             optimiser.step()
 
-    def step(self, observation: Tensor, action: Tensor, tasks: Tensor, stream: Stream) -> dict[str, Tensor]:
+    def step(self, observation: Tensor, action: Tensor, tasks: Tensor, step: int, stream: Stream) -> dict[str, Tensor]:
         """A draw of what follows (K, any) steps. It stays within the range of the logs."""
         (centre, unit), (mean_outcome, spread) = self._input_units, self._output_units
-        mean, log_variance, logit = self._forward((torch.cat([observation, action], dim=-1) - centre) / unit, tasks)
+        inputs = torch.cat([observation, action, torch.full_like(action[..., :1], step == self._last_step)], dim=-1)
+        mean, log_variance, logit = self._forward((inputs - centre) / unit, tasks)
         outcome = mean_outcome + spread * (mean + (log_variance / 2).exp() * stream.normal(mean))
         outcome[..., 1:] += observation
         # A reward's noise is left unbounded, since cutting one side off would move its mean.
@@ -115,7 +121,7 @@ class LogModel:
 
 
 class ModelFamily(TaskFamily):
-    """The model as a family. A task is its index there and a first observation. Trials lie network by network."""
+    """The model as a family. A task is its index there, a time limit and a start. Trials lie network by network."""
 
     name = "the model of the logs"
 
@@ -126,11 +132,15 @@ class ModelFamily(TaskFamily):
         self.discrete, self.choices = spec.discrete, spec.choices
 
     def reset(self, tasks: Tensor, stream: Stream) -> Tensor:
-        self._stream, self.state = stream, {"task": tasks[:, 0].long(), "observation": tasks[:, 1:]}
+        self._stream, self._steps = stream, 0
+        self.state = {"task": tasks[:, 0].long(), "limit": tasks[:, 1], "observation": tasks[:, 2:]}
         return self.state["observation"]
 
     def step(self, action: Tensor) -> TensorDict:
-        parts = (part.unflatten(0, (MEMBERS, -1)) for part in (self.state["observation"], action, self.state["task"]))
-        outcome = {key: value.flatten(end_dim=1) for key, value in self._model.step(*parts, self._stream).items()}  # type: ignore[call-arg]
+        observation, action, tasks = (
+            part.unflatten(0, (MEMBERS, -1)) for part in (self.state["observation"], action, self.state["task"])
+        )
+        outcome = TensorDict(self._model.step(observation, action, tasks, self._steps, self._stream), tasks.shape)
+        self._steps, outcome = self._steps + 1, outcome.flatten()
         self.state = self.state | {"observation": outcome["next_observation"]}
-        return TensorDict(outcome | {"truncated": torch.zeros_like(outcome["terminated"])}, batch_size=[len(action)])
+        return outcome.set("truncated", self.state["limit"] <= self._steps)

@@ -148,6 +148,9 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         """
         self._start = (chosen := chosen_checkpoint(path)), read_checkpoint(chosen)
 
+    def known_schema(self) -> dict[str, Any] | None:
+        return (self._start[1][RECORD] if self._start else self.lineage.latest or {}).get("schema")
+
     def _take_start(self) -> None:
         if self._start is not None:
             (path, checkpoint), self._start = self._start, None

@@ -49,6 +49,7 @@ class Lineage:
         """A checkpoint, if there is one, replaces all this later."""
         self.changes = [f"began with weights that had had {earlier_updates} updates"] * bool(earlier_updates)
         self.latest = {"split": data.split, "tasks": data.tasks, "family": describe(data.family)} | _spaces_of(data)
+        self.latest["schema"] = data.schema and data.schema.to_record()
         self.task_seed = data.task_seed
 
     def train_on(self, data: Any, callbacks: list[Any]) -> None:
@@ -61,6 +62,11 @@ class Lineage:
         if self.latest is not None:
             check_same_split(owner, self.latest, data)
             _check_same_environment(owner, self.latest, data)
+            if data.schema and self.latest.get("schema") not in (None, data.schema.to_record()):
+                raise InputError(
+                    f"{owner}: was trained on a table with other columns, labels or action bounds. "
+                    "Restore that, or give this one to `lit-metarl score`."
+                )
         self._check_unseen(owner, data)
 
     def _check_unseen(self, owner: object, data: Any) -> None:

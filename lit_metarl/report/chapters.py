@@ -147,9 +147,14 @@ def _add_tasks(page: Page, section: Section, metric: str, scored: list[Finals]) 
     columns: dict[str, Sequence[Cell]] = {"task": labels(scored[0])}
     if "parameters" in entries[0]:
         columns["parameters"] = [" ".join(f"{number:.3g}" for number in entry["parameters"][:8]) for entry in entries]
+    protocol, _, name = metric.split("/")
     for own in scored:
         columns[own.group.label] = [aggregate(task[:, None], mean) for task in own.scores.T]
-    protocol, _, name = metric.split("/")
+        if (protocol, name) == ("estimate", "return"):  # The model's doubt outweighs the spread between seeds.
+            parts = (own.by_task(f"estimate/return{end}") for end in ("", "_low", "_high"))
+            columns[own.group.label] = [Estimate(*task) for task in zip(*parts, strict=True)]
+            straying = own.by_task("estimate/straying")
+            columns[f"{own.group.label}, straying"] = [Estimate(task, math.nan, math.nan) for task in straying]
     for label, key in _BESIDE_RETURNS.items() if name == "return" else ():
         if f"{protocol}/{key}" in entries[0]:
             columns[label] = [Estimate(entry[f"{protocol}/{key}"], math.nan, math.nan) for entry in entries]

@@ -50,6 +50,11 @@ class Finals:
         """(R,): another metric from the same source, or NaN."""
         return np.array([_final(run, metric, self.tested) for run in self.runs])
 
+    def by_task(self, name: str) -> np.ndarray:
+        """(K,): the mean over the runs of another figure of its `tasks`, such as `estimate/straying`."""
+        tested = [run.tested["tasks"] for run in self.runs if run.tested]
+        return np.mean([[entry.get(name, np.nan) for entry in tasks] for tasks in tested], axis=0)
+
     def by_episode(self, metric: str) -> np.ndarray:
         """(R, E), for that metric's protocol and split."""
         names = (f"{metric.rpartition('/')[0]}/episode_{index}" for index in itertools.count(1))

@@ -314,7 +314,7 @@ class TrainedAgent:
 
     def _own_actions(self, actions: ArrayLike, rows: int) -> Tensor:
         size, schema = self._spec.action_size, self._schema
-        if schema and (any(column.labels for column in schema.action) or not self._options):
+        if schema and (any(column.labels for column in schema.action) or not self._options or hasattr(actions, "keys")):
             actions = np.reshape([schema.action_codes(each) for each in as_rows(actions)], (-1, len(schema.action)))
         if self._options is None:
             shaped = np.shape(actions)[1:] == tuple(self._spaces["action"].get("shape", [size]))

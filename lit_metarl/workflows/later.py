@@ -19,10 +19,9 @@ from lit_metarl.core.storage.files import write_text
 from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.core.tasks import task_identities
 from lit_metarl.data.datasets.formats import is_table
-from lit_metarl.data.datasets.tables.schema import Schema
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.registry import make_family, own_classes
-from lit_metarl.evaluation.estimates import UPDATES, Estimator, verdict
+from lit_metarl.evaluation.estimates import MOST_STRAYING, UPDATES, Estimator, verdict
 from lit_metarl.evaluation.evaluate import evaluate
 from lit_metarl.evaluation.scores import Result
 from lit_metarl.methods.base import Method
@@ -51,6 +50,12 @@ class LaterScores:
         for label, entry in zip(labels, self.tasks, strict=True):
             table.add_row(Text(printable(label)), *(f"{entry[key]:.4g}" for key in keys))
         lines = [verdict(estimated) if estimated else f"The mean return is {self.metrics['online/new/return']:.4g}."]
+        if far := [
+            printable(label)
+            for label, entry in zip(labels, self.tasks, strict=True)
+            if entry.get("estimate/straying", 0) > MOST_STRAYING
+        ]:
+            lines.append(f"In these tasks it strays too far from the logs to be judged: {listing(far)}.")
         if seen := [printable(label) for label, entry in zip(labels, self.tasks, strict=True) if entry["trained_on"]]:
             lines.append(f"These tasks are not new, as the agent was trained on them: {listing(seen)}.")
         return Group(table, *map(Text, lines))
@@ -126,7 +131,7 @@ def _from_logs(
     if not schema or not is_table(root):
         settings |= {"action_bounds": record.get("action_bounds"), "action_choices": record.get("action_options")}
     data = OfflineDataModule(root, val_tasks=0, test_tasks="train", allow_mismatch=True, **settings)
-    data.read_like(Schema.from_record(schema) if schema else None)
+    data.read_like(schema)
     data.setup("score")
     method.ensure_built(data.spec)
     if data.spec.images or data.spec.sparse or method.privilege:

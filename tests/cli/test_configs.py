@@ -72,6 +72,10 @@ def test_counts_in_flags_may_have_exponents_but_paths_stay_as_typed():
     assert as_arguments([], flags) == ["--a=600000", "--b=[10, 2]", "--c=0.001", folder, "--out=2e2"]
 
 
+def test_a_leading_zero_makes_no_octal_number():
+    assert load_yaml("[010, 0x10, -3]") == [10, 16, -3]
+
+
 def test_a_negative_number_with_an_exponent_is_no_flag(monkeypatch):
     assert as_arguments([], ["--a", "-5e-1"]) == ["--a=-0.5"]
     monkeypatch.setattr("lit_metarl.cli.results.play", lambda parameters, **_: given.extend(parameters))

@@ -149,6 +149,28 @@ def test_a_parquet_column_may_hold_lists():
         assert content(opened("logs.parquet", mapping)) == {"7": [([[1, 2, 1, 1, 3, 4]], False)]}
 
 
+def test_a_folders_files_must_have_the_same_roles():
+    Path("folder").mkdir()
+    write_table([["a", 0, 1, 0.5, 1], ["a", 0, 2, 0.7, 2]], "folder/a.csv", USUAL)
+    write_table([["b", 0, 1, 0.5, 1, 0], ["b", 0, 2, 0.7, 2, 1]], "folder/b.csv", [*USUAL, "terminated"])
+    with pytest.raises(InputError, match=r"b\.csv, row 1: has a column 'terminated'"):
+        opened("folder", None)
+
+
+def test_logs_with_the_newest_row_first_are_refused_although_their_time_is_not_read():
+    header, columns = [name.replace("When", "Timestamp") for name in HEADER], COLUMNS | {"time": None}
+    assert content(opened(write_table(header=header), columns)) == content(opened(write_table(path="timed.csv")))
+    with pytest.raises(InputError, match="row 3, column 'Timestamp': is out of time order"):
+        opened(write_table(ROWS[::-1], header=header), columns)
+
+
+def test_a_trained_agents_columns_are_found_in_any_order():
+    rows, header = [["a", 0, step, 0.5 * step, 1, -step] for step in range(3)], [*USUAL, "observation 2"]
+    first = opened(write_table(rows, header=header), None)
+    other = write_table([row[::-1] for row in rows], "other.csv", header[::-1])
+    assert content(open_any(other, None, None, None, (None, None, first.schema))) == content(first)
+
+
 def changed(row, column, value):
     rows = [list(each) for each in ROWS]
     rows[row - 2][HEADER.index(column)] = value
@@ -171,6 +193,8 @@ def changed(row, column, value):
         (changed(4, "When", "2024-01-11 08:30"), "row 4, column 'When': is out of time order"),
         (changed(4, "When", "soon"), "row 4, column 'When': 'soon' is no number, date or time"),
         (changed(3, "Building", "b1"), "row 3, column 'Building': 'b1' differs from 'B1' only in letter case"),
+        (changed(3, "Building", "#N/A"), "row 3, column 'Building': '#N/A' stands for a missing value"),
+        (numbers_as("{}%".format), "row 2, column 'Indoor': '[\\d.]+%' is not a finite number"),
         (CLEAN + "Total,5\n", "row 122: has 2 cell"),
         (numbers_as(lambda number: f"{round(number):,}"), "row 2, column 'Comfort': 1,\\d+ is ambiguous"),
         (as_text([]), "has no rows"),

@@ -70,9 +70,9 @@ def test_a_room_is_seen_as_minigrids_own_one_hot_wrapper_shows_it():
 
 
 def test_a_room_succeeds_when_it_pays_and_a_mission_is_kept_only_if_it_changes():
-    family = MiniGrid("MemoryS7", horizon=60)
+    family = MiniGrid("MemoryS7")
     trials = evaluate(Uniform(family), family, episodes=1, repeats=16).trials
-    assert 0 < trials["success"].sum() < (trials["length"] < 60).sum()
+    assert 0 < trials["success"].sum() < (trials["length"] < 245).sum()
     assert torch.equal(trials["success"] > 0, trials["return"] > 0)
     assert family.own_spaces["observation"]["keys"] == ["direction", "view"]
     assert "mission" in MiniGrid("Fetch-5x5-N2").own_spaces["observation"]["keys"]

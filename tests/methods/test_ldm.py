@@ -83,7 +83,7 @@ def test_a_mixture_of_finished_trials_lies_between_their_last_posteriors_and_las
     data.collect(method)
     for _ in range(6):
         mixture, steps = data.state_dict()["workers"]["imagined"]["mixture"], data.collect(method).rollout[:, 0]
-        paid = vae.reward_decoder.predict(mixture, steps, Stream(0))
+        paid = method.scale.restored(vae.reward_decoder.predict(mixture, method.scale.rows(steps), Stream(0)))
         assert torch.equal(paid == steps["reward"], steps["imagined"])
         kept = (data.state_dict()["workers"]["imagined"]["mixture"] == mixture).all(dim=1)
         assert (kept | steps["trial_over"]).all()

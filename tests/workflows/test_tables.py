@@ -81,6 +81,10 @@ def test_a_report_keeps_names_as_text(run):
         rows = list(csv.DictReader(file))
     assert {row["task"] for row in rows} == {"'=1+1", "<b>x</b>"}
     assert {"logged", "task-blind, estimated"} < rows[0].keys()
+    tested = {entry["name"]: entry for entry in json.loads((run / "test.json").read_text())["tasks"]}["<b>x</b>"]
+    (row,) = (row for row in rows if row["task"] == "<b>x</b>")
+    low = next(value for key, value in row.items() if key.endswith("low"))
+    assert float(low) == pytest.approx(tested["estimate/return_low"], rel=1e-3)
 
 
 def test_later_logs_are_read_as_the_first_were(run, capsys):
@@ -89,7 +93,7 @@ def test_later_logs_are_read_as_the_first_were(run, capsys):
     assert "[red]new" in capsys.readouterr().out
     tasks = json.loads(Path("later.json").read_text())["tasks"]
     trained = read_checkpoint(run / "checkpoints/best.ckpt")[RECORD]["seen"]
-    assert {entry["name"]: entry["trained_on"] for entry in tasks} == {"B3": "named B3" in trained, "[red]new": False}
+    assert {entry["name"]: entry["trained_on"] for entry in tasks} == {"B3": "named b3" in trained, "[red]new": False}
     with pytest.raises(InputError, match="is already there"):
         score(run, data_dir="logs.csv", out="later.json")
     with pytest.raises(InputError, match="row 2, column 'Weather': 'fog' is none of rain, sun"):
@@ -111,10 +115,30 @@ def test_a_new_run_starts_from_the_weights_and_holds_out_only_what_they_have_not
         if "target" not in name
     )
     held_out = second[RECORD]["config"]["data"]["init_args"]
-    assert not {f"named {name}" for name in held_out["test_tasks"] + held_out["val_tasks"]} & {*first[RECORD]["seen"]}
+    assert not {f"named {name.lower()}" for name in held_out["test_tasks"] + held_out["val_tasks"]} & {
+        *first[RECORD]["seen"]
+    }
     assert before == {path: path.read_bytes() for path in old.rglob("*") if path.is_file()}
     with pytest.raises(SystemExit):
         main([*command[:-1], "--trainer.default_root_dir=old"])
+
+
+def test_a_new_run_reads_one_more_building_as_its_weights_do(run):
+    rows = building_rows(["new"], days=9, labels=True, seed=3)
+    table = write_table([[*row[:5], row[5].replace("high", "low"), *row[6:]] for row in rows])
+    main(["fit", f"--start_from={run}", f"--data.data_dir={table}", "--trainer.default_root_dir=new"])
+    main(["test", "--ckpt_path=new/checkpoints/best.ckpt"])
+    first, second = (read_checkpoint(folder / "checkpoints/best.ckpt")[RECORD] for folder in (run, Path("new")))
+    assert second["schema"] == first["schema"]
+    tested = json.loads(Path("new/test.json").read_text())
+    assert (tested["held_out"], "estimate/test/blind_return" in tested["metrics"]) == (False, False)
+
+
+def test_a_table_that_has_changed_its_meaning_is_not_tested(run, capsys):
+    rows = [[*row[:5], row[5].replace("high", "max"), *row[6:]] for row in building_rows(NAMES, labels=True)]
+    with pytest.raises(SystemExit):
+        main(["test", f"--ckpt_path={run}/checkpoints/best.ckpt", f"--data.data_dir={write_table(rows)}"])
+    assert "'max' is none of high, low, off" in capsys.readouterr().err
 
 
 class Steady(Memoryless):
@@ -143,3 +167,22 @@ def test_an_estimate_is_near_the_true_return_and_says_when_the_agent_strays():
     backwards = estimator.estimate(Steady(-0.8), 4, greedy=True).figures()
     assert backwards["straying"] > MOST_STRAYING
     assert "strays too far" in verdict(backwards)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "pay", "flagged"),
+    [([6], lambda step: 10, True), ([6], lambda step: 60 * (step == 5), False), ([3, 9], lambda step: 10, False)],
+    ids=["done at the limit", "paid at the limit", "cut off early"],
+)
+def test_an_estimate_lasts_as_long_as_the_logged_episodes(lengths, pay, flagged):
+    draw = np.random.default_rng(0).uniform
+    rows = [
+        [task, episode, draw(), draw(), pay(step), *[step == length - 1] * flagged]
+        for task in "abc"
+        for episode, length in enumerate(lengths * 20)
+        for step in range(length)
+    ]
+    write_table(rows, header=["task", "episode", "observation", "action", "reward", *["terminated"] * flagged])
+    (data := OfflineDataModule("logs.csv", test_tasks="train", val_tasks=0)).setup()
+    figures = Estimator(data, data.split["test"], Steady(0.0), 150).estimate(Steady(0.0), 4, greedy=True).figures()
+    assert (figures["return"], figures["logged_return"]) == pytest.approx((60, 60), rel=0.1)

@@ -35,6 +35,11 @@ def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float:
     return int(number) if number.is_integer() and "e" in node.value.lower() else number
 
 
+def _integer(loader: _Loader, node: yaml.ScalarNode) -> int:
+    return int(node.value) if node.value.isdecimal() else loader.construct_yaml_int(node)  # 010 is ten, and no octal.
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _integer)
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{EXPONENT}$"), list("-+.0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:float", _number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # A folder named by date.

@@ -72,7 +72,10 @@ class FolderTasks:
         return replace(self, parameters=parameters_by_index(root, names, self.parameters), **indices)
 
     def split(self, count: int, test: Portion | str) -> dict[str, list[int]]:
-        return split_or_share(count, train=self.train, val=self.val, test=test, shuffle=self.shuffle, seed=self.seed)
+        """Fractions give way where they would leave no task for training."""
+        val = 0 if count < 3 and isinstance(self.val, float) else self.val
+        test = "train" if count == 1 and isinstance(test, float) else test
+        return split_or_share(count, train=self.train, val=val, test=test, shuffle=self.shuffle, seed=self.seed)
 
 
 @dataclass(frozen=True)
@@ -258,7 +261,7 @@ class Dataset:
         longest, surveys = table.longest_episode, {folder: table.surveys[task] for task, folder in folders.items()}
         given = self._reading.action_bounds, self._reading.action_size, self.episode_limit
         known = known_about(longest, self.family, self._manifest, *given, discrete=options is not None)
-        if self._settled:
+        if self._settled or (self._reading.schema and self.logs.schema):
             known = Known(
                 # Later logs may well reach a little beyond the range of the table that an agent learned from.
                 [-_FAR, _FAR] if self._reading.schema else self._reading.action_bounds or [-1, 1],

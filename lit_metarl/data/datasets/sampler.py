@@ -106,6 +106,12 @@ class Sampler:
         places = consecutive(counts, rows, stream) % counts[:, None] if ordered else stream.integers(counts, rows)
         return self._at(self._firsts[tasks, None] + places)
 
+    def sample_with_steps(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """As `sample`, with each row's `step` within its episode."""
+        indices = self._firsts[tasks, None] + stream.integers(self.counts[tasks], rows)
+        steps = indices - self._starts[torch.searchsorted(self._starts, indices, right=True) - 1]
+        return self._at(indices).set("step", sent(steps, self.device))
+
     def beginnings(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         """(N,) -> (N, rows) from the start of an episode on, as a new agent meets them, and masked from some row on.
 

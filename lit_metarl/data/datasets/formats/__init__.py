@@ -45,6 +45,8 @@ def open_any(
 
 def open_logs(root: Path) -> Logs:
     """The tasks in a folder, of which there is at least one. No episode is read yet."""
+    if root.is_file():
+        raise InputError(f"{root}: is no .csv, .tsv or .parquet file. Save it as one, or name a dataset's folder.")
     if not root.is_dir():
         raise InputError(
             f"{root}: no such dataset folder or table. Name a CSV or Parquet file, or the folder that holds goal_idx0, "

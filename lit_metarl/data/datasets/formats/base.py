@@ -31,6 +31,8 @@ class Logs(ABC):
     state = ""
     #: Only a table has these: its tasks' names, and how its columns were read.
     names: list[str] | None = None
+    #: Whether an episode that was cut off had one more step than it has transitions.
+    lacks_last_steps = False
     schema: Schema | None = None
     #: Where the files hold more steps than transitions: the most steps of an episode, and each task's mean return.
     horizon = 0

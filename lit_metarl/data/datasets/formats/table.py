@@ -54,11 +54,12 @@ class Tables(Logs):
 
     def __init__(self, root: Path, settings: TableSettings, state: str) -> None:
         self._paths, self.state, given = table_files(root), state, given_roles(settings.columns)
-        self._rows = Rows(self._paths, given, in_folder=root.is_dir(), texts=[*settings.stated.labels()])
-        self.schema = interpret(self._rows, settings.stated)
+        stated = settings.stated
+        self._rows = Rows(self._paths, given, in_folder=root.is_dir(), texts=[*stated.labels()], known=stated.headers())
+        self.schema = interpret(self._rows, stated)
         self._episodes = episodes = Episodes(self._rows, self.schema, settings.episode_limit)
         self.names, self.horizon, self.returns = episodes.names, episodes.horizon, episodes.returns.tolist()
-        self.ends_unseen = episodes.ends_unseen
+        self.ends_unseen, self.lacks_last_steps = episodes.ends_unseen, bool(episodes.dropped)
         super().__init__(root)
 
     def _find(self) -> dict[int, Path]:
@@ -91,6 +92,8 @@ class Tables(Logs):
         lines = ["Columns:", *(f"  {line}" for line in lines), f"Tasks: {listing(episodes.names)}"]
         if episodes.dropped:
             lines.append(f"Next observations come from the following row. {episodes.dropped:,} last rows have none.")
+        if episodes.paid_at_the_end:
+            lines.append("Rewards differ only on last rows, so every episode is taken to have terminated.")
         return lines
 
 

@@ -18,8 +18,13 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 TRUTH = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(["false", "no", "0", "0.0"], False)
-#: What programs write for a value that they lack.
-_MISSING = pa.array(["nan", "na", "n/a", "#n/a", "null", "#value!", "#div/0!"])
+_WITH_UNIT = r"^[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,' ]*\D{0,6}$"
+#: What programs write for a value that they lack. It is never a label.
+_FAULTS = ("nan", "NaN", "#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!")
+#: With what people write for one, which among words may be a label.
+_MISSING = pa.array([*(text.lower() for text in _FAULTS), "na", "n/a", "null", "-", "–"])
+#: A column with no more different values than this may be a choice, although they are numbers.
+FEW_VALUES = 10
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -31,11 +36,14 @@ def _matches(cells: pa.Array, mark: str) -> np.ndarray:
 
 
 def holds_numbers(cells: pa.Array) -> bool:
-    """By most of its cells, so that a stray word among numbers is blamed, and does not make labels of them."""
+    """By most of its cells, so that a stray word or a unit is blamed, and does not make labels of numbers."""
     if not _is_text(cells):
         return not pa.types.is_boolean(cells.type)
     filled = cells.filter(pc.invert(pc.is_in(pc.utf8_lower(cells), _MISSING))).drop_null()
-    return bool(2 * (_matches(filled, ".") | _matches(filled, ",")).sum() >= len(filled))
+    numeric = _matches(filled, ".") | _matches(filled, ",")
+    if len(filled.unique()) > FEW_VALUES:
+        numeric = numeric | pc.match_substring_regex(filled, _WITH_UNIT).to_numpy(False)
+    return bool(2 * numeric.sum() >= len(filled))
 
 
 def decimal_mark(batch: Batch, headers: Sequence[str], separator: str) -> str:
@@ -69,7 +77,8 @@ def numbers(batch: Batch, header: str, mark: str) -> np.ndarray:
             pc.replace_substring(pc.replace_substring(digits, "−", "-"), ",", ".").cast(pa.float64()).to_numpy(False)
         )
     for index in np.flatnonzero(~(abs(values) < np.finfo(np.float32).max) & cells.is_valid().to_numpy(False))[:1]:
-        raise batch.blame(index, header, f"{str(cells[int(index)])[:80]!r} is not a finite number. Correct it.")
+        remedy = "Write it with no unit, or list an action's labels in action_choices."
+        raise batch.blame(index, header, f"{str(cells[int(index)])[:80]!r} is not a finite number. {remedy}")
     return values
 
 
@@ -82,7 +91,11 @@ class Labels:
     def read(self, batch: Batch, header: str) -> np.ndarray:
         """(R,) int32, with -1 for a blank."""
         coded = batch.cells[header].cast(pa.string()).dictionary_encode()
-        own = [self.codes.setdefault(text, len(self.codes)) for text in coded.dictionary.to_pylist()]
+        texts = coded.dictionary.to_pylist()
+        for text in (text for text in texts if text in _FAULTS):
+            first = pc.index(coded.indices, texts.index(text)).as_py()
+            raise batch.blame(first, header, f"{text!r} stands for a missing value. Fill it in.")
+        own = [self.codes.setdefault(text, len(self.codes)) for text in texts]
         return np.array([*own, -1], np.int32)[coded.indices.fill_null(-1).to_numpy()]
 
 

@@ -94,6 +94,7 @@ class Episodes:
         rewards = self._rows.values["reward", 0][self._order]
         last = np.flatnonzero(~closing & (~self._linked | np.roll(closing, -1)))
         lengths = np.diff(np.cumsum(~closing, dtype=np.int32)[last], prepend=0)
+        at_the_end = False
         if "terminated" not in self._rows.roles:
             # Where only last steps pay, they are what an episode is for, and must not be dropped.
             usual = np.delete(rewards, np.append(last, np.flatnonzero(closing)))
@@ -111,9 +112,12 @@ class Episodes:
         )
         self.returns = totals / np.diff(self._first_episodes)
         self.ends_unseen = self.chained and bool((self._terminated & ~self._linked & ~closing).any())
+        #: Whether episodes count as terminated because only their last rows pay.
+        self.paid_at_the_end = bool(at_the_end)
         self.dropped = int((~self._kept[last]).sum())
         for task in np.flatnonzero(np.add.reduceat(self._kept, self._firsts[:-1], dtype=np.int32) == 0)[:1]:
-            problem = f"no episode of {self.names[task]!r} has a second row. Check columns.episode."
+            problem = f"no episode of {self.names[task]!r} has a second row. Check columns.episode, "
+            problem += "or give next_observation or terminated."
             self._rows.refuse(self._order[self._firsts[task]][None], ("episode", 0), problem)
 
     def of_task(self, task: int) -> list[Episode]:

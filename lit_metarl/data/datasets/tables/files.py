@@ -150,7 +150,10 @@ class ParquetFile:
                 yield _batch(self.path, rows, cells)
 
 
-def open_file(path: Path, given: Roles) -> CsvFile | ParquetFile:
+File = CsvFile | ParquetFile
+
+
+def open_file(path: Path, given: Roles) -> File:
     return (CsvFile if path.suffix.lower() in (".csv", ".tsv") else ParquetFile)(path, given)
 
 

@@ -81,6 +81,20 @@ def find_roles(where: str, headers: Sequence[str], given: Roles, *, file_is_task
     return roles | _next_in_order(where, roles, named="next_observation" in given)
 
 
+def in_order_of(known: Roles, roles: Roles) -> Roles:
+    """Where a role has the `known` headers in another order, they are put in that one."""
+    ordered = dict(roles)
+    for role, headers in known.items():
+        if sorted(own := [*map(plain, roles[role])]) == sorted(wanted := [*map(plain, headers)]):
+            for each in {role, f"next_{role}"} & roles.keys():
+                ordered[each] = [roles[each][own.index(header)] for header in wanted]
+    return ordered
+
+
+def names_time(header: str) -> bool:
+    return bool(re.fullmatch(r"(date ?)?time( ?stamp| ?step)?|date|step|hour|minute|second|t", plain(header)))
+
+
 def _check_apart(where: str, roles: Roles) -> None:
     """An agent may see the time, but never the task."""
     headers = [header for role, own in roles.items() for header in own if role != "time"]

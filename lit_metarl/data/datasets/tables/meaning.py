@@ -8,11 +8,11 @@ import numpy as np
 from lit_metarl.core.errors import InputError, listing
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds
+from lit_metarl.data.datasets.tables.cells import FEW_VALUES
+from lit_metarl.data.datasets.tables.headers import Roles
 from lit_metarl.data.datasets.tables.rows import Key, Rows
 from lit_metarl.data.datasets.tables.schema import Column, Schema, spelling
 
-#: An action column of whole numbers is a choice if it has no more than so many.
-FEW_VALUES = 10
 _BOOLEANS = {"false": False, "true": True}
 #: YAML reads these words as booleans, also where a user means them as labels.
 _IN_YAML = {"false": ("off", "no"), "true": ("on", "yes")}
@@ -27,6 +27,11 @@ class Stated:
     schema: Schema | None = None
     #: The name of the family, if the bounds or choices are its own.
     by_family: str | None = None
+
+    def headers(self) -> Roles:
+        """In the order that a trained agent has them."""
+        roles = {"observation": self.schema.observation, "action": self.schema.action} if self.schema else {}
+        return {role: [column.header for column in own] for role, own in roles.items()}
 
     def labels(self) -> dict[Key, list[Any]]:
         if self.schema is not None:

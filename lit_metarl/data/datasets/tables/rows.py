@@ -8,12 +8,26 @@ import numpy as np
 
 from lit_metarl.core.errors import InputError
 from lit_metarl.data.datasets.tables import cells
-from lit_metarl.data.datasets.tables.files import Batch, open_file, with_entries
-from lit_metarl.data.datasets.tables.headers import Roles, find_roles, plain
+from lit_metarl.data.datasets.tables.files import Batch, File, open_file, with_entries
+from lit_metarl.data.datasets.tables.headers import Roles, find_roles, in_order_of, names_time, plain
 
 MAX_LABELS = 1000
 #: A role, and the index of a column in it.
 Key = tuple[str, int]
+
+
+def _check_direction(file: File) -> None:
+    """Exports often have the newest row first. A column that is not read may show that."""
+    for header in filter(names_time, file.headers):
+        try:
+            batch = next(file.batches([header]))
+            steps = np.diff(cells.times(batch, header, "."), axis=0)
+        except (InputError, StopIteration):
+            continue
+        # A count within episodes jumps back at each end, and one reading of a date may be the wrong one.
+        if ((steps < 0).sum(axis=0) > 2 * (steps > 0).sum(axis=0)).all() and (steps < 0).mean() > 0.5:
+            problem = "is out of time order, as the column runs backwards. Sort the rows with the oldest first."
+            raise batch.blame(int((steps[:, 0] < 0).argmax()) + 1, header, problem)
 
 
 class Rows:
@@ -21,12 +35,15 @@ class Rows:
 
     Args:
         texts: Columns of observations and actions that are read as labels, whatever they hold.
+        known: The headers that a trained agent has, whose order is kept.
     """
 
-    def __init__(self, paths: Sequence[Path], given: Roles, *, in_folder: bool, texts: Sequence[Key] = ()) -> None:
+    def __init__(
+        self, paths: Sequence[Path], given: Roles, *, in_folder: bool, texts: Sequence[Key], known: Roles
+    ) -> None:
         first = open_file(paths[0], given)
-        self.paths = paths
-        self.roles = find_roles(first.where, first.headers, with_entries(given, first.headers), file_is_task=in_folder)
+        self.paths, self._given, self._in_folder = paths, given, in_folder
+        self.roles = in_order_of(known, self._roles_in(first))
         self.headers = {(role, index): header for role, own in self.roles.items() for index, header in enumerate(own)}
         read = set(map(plain, self.headers.values()))
         self.unread = [header for header in first.headers if header.strip() and plain(header) not in read]
@@ -41,8 +58,19 @@ class Rows:
             times[:] = (np.broadcast_to(part, (len(part), width)) for part in times)
         self.values = {key: np.concatenate(self._parts.pop(key)) for key in list(self._parts)}
 
+    def _roles_in(self, file: File) -> Roles:
+        given = with_entries(self._given, file.headers)
+        return find_roles(file.where, file.headers, given, file_is_task=self._in_folder)
+
     def _read(self, path: Path, roles: Roles) -> int:
         file, count, mark = open_file(path, roles), 0, None
+        for role, own in self._roles_in(file).items():
+            for header in (header for header in own if plain(header) not in map(plain, roles.get(role, ()))):
+                raise InputError(
+                    f"{file.where}: has a column {header!r}, which {self.paths[0]} lacks. Make them agree."
+                )
+        if "time" not in roles and "next_observation" not in roles:
+            _check_direction(file)
         for batch in filter(lambda batch: len(batch.rows), file.batches(list(dict.fromkeys(self.headers.values())))):
             if not self._parts:
                 self._find_texts(batch)

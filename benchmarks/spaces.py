@@ -73,6 +73,7 @@ ROBOT = {"env": "spaces:DictRobot", "task_setter": "set_goal", "task_bounds": [[
 FAMILY = json.dumps({"class_path": "lit_metarl.envs.GymnasiumFamily", "init_args": ROBOT})
 # Stepping Gymnasium is most of its time, so RL² gets less than its general length.
 SHORTER = ["--trainer.max_steps", 240, "--model.learner.decay_updates", 240, "--evaluation.repeats", 2]
+AS_GIVEN = ["--data.standardise", "[]"]  # As for the other cases, whose families are our own.
 #: The protocol that each is scored by, and the arguments of its `fit`.
 CASES = {
     "pixels": ("online", ["--config", "rl2/pixel-point-robot"]),
@@ -80,7 +81,16 @@ CASES = {
     "unicorn": ("offline", ["--config", "unicorn/discrete-point-robot"]),
     "rl2": (
         "online",
-        ["--config", "rl2", "--data.family", FAMILY, "--data.task_count", 200, *SHORTER],
+        [
+            "--config",
+            "rl2/discrete-point-robot",
+            "--data.family",
+            FAMILY,
+            "--data.task_count",
+            200,
+            *SHORTER,
+            *AS_GIVEN,
+        ],
     ),
 }
 

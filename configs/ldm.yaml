@@ -25,20 +25,15 @@ model:
     sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 64, truncation: 50}
     latent_size: 16
   policy:
-    class_path: lit_metarl.nn.ActorCritic
     observation_embedding: null
     latent_embedding: null
     clip: 10
-    activation: relu
     squash: mean
     initial_std: 0.6
     standardise: [observation]
   learner:
-    class_path: lit_metarl.learners.PPO
     learning_rate: 1e-3
     decay_updates: 3000
-    clip: 0.2
-    clip_value: false
     minibatches: 8
     discount: 0.95
     entropy_weight: 0

@@ -12,19 +12,14 @@ model:
     action_embedding: 0
     reward_embedding: 8
   policy:
-    class_path: lit_metarl.nn.ActorCritic
     hidden_sizes: [64]
     observation_embedding: 32
     latent_embedding: null
     standardise: []
-    activation: relu
     clock: true
   learner:
-    class_path: lit_metarl.learners.PPO
     learning_rate: 2e-3
     decay_updates: 300
-    clip: 0.2
-    clip_value: false
     time_limit: terminal
     minibatch_of: environments
     minibatches: 8

@@ -29,18 +29,13 @@ model:
     max_gradient_norm: 10
     state_decoder: {class_path: lit_metarl.nn.StateDecoder, difference: true}
   policy:
-    class_path: lit_metarl.nn.ActorCritic
     hidden_sizes: [64, 64]
     observation_embedding: 32
     latent_embedding: 32
-    activation: relu
     clock: true
   learner:
-    class_path: lit_metarl.learners.PPO
     learning_rate: 2e-3
     decay_updates: 300
-    clip: 0.2
-    clip_value: false
     time_limit: terminal
     minibatches: 8
     discount: 0.9

@@ -2,19 +2,14 @@
 extends: rollouts
 model:
   policy:
-    class_path: lit_metarl.nn.ActorCritic
     hidden_sizes: [64, 64]
     observation_embedding: null
     latent_embedding: null
     standardise: []
-    activation: relu
     clock: true
   learner:
-    class_path: lit_metarl.learners.PPO
     learning_rate: 3e-3
     decay_updates: 100
-    clip: 0.2
-    clip_value: false
     time_limit: terminal
     discount: 0.9
 data: {class_path: lit_metarl.data.OnPolicyDataModule, episodes: 1, environments: 128}

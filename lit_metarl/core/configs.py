@@ -67,7 +67,8 @@ def read_config(name: str) -> dict[str, Any]:
     if shipped not in tuned_names() and shipped not in (names := shipped_names()):
         raise InputError(f"{name}: neither a config file nor a shipped config. {suggest(shipped, names)}")
     method, _, family = shipped.partition("/")
-    own = registry.own_families().get(family)
+    families = registry.own_families()
+    own = families.get(_family_of(family, families) or "" if shipped in tuned_names() else family)
     if (shipped in tuned_names() or own) and not (own and "general" in (own.has or ())):
         return spelt_out(reduce(_overlaid, _layers(shipped), {}))
     return General(registry.methods()[method], reduce(_overlaid, [*_layers(shipped)][1:], {}))

@@ -82,21 +82,14 @@ class LSTM(_Recurrent):
     Args:
         hidden_size: Its width.
         truncation: Cut the gradient through time after every so many steps.
-        time_scale: The longest that a unit remembers before training, in steps. By default the whole sequence. A unit
-            that remembers for long is slow to take in anything new.
     """
-
-    def __init__(self, hidden_size: int = 128, *, truncation: int | None = None, time_scale: int | None = None) -> None:
-        super().__init__(hidden_size, truncation=truncation)
-        require_range(1, time_scale=time_scale)
-        self.time_scale = time_scale
 
     def build(self, input_size: int, steps: int) -> None:
         self._adopt(nn.LSTM(input_size, self.hidden_size, batch_first=True))
-        # Forget gates start with time scales from one step to the longest (Tallec and Ollivier, 2018).
+        # Forget gates start with time scales from one step to the whole sequence (Tallec and Ollivier, 2018).
         with torch.no_grad():
             input_gate, forget_gate, _, _ = self.layer.get_parameter("bias_ih_l0").chunk(4)
-            input_gate.copy_(-forget_gate.uniform_(1, max((self.time_scale or steps) - 1, 1)).log_())
+            input_gate.copy_(-forget_gate.uniform_(1, max(steps - 1, 1)).log_())
         self.memory_shape = (2, self.hidden_size)
 
     def step(self, inputs: Tensor, memory: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,3 @@
+data: {episode_steps: 150, environments: 16}
+trainer: {max_steps: 200}
+evaluation: {interval: 50}

@@ -28,6 +28,7 @@ Layer = dict[str, Any]
 _FROM_LOGS = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
 #: For another package's method, unless its settings say otherwise.
 _UPDATES = 1000
+_SECTIONS = ("general", "discrete", "images")
 
 
 class General(dict[str, Any]):
@@ -123,11 +124,12 @@ def _family_of(variant: str, families: Collection[str]) -> str | None:
 
 def _method_layer(method: MethodEntry, has: Collection[str]) -> Layer:
     """With those of its sections that apply. The general one may add to the other two."""
-    layer: Layer = reduce(_overlaid, _method_layers(method), {})
-    for name in ("general", "discrete", "images"):
-        section = layer.pop(name, {})
-        layer = _overlaid(layer, section) if name in has else layer
-    return layer
+    files = list(_method_layers(method))
+    layers = [{key: value for key, value in file.items() if key not in _SECTIONS} for file in files]
+    general = [file.get("general", {}) for file in files] if "general" in has else []
+    layers += [{key: value for key, value in section.items() if key not in _SECTIONS} for section in general]
+    layers += [each.get(name, {}) for name in _SECTIONS[1:] if name in has for each in [*files, *general]]
+    return reduce(_overlaid, layers, {})
 
 
 def _method_layers(method: MethodEntry) -> Iterator[Layer]:

@@ -72,6 +72,15 @@ def test_every_key_of_a_tuned_file_changes_something():
     assert {name: keys for name in tuned_names() if (keys := keys_without_effect(name))} == {}
 
 
+@pytest.mark.parametrize("name", registry.own_methods())
+def test_a_general_section_takes_back_what_it_sets_to_default(name):
+    last = {}
+    for layer in configs._method_layers(registry.methods()[name]):
+        last |= flatten(layer.get("general", {}))
+    kept = [key for key in flatten(read_config(name)) if "default" in (last.get(key), last.get(key.rpartition(".")[0]))]
+    assert kept == []
+
+
 def test_general_settings_need_only_a_family():
     Path("problem.yaml").write_text("data: {init_args: {family: {class_path: tests.off_policy.Lever}}}")
     main(["fit", "--config", "rl2", "--config", "problem.yaml", "--trainer.max_steps=2", "--plots.interval=null"])

@@ -20,6 +20,7 @@ SOURCES = {
     "off_policy.csv": ("online/test/return", "return", "oracle_return"),
     "on_policy.csv": ("online/test/return", "return", "oracle_return"),
     "spaces.csv": ("online/test/return", "return", "oracle"),
+    "suites.csv": ("online/test/return", "return", None),
 }
 #: The cases of spaces.csv that are shipped configs.
 CONFIGS = {

@@ -1,4 +1,4 @@
-"""Twelve small problems as people write them: plain Gymnasium environments, each in its own units.
+"""Thirteen small problems as people write them: plain Gymnasium environments, each in its own units.
 
 Each has a controller that is `told` a task. Told the true one, it is the upper mark. The task-blind mark is the same
 controller, told whichever one task does best in all. General settings are tuned on `TUNING` and never on `UNTOUCHED`.
@@ -226,6 +226,28 @@ class Cruise(Problem):
         return [(task[0] - 0.98 * seen[0] + 1.5 * seen[1]) / 6]
 
 
+class Menu(Problem):
+    """Offer one of three dishes to each of four kinds of guest, who tip for the one that they like."""
+
+    horizon, bounds = 16, ([0] * 4, [3] * 4)
+    observation_space, action_space = readings(5), Discrete(3)
+
+    def start(self, random):
+        self.guest, self.hour = int(4 * random.random()), random.uniform(11, 22)
+
+    def seen(self):
+        return np.r_[np.eye(4)[self.guest], self.hour]
+
+    def move(self, action, random):
+        paid = 12 + 6 * (action == int(self.task[self.guest])) + random.normal()
+        self.start(random)
+        return paid, False
+
+    @staticmethod
+    def told(task, seen):
+        return int(task[seen[:4].argmax()])
+
+
 # Untouched
 
 
@@ -316,7 +338,7 @@ class Helpdesk(Problem):
         return int(task[seen[:3].argmax()])
 
 
-TUNING = (Thermostat, Adverts, Beacon, Rover, Pole, Exits, Pricing, Cruise)
+TUNING = (Thermostat, Adverts, Beacon, Rover, Pole, Exits, Pricing, Cruise, Menu)
 UNTOUCHED = (Hover, Antenna, Sprinkler, Helpdesk)
 PROBLEMS = {problem.__name__.lower(): problem for problem in (*TUNING, *UNTOUCHED)}
 

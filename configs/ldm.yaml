@@ -29,6 +29,7 @@ model:
     latent_embedding: null
     clip: 10
     squash: mean
+    clock: default
     initial_std: 0.6
     standardise: [observation]
   learner:
@@ -36,6 +37,7 @@ model:
     decay_updates: 3000
     minibatches: 8
     discount: 0.95
+    time_limit: default
     entropy_weight: 0
     minibatch_of: environments
   mixture_workers: 16

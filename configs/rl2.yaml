@@ -16,14 +16,11 @@ model:
     observation_embedding: 32
     latent_embedding: null
     standardise: []
-    clock: true
   learner:
     learning_rate: 2e-3
     decay_updates: 300
-    time_limit: terminal
     minibatch_of: environments
     minibatches: 8
-    discount: 0.9
   rectify: false
 data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128}
 trainer: {max_steps: 300}

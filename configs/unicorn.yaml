@@ -18,7 +18,8 @@ evaluation: default
 images: {model: {state_weight: 0}}
 general:
   model:
-    encoder: {latent_size: 6, hidden_sizes: $widths}
+    encoder: {class_path: lit_metarl.nn.MeanEncoder, latent_size: 16, hidden_sizes: $widths, initialisation: fan_in}
+    encoder_loss_weight: 0.01 # A stronger one gives each task an arbitrary code, which tells nothing of a new one.
     decoder_sizes: $widths
     encoder_updates: $early_updates
     pretraining_updates: $early_updates

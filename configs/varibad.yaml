@@ -32,13 +32,10 @@ model:
     hidden_sizes: [64, 64]
     observation_embedding: 32
     latent_embedding: 32
-    clock: true
   learner:
     learning_rate: 2e-3
     decay_updates: 300
-    time_limit: terminal
     minibatches: 8
-    discount: 0.9
 data: {class_path: lit_metarl.data.OnPolicyDataModule, environments: 128, buffer_trials: 2000}
 trainer: {max_steps: 300}
 evaluation: {interval: 25}

@@ -6,12 +6,9 @@ model:
     observation_embedding: null
     latent_embedding: null
     standardise: []
-    clock: true
   learner:
     learning_rate: 3e-3
     decay_updates: 100
-    time_limit: terminal
-    discount: 0.9
 data: {class_path: lit_metarl.data.OnPolicyDataModule, episodes: 1, environments: 128}
 trainer: {max_steps: 100}
 evaluation: {interval: 25, repeats: 1}

@@ -1,7 +1,7 @@
 # What the on-policy methods share. docs/general.md explains the part for a problem that they have never met.
 model:
-  policy: {class_path: lit_metarl.nn.ActorCritic, activation: relu}
-  learner: {class_path: lit_metarl.learners.PPO, clip: 0.2, clip_value: false}
+  policy: {class_path: lit_metarl.nn.ActorCritic, activation: relu, clock: true}
+  learner: {class_path: lit_metarl.learners.PPO, clip: 0.2, clip_value: false, time_limit: terminal, discount: 0.9}
 general:
   model:
     policy: {hidden_sizes: $widths, observation_embedding: $embedding, initial_std: 0.6}

@@ -2,7 +2,7 @@
 model:
   encoder: {sequence: {hidden_size: 64}, action_embedding: 0, observation_embedding: 32, change_embedding: 32}
   policy: {hidden_sizes: [64], observation_embedding: 32}
-  learner: {discount: 0.99, gae_lambda: 0.9, entropy_weight: 0.1, centre_rewards: default}
+  learner: {discount: 0.99, gae_lambda: default, entropy_weight: 0.1, centre_rewards: default}
 data: {episode_steps: 24, environments: 128, rollout_steps: 32}
 trainer: {max_steps: 120}
 evaluation: {interval: 40}

@@ -157,7 +157,7 @@ def fit_shrunk(name, flags):
     family = short(config["data"]["init_args"]["family"])
     flags = f"--trainer.max_steps 2 {flags} --plots.interval null --latents.interval null"
     flags += " --evaluation.tasks 2 --evaluation.repeats 1"
-    if name in measured() or name.endswith("-paper"):
+    if name in measured() or name.endswith("-paper") or isinstance(config, General):
         main(["fit", "--config", name, "--data.family", family, *flags.split()])
     else:
         fit_without_parser(config, ["--data.family", family, *flags.split()])

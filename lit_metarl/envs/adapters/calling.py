@@ -62,22 +62,26 @@ def build(name: str, factory: Factory, arguments: Mapping[str, Any]) -> gymnasiu
     return env
 
 
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Say where the environment raised whatever it does."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        place = _place(error, only_users=True) or _place(error, only_users=False)
-        raise InputError(f"{name}: raised {type(error).__name__}: {error}{place}. Mend it or its settings.") from error
+class Blame:
+    """A context that says where the environment raised whatever it does. Every step enters one."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, InputError):
+            place = _place(error, only_users=True) or _place(error, only_users=False)
+            raised = f"{type(error).__name__}: {error}{place}"
+            raise InputError(f"{self._name}: raised {raised}. Mend it or its settings.") from error
 
 
 @contextmanager
 def calling(name: str) -> Iterator[None]:
     """For any call that may seed the global generators, or draw from them."""
-    with leaving_globals(), blaming(name):
+    with leaving_globals(), Blame(name):
         yield
 
 

@@ -4,7 +4,7 @@ import ctypes
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from logging import Logger
 from types import FunctionType, MethodType, ModuleType
@@ -47,6 +47,18 @@ def leaving_globals() -> Iterator[None]:
         torch.set_rng_state(torchs)
 
 
+def _memory(address: int, size: int) -> Any:
+    return (ctypes.c_char * size).from_address(address)
+
+
+@lru_cache(maxsize=1)
+def _global_memory(bits: np.random.BitGenerator) -> list[Any]:
+    """NumPy's own fields, among which is its spare normal number, and then the twisters."""
+    twisters = [id(_PYTHONS) + _HEADER, *[bits.ctypes.state_address] * (type(bits) is np.random.MT19937)]
+    fields = _memory(id(_NUMPYS) + _HEADER, type(_NUMPYS).__basicsize__ - _HEADER)
+    return [fields, *(_memory(address, _TWISTER_BYTES) for address in twisters)]
+
+
 class GlobalWatch:
     """Tells whether anything has drawn from the global generators since it was made.
 
@@ -55,25 +67,21 @@ class GlobalWatch:
     """
 
     def __init__(self) -> None:
-        self._bits = bits = np.random.get_bit_generator()  # type: ignore[attr-defined]
-        self._known = type(bits) is np.random.MT19937
-        self._places = [id(_PYTHONS) + _HEADER, bits.ctypes.state_address][: 1 + self._known]
-        self._states, self._torchs = self._read(), torch.default_generator.get_state()
+        self._bits = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        self._memory, self._torchs = _global_memory(self._bits), torch.default_generator.get_state()
+        self._states = self._read(self._torchs)
 
-    def _read(self) -> list[Any]:
-        """The twisters, and then any spare normal number that each has kept for its next draw."""
-        spares = ctypes.string_at(id(_NUMPYS) + _HEADER, type(_NUMPYS).__basicsize__ - _HEADER), _PYTHONS.gauss_next
-        return [*(ctypes.string_at(place, _TWISTER_BYTES) for place in self._places), spares]
+    def _read(self, torchs: torch.Tensor) -> list[Any]:
+        return [*map(bytes, self._memory), _PYTHONS.gauss_next, _memory(torchs.data_ptr(), torchs.nbytes).raw]
 
     def drawn(self) -> bool:
-        now = torch.default_generator.get_state()
-        same = ctypes.string_at(now.data_ptr(), now.nbytes) == ctypes.string_at(self._torchs.data_ptr(), now.nbytes)
-        return not (self._known and same and self._states == self._read())
+        known = type(self._bits) is np.random.MT19937
+        return not (known and self._states == self._read(torch.default_generator.get_state()))
 
     def undo(self) -> None:
         """Both also drop a spare normal number, which may be left from what was drawn."""
-        for place, state in zip(self._places, self._states[:-1], strict=True):
-            ctypes.memmove(place, state, _TWISTER_BYTES)
+        for twister, state in zip(self._memory[1:], self._states[1:], strict=False):
+            twister.raw = state
         np.random.set_bit_generator(self._bits)  # type: ignore[attr-defined]
         _PYTHONS.gauss_next = None
         torch.set_rng_state(self._torchs)

@@ -19,7 +19,7 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.spaces import outline
 from lit_metarl.envs.adapters import spaces
-from lit_metarl.envs.adapters.calling import Factory, blaming, build, calling
+from lit_metarl.envs.adapters.calling import Blame, Factory, build, calling
 from lit_metarl.envs.adapters.generators import GlobalWatch, seed_globally, start_episode
 from lit_metarl.envs.families.mujoco.camera import Camera
 from lit_metarl.envs.families.mujoco.simulator import keep_no_log_file
@@ -136,7 +136,7 @@ class Instances:
             with calling(self._name):
                 return self._step(indices, actions, seeds)
         watch = GlobalWatch()
-        with blaming(self._name):
+        with Blame(self._name):
             steps = self._step(indices, actions, None)
         if watch.drawn():
             watch.undo()

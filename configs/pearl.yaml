@@ -42,6 +42,7 @@ general:
       temperature: 0.05
       target_entropy: -1.5
     decay_updates: $updates
+    draws_per_episode: 5
   data:
     task_count: $replayed_tasks
     tasks_per_round: $tasks_per_round
@@ -52,4 +53,4 @@ general:
     tasks_per_batch: 32
     rows_per_task: 12
   trainer: {max_steps: $updates}
-  evaluation: {interval: $updates_between_scores, splits: [val], repeats: 3, episodes: 3, greedy: false}
+  evaluation: {interval: $updates_between_scores, splits: [val], repeats: 3, episodes: 3}

@@ -9,6 +9,7 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 
+from lit_metarl.data.collectors import units
 from lit_metarl.workflows import collect
 from tests.support import METHODS, fit
 
@@ -18,6 +19,11 @@ torch.set_num_threads(1)
 # As the command line does.
 gc.set_threshold(50_000)
 gc.freeze()
+
+
+def pytest_collection_modifyitems(items):
+    """Forking takes seconds once the process has grown, so the tests that fork come first."""
+    items.sort(key=lambda item: item.path.name != "test_workers.py")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -77,3 +83,10 @@ def trained(made_once, dataset):
     return lambda name, make=None: made_once(
         f"run of {name}", lambda out: fit(dataset, out, model=(make or METHODS[name])())
     )
+
+
+@pytest.fixture
+def rough_units(monkeypatch):
+    """For runs that learn nothing. Measuring the units would take longer than their training."""
+    monkeypatch.setattr(units, "_TASKS", 8)
+    monkeypatch.setattr(units, "_LEAST_STEPS", 50)

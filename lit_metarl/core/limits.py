@@ -17,7 +17,8 @@ _NAMES = {
     2**14: "latent_size action_embedding observation_embedding reward_embedding latent_embedding",
     10**5: "action_size environments repeats episodes prior_episodes posterior_episodes contexts "
     "extra_episodes tasks_per_batch tasks_per_round task_count generated_tasks trials_per_batch batches prefixes "
-    "decoded_steps negatives_per_row mixture_size epochs minibatches dual_steps stages probing_steps",
+    "decoded_steps negatives_per_row mixture_size epochs minibatches dual_steps stages probing_steps "
+    "draws_per_episode",
     300_000: "observation_size",
     10**6: "horizon rollout_steps rows_per_task context_size context_rows label_rows batch_size window "
     "warm_up_episodes",

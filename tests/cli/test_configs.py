@@ -205,6 +205,7 @@ def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
 
 
 @pytest.mark.parametrize("name", cases([name for name in TRAINING if not name.startswith(FROM_LOGS)]))
+@pytest.mark.usefixtures("rough_units")
 def test_shipped_online_configs_run_shrunk(name):
     shrunk = {
         "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",

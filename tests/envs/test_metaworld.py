@@ -72,6 +72,7 @@ def test_no_class_carries_anything_over_from_another_task(kind):
     np.testing.assert_array_equal(episodes(first, second), episodes(second))
 
 
+@pytest.mark.usefixtures("rough_units")
 def test_a_run_is_tested_by_the_written_protocol():
     flags = "--data.family.horizon 4 --data.environments 8 --data.test_tasks [98,99] --data.val_tasks 1"
     main(["fit", "--config", "rl2/metaworld-ml1", "--trainer.max_steps=1", "--plots.interval=null", *flags.split()])

@@ -11,6 +11,7 @@ from lit_metarl import InputError
 from lit_metarl.callbacks import Checkpoints, Evaluation, Plots
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
 from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.envs import PointRobot
 from lit_metarl.evaluation.protocols import Trials
@@ -181,6 +182,20 @@ def test_it_learns_tasks_that_no_blind_policy_can():
 def test_settings_that_cannot_work(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("draws", "lengths"), [(1, [20]), (3, [7, 7, 6]), (5, [4] * 5), (30, [1] * 20)])
+def test_an_episode_is_shared_among_draws_from_the_posterior_that_it_began_with(draws, lengths):
+    data = small_rounds(PointRobot(horizon=20))
+    method, tasks = built(small_pearl(draws_per_episode=draws), data), data.tasks[:1].float().expand(400, -1)
+    settings = {"greedy": True, "stream": Stream(0), "starts": Stream(1)}
+    belief = method.prior(len(tasks))
+    for _ in range(2):
+        episode, belief = run_episode(method, belief, data.family, tasks, **settings)
+        assert episode["latent"].unique_consecutive(dim=1, return_counts=True)[1].tolist() == lengths
+        noise = (episode["latent"] - belief["mean"][:, None]) / belief["variance"][:, None].sqrt()
+        assert [float(each) for each in torch.std_mean(noise[:, -1])] == pytest.approx([1, 0], abs=0.1)
+    assert belief["variance"].max() < 0.5
 
 
 def test_an_empty_buffer_gives_the_prior():

@@ -43,6 +43,7 @@ SMALL = {
     **dict.fromkeys(["tasks_per_round", "updates_per_round", "updates_per_rollout", "most_batches"], 2),
     "hidden_size": 8,
 }
+pytestmark = pytest.mark.usefixtures("rough_units")
 #: Every kind of observation and of action, in as few pairs as hold them all.
 SPACES = [("Box", "image"), ("Discrete", "mixed"), ("MultiDiscrete", "nested")]
 REFUSED = {("belief-oracle", kind): "exact posterior" for kind in OBSERVATIONS} | {

@@ -1,3 +1,4 @@
+import functools
 import sys
 from pathlib import Path
 
@@ -75,6 +76,7 @@ def test_it_shows_the_belief_that_there_is(trained, monkeypatch, name, settings,
         assert task.tolist() == pytest.approx(settings["parameters"])
 
 
+@functools.cache
 def needs_opengl():
     family = CheetahVel()
     family.reset(torch.ones(1, 1), Stream(0))

@@ -69,9 +69,10 @@ def measure_units(family: TaskFamily, tasks: Tensor, wanted: Sequence[str]) -> d
     if not wanted:
         return units
     stream, episodes = Stream(0, "units"), list[TensorDict]()
+    rewards = torch.zeros(0)
     for _ in range(_PATIENCE * _LEAST_STEPS // _TASKS):
         episodes.append(_wander(family, tasks[stream.integers(torch.tensor([len(tasks)]), _TASKS)[0]].float(), stream))
-        rewards = torch.cat([steps["reward"] for steps in episodes])
+        rewards = torch.cat([rewards, episodes[-1]["reward"]])
         if len(rewards) >= _LEAST_STEPS * (1 if len(rewards.unique()) > 1 else _PATIENCE):
             break
     if not len(rewards):

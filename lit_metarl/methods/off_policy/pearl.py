@@ -4,13 +4,14 @@ An encoder turns a task's recent transitions into a posterior over a latent z. I
 and a KL to the prior, and from nothing else. The agent explores by acting for a whole episode on one sample of z.
 What is collected, and for which of the two buffers, is in `data/collectors/rounds.py`.
 
-Shapes: M tasks of a batch, Z latent size.
+Shapes: M tasks of a batch, Z latent size, D draws per episode.
 """
 
+import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Spec
+from lit_metarl.core.agent import Belief, Spec
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.needs import ContextReplay
 from lit_metarl.core.random import Stream
@@ -21,7 +22,7 @@ from lit_metarl.nn.encoders import ContextEncoder
 from lit_metarl.nn.heads import ActionHead
 from lit_metarl.nn.normalisers import RunningScale
 from lit_metarl.nn.observations import ObservationEncoder
-from lit_metarl.nn.posteriors import ProductEncoder
+from lit_metarl.nn.posteriors import Gaussian, ProductEncoder
 
 
 class PEARL(ContextMethod):
@@ -37,6 +38,8 @@ class PEARL(ContextMethod):
         sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
             the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
+        draws_per_episode: Act on so many samples of z in turn, for equal parts of the horizon. With the paper's 1, an
+            episode tests only one guess at the task. The posterior is still inferred only between episodes.
         standardise: Standardise observations by the running moments of the batches.
         observation_encoder: Replaces the encoder that is chosen from the observation space.
         action_head: Replaces the head that is chosen from the action space.
@@ -52,6 +55,7 @@ class PEARL(ContextMethod):
         decay_updates: int | None = None,
         sparse_context: bool | None = None,
         next_observation_in_context: bool = False,
+        draws_per_episode: int = 1,
         standardise: bool = False,
         observation_encoder: ObservationEncoder | None = None,
         action_head: ActionHead | None = None,
@@ -66,11 +70,11 @@ class PEARL(ContextMethod):
             action_head=action_head,
         )
         require_range(0, kl_weight=kl_weight, encoder_learning_rate=encoder_learning_rate)
-        require_range(1, decay_updates=decay_updates)
+        require_range(1, decay_updates=decay_updates, draws_per_episode=draws_per_episode)
         if learner.extra_batches:
             raise InputError("PEARL has no fixed behaviour policy to stay near. Set the learner's mode to none.")
         self.needs = ContextReplay(ordered=self.encoder.ordered)
-        self.kl_weight, self.standardise = kl_weight, standardise
+        self.kl_weight, self.draws_per_episode, self.standardise = kl_weight, draws_per_episode, standardise
         self.encoder_learning_rate, self.decay_updates = encoder_learning_rate, decay_updates
 
     # Networks
@@ -83,6 +87,28 @@ class PEARL(ContextMethod):
     def trainables(self) -> dict[str, Trainable]:
         encoder = Trainable(self.encoder, self.encoder_learning_rate, self.decay_updates)
         return {"encoder": encoder} | self.learner.trainables()
+
+    # Acting
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        """With several draws, the belief also holds all (M, D, Z) of them, and the (M,) steps that have been taken."""
+        begun = super().begin_episode(belief, mask, stream)
+        if self.draws_per_episode > 1:
+            posterior = Gaussian(begun["mean"], begun["variance"])
+            later = [self.draw(posterior, stream) for _ in range(self.draws_per_episode - 1)]
+            draws = torch.stack([begun["latent"], *later], dim=1)
+            begun["draws"] = draws.where(mask[:, None, None], belief.get("draws", draws))
+            begun["steps"] = belief.get("steps", mask.long()) * ~mask
+        return begun
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        after = super().observe(belief, transition)
+        if "draws" in belief:
+            assert self.spec is not None
+            after["steps"] = belief["steps"] + 1
+            turn = after["steps"] * self.draws_per_episode // self.spec.horizon % self.draws_per_episode
+            after["latent"] = belief["draws"].take_along_dim(turn[:, None, None], dim=1)[:, 0]
+        return after
 
     # The update
 

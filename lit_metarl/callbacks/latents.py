@@ -16,8 +16,9 @@ from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.evaluation.protocols import Trials, evaluating
 from lit_metarl.methods.base import Method
 
-# A trial keeps the latent of every step, so this bounds the memory.
-_TRIALS_AT_ONCE = 512
+# A trial keeps the latent of every step, and may need a simulator of its own, so this bounds the memory.
+_TRIALS_AT_ONCE = 128
+_LEAST_TASKS = 8
 
 
 def _from_logs(method: Method, data: OfflineDataModule, tasks: Tensor, contexts: int) -> Tensor:
@@ -39,8 +40,11 @@ def _from_trials(method: Method, data: TaskDataModule, tasks: Tensor, contexts: 
     return trials.run("online")["latent"][:, -1, -1].unflatten(0, (len(tasks), contexts)).clone()
 
 
-def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
-    """Per task: its index, split and any parameters, and its latent's mean and variance over several contexts."""
+def encode_tasks(trainer: Trainer, contexts: int, most_steps: int | None = None) -> dict[str, np.ndarray]:
+    """Per task: its index, split and any parameters, and its latent's mean and variance over several contexts.
+
+    If trials in all tasks would take more than `most_steps` of the simulator, evenly spaced ones stand for them.
+    """
     method, data = parts(trainer)
     splits = {task: split for split, tasks in reversed(data.split.items()) for task in tasks}
     tasks = torch.tensor(sorted(splits))
@@ -48,6 +52,10 @@ def encode_tasks(trainer: Trainer, contexts: int) -> dict[str, np.ndarray]:
         if isinstance(data, OfflineDataModule) and not method.privilege:
             samples = _from_logs(method, data, tasks, contexts).cpu().numpy()
         else:
+            if most_steps is not None:
+                steps = contexts * method.trial_episodes(data.spec) * data.spec.horizon
+                count = min(max(most_steps // steps, _LEAST_TASKS), len(tasks))
+                tasks = tasks[torch.arange(count) * len(tasks) // count]
             pieces = tasks.split(max(1, _TRIALS_AT_ONCE // contexts))
             samples = torch.cat([_from_trials(method, data, piece, contexts) for piece in pieces]).cpu().numpy()
     dump = {"task": tasks.numpy(), "mean": samples.mean(axis=1), "variance": samples.var(axis=1)}

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 Pictures = Iterator[tuple[str, "Figure"]]
 _MOST_HELD_OUT = ["test", "val", "train"]
 _PATHS_DRAWN = 6
+# In all tasks of a slow simulator, the picture of the latents could take longer than the training.
+_STEPS_FOR_LATENTS = 50_000
 
 
 class Plots(Periodic):
@@ -70,7 +72,7 @@ def _training(trainer: Trainer) -> Pictures:
     for logger in trainer.loggers:
         logger.save()
     yield "learning_curve", figures.learning_curves(read_rows(run_folder(trainer) / METRICS))
-    latents = encode_tasks(trainer, contexts=2)
+    latents = encode_tasks(trainer, contexts=2, most_steps=_STEPS_FOR_LATENTS)
     if latents["mean"].size:
         yield "latents", figures.latent_space(latents)
 

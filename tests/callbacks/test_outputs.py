@@ -12,10 +12,11 @@ from matplotlib.image import imread
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn.utils import parameters_to_vector
 
-from lit_metarl.callbacks import Latents, Plots, resume_point
+from lit_metarl.callbacks import Evaluation, Latents, Plots, resume_point
+from lit_metarl.envs import PointRobot
 from lit_metarl.report import figures, trial_figures
 from lit_metarl.report.metrics import read_rows
-from tests.on_policy import ON_POLICY, small_grid, small_ldm, small_rollouts
+from tests.on_policy import ON_POLICY, small_grid, small_ldm, small_rollouts, small_varibad
 from tests.support import Crash, fit, write_logs
 
 
@@ -105,3 +106,16 @@ def test_latent_dumps_from_trials():
     data = fit(None, model=ON_POLICY["task-oracle"](), steps=2).datamodule
     dump = np.load("run/latents/step-2.npz")
     np.testing.assert_allclose(dump["mean"], data.tasks, atol=1e-6)  # This oracle's latent is the task.
+
+
+@pytest.mark.parametrize(("budget", "drawn"), [(1, 8), (2 * 2 * 3 * 25, 25), (10**6, 100)])
+def test_the_picture_of_the_latents_has_a_budget_of_steps(monkeypatch, budget, drawn):
+    shown, draw = [], figures.latent_space
+    monkeypatch.setattr("lit_metarl.callbacks.plots._STEPS_FOR_LATENTS", budget)
+    monkeypatch.setattr("lit_metarl.callbacks.plots._behaviour", lambda *_: ())
+    monkeypatch.setattr(figures, "latent_space", lambda latents: shown.append(latents) or draw(latents))
+    data = small_rollouts(PointRobot(horizon=3), task_count=100, episodes=2)
+    fit(None, model=small_varibad(), data=data, steps=1, evaluation=Evaluation(interval=None), plots=Plots())
+    tasks = shown[-1]["task"]
+    assert (len(set(tasks)), tasks[0], tasks[-1]) == (drawn, 0, 100 * (drawn - 1) // drawn)
+    np.testing.assert_array_equal(shown[-1]["parameters"], data.tasks[tasks])

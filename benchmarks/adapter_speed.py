@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from lit_metarl import Stream
 from lit_metarl.envs import GymnasiumFamily
@@ -27,6 +28,13 @@ class SlowPendulum(PendulumEnv):
         return super().step(action)
 
 
+class SlowerPendulum(SlowPendulum):
+    """Takes as long in a step as one worker's eight."""
+
+    def step(self, action):
+        return [SlowPendulum.step(self, action) for _ in range(8)][-1]
+
+
 def ours(env, count, **settings):
     """What runs one episode in each instance, its reset included."""
     family, actions = GymnasiumFamily(env, **settings), torch.zeros(count, 1)
@@ -39,12 +47,12 @@ def ours(env, count, **settings):
     return episode
 
 
-def theirs(count):
-    envs, actions = gymnasium.make_vec("Pendulum-v1", count, "sync"), np.zeros((count, 1), np.float32)
+def theirs(envs, steps):
+    actions = np.zeros((envs.num_envs, 1), np.float32)
 
     def episode():
         envs.reset(seed=0)
-        for _ in range(200):
+        for _ in range(steps):
             envs.step(actions)
 
     return episode
@@ -65,7 +73,13 @@ def compare(name, steps, first, second):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for count in (4, 16, 128):
-        compare(f"{count} pendulums, ours and SyncVectorEnv", 200 * count, ours("Pendulum-v1", count), theirs(count))
+    for count in (4, 16, 32, 128):
+        synchronous = theirs(gymnasium.make_vec("Pendulum-v1", count, "sync"), 200)
+        compare(f"{count} pendulums, ours and SyncVectorEnv", 200 * count, ours("Pendulum-v1", count), synchronous)
     two, one = (ours(SlowPendulum, 16, horizon=50, workers=workers) for workers in (2, 1))
     compare("16 of 1 ms a step, two workers and one", 50 * 16, two, one)
+    two, one = (kind([SlowerPendulum] * 2) for kind in (AsyncVectorEnv, SyncVectorEnv))
+    compare("The same work, AsyncVectorEnv and SyncVectorEnv", 50 * 16, theirs(two, 50), theirs(one, 50))
+    two.close()
+    two, one = (ours(SlowPendulum, 32, horizon=50, workers=workers) for workers in (2, 1))
+    compare("32 of 1 ms a step, two workers and one", 50 * 32, two, one)

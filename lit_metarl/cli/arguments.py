@@ -4,7 +4,10 @@ import argparse
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+from yaml import YAMLError
 
 from lit_metarl.core.configs import read_config
 from lit_metarl.core.storage.yaml_files import EXPONENT, load_yaml
@@ -35,11 +38,14 @@ def _as_flag(config: dict[str, Any]) -> str:
 
 
 def _as_meant(flag: str) -> str:
-    """jsonargparse reads a flag's value as YAML, which misreads a folder called `a: b` and a count of 6e5."""
+    """jsonargparse reads a flag's value as YAML, which misreads the folder `a: b`, the task NO and a count of 6e5."""
     key, _, value = flag.partition("=")
     if (folder := re.fullmatch(r"--(data|trainer)\.(?:init_args\.)?(\w+_dir)", key)) and value not in ("", "null"):
         section, name = folder.groups()
         return _as_flag({section: {"init_args": {name: value}} if section == "data" else {name: value}})
+    if tasks := re.fullmatch(r"--data\.(?:init_args\.)?(\w+_tasks)=(\[[\w\s,.:-]*\])", flag):
+        with suppress(YAMLError):  # The parser has the message for that.
+            return _as_flag(load_yaml(f"data:\n init_args:\n  {tasks[1]}: {tasks[2]}"))
     if value == "null" and re.fullmatch(r"--(model|data)(\.\w+){2,}", key):
         # On its way into a nested part, the flag's null would become the text "None".
         section, *names = (name for name in key[2:].split(".") if name != "init_args")

@@ -4,9 +4,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities import LightningEnum
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from rich.table import Table
 
@@ -34,6 +36,8 @@ from lit_metarl.workflows.scoring import score_checkpoints
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos, Graphs)
 _TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+# Lightning gives some text settings, such as `Timer.interval`, a default that its parser cannot write.
+yaml.SafeDumper.add_multi_representer(LightningEnum, lambda dumper, member: dumper.represent_str(member.value))
 
 
 def run(request: Request) -> None:

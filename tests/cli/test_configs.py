@@ -96,6 +96,31 @@ def test_null_reaches_a_nested_part_and_changes_nothing_else(capsys):
     assert after == before | dict.fromkeys(keys) != before
 
 
+def test_a_tables_names_stay_as_they_were_typed(capsys):
+    Path("own.yaml").write_text(
+        "data: {init_args: {columns: {task: No, action: [On, 1.50], time: null}, val_tasks: 0.5,"
+        " test_tasks: [NO, 1.10, 12:30, 7], task_parameters: {NO: 1.10}}}"
+    )
+    flags = ["--config=focal/point-robot", "--config=own.yaml", "--data.train_tasks=[off, 2.0]"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", *flags, "--print_config"])
+    data = load_yaml(capsys.readouterr().out)["data"]["init_args"]
+    assert data["columns"] == {"task": "No", "action": ["On", "1.50"], "time": None}
+    assert [data[f"{split}_tasks"] for split in ("train", "val", "test")] == [
+        ["off", "2.0"],
+        0.5,
+        ["NO", "1.10", "12:30", 7],
+    ]
+    assert data["task_parameters"] == {"NO": 1.1}
+    elsewhere = load_yaml("data: {family: {arguments: {train_tasks: [1.5]}}}")
+    assert flatten(elsewhere) == {"data.family.arguments.train_tasks": [1.5]}
+
+
+def test_a_callback_whose_default_is_one_of_lightnings_enums_can_be_written(capsys):
+    (timer,) = printed(capsys, "--trainer.callbacks+", "Timer")["trainer.callbacks"]
+    assert timer["init_args"]["interval"] == "step"
+
+
 def test_flags_append_to_a_list_reach_its_last_part_and_discard_a_part(capsys):
     flags = "--trainer.callbacks+ ModelSummary --trainer.callbacks+ EarlyStopping --trainer.callbacks.monitor a"
     flags += " --trainer.callbacks.patience 1e1 --model.policy:discard ActorCritic"

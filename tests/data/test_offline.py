@@ -135,6 +135,12 @@ def test_held_out_losses_cover_the_whole_split():
     assert sorted(data.held_out_batch("test")["task"].tolist()) == sorted(2 * data.split["test"])
 
 
+def test_a_folders_tasks_have_indices_and_no_names():
+    assert opened(write_logs("logs"), test_tasks=[0, "2"]).split["test"] == [0, 2]
+    with pytest.raises(InputError, match="only a table's tasks have names"):
+        opened("logs", test_tasks=["north"])
+
+
 def test_actions_out_of_bounds_are_refused():
     np.save(write_logs("logs") / "goal_idx0/trj_evalsample0_step100.npy", episode() * 50)
     with pytest.raises(InputError, match="goal_idx0: actions lie outside action_bounds"):

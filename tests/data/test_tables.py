@@ -267,6 +267,13 @@ def test_a_split_names_its_tasks_and_the_cache_follows_the_mapping():
         OfflineDataModule("logs.csv", columns=COLUMNS, test_tasks=["B2"]).setup()
 
 
+@pytest.mark.parametrize("day", ["", "31/12/2025 ", "2025-12-31T"])
+def test_the_last_hour_of_a_day_may_be_24(day):
+    hours = enumerate(["22:24:00", "23:00:00", "24:00:00"])
+    rows = [["a", 0, step, step / 3, step, day + hour] for step, hour in hours]
+    assert content(usual(rows, "time")) == content(usual([row[:-1] for row in rows]))
+
+
 def test_inspect_shows_how_each_column_was_read(capsys):
     write_table(building_rows(["[red]a", "b"], labels=True))
     Path("logs.yaml").write_text(f"data: {{init_args: {{data_dir: logs.csv, columns: {COLUMNS}}}}}")

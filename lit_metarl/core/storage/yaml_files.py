@@ -72,6 +72,24 @@ def _drop_empty_sections(node: yaml.Node, lines: list[bytes], top: bool = True) 
         node.value = [pair for pair in node.value if not is_empty(*pair)]
 
 
+def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
+    return {str(key.value): value for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+
+
+def _keep_names_as_typed(config: yaml.Node) -> None:
+    """A table's task or column may be called NO, 1.10 or 12:30, which YAML would read as False, 1.1 and 750."""
+    data = _entries(_entries(config).get("data"))
+    settings = data | _entries(data.get("init_args"))
+    headers = [*_entries(settings.get("columns")).values()]
+    lists = [*headers, *(settings.get(f"{split}_tasks") for split in ("train", "val", "test"))]
+    names = headers + [name for own in lists if isinstance(own, yaml.SequenceNode) for name in own.value]
+    if isinstance(tasks := settings.get("task_parameters"), yaml.MappingNode):
+        names += [name for name, _ in tasks.value]
+    for name in names:
+        if name.tag.endswith((":bool", ":float", ":int")) and not re.fullmatch(rf"-?\d+|{EXPONENT}", str(name.value)):
+            name.tag = _Loader.DEFAULT_SCALAR_TAG
+
+
 def load_yaml(text: str | bytes, owner: object = "A value") -> Any:
     loader = _Loader(text)
     try:
@@ -82,6 +100,7 @@ def load_yaml(text: str | bytes, owner: object = "A value") -> Any:
         return None
     check_extent(owner, node, _parts)
     _drop_empty_sections(node, (text.encode() if isinstance(text, str) else text).splitlines())
+    _keep_names_as_typed(node)
     return loader.construct_document(node)
 
 

@@ -63,11 +63,13 @@ class FolderTasks:
         """A table's tasks are given by their names, and those of any other format by their indices."""
         portions = {key: own for key in ("train", "val", "test") if isinstance(own := getattr(self, key), list | tuple)}
         if names is None:
-            if isinstance(self.parameters, Mapping) or any(
-                isinstance(task, str) for own in portions.values() for task in own
-            ):
+            named = (isinstance(task, str) and not task.isdecimal() for own in portions.values() for task in own)
+            if isinstance(self.parameters, Mapping) or any(named):
                 raise InputError(f"{root}: only a table's tasks have names. Give these by their indices.")
-            return self
+            numbers: dict[str, Any] = {  # The parser leaves an index as text, since a name may look like one.
+                key: [int(task) if isinstance(task, str) else task for task in own] for key, own in portions.items()
+            }
+            return replace(self, **numbers)
         indices: dict[str, Any] = {key: indices_of(root, names, own) for key, own in portions.items()}
         return replace(self, parameters=parameters_by_index(root, names, self.parameters), **indices)
 

@@ -1,8 +1,9 @@
 """From a batch's cells to numbers, labels and times, however a spreadsheet has spelt them. Shapes: R rows."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,8 @@ _WITH_UNIT = r"^[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,' ]*\D{0,6}$"
 _FAULTS = ("nan", "NaN", "#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!")
 #: With what people write for one, which among words may be a label.
 _MISSING = pa.array([*(text.lower() for text in _FAULTS), "na", "n/a", "null", "-", "–"])
+#: Meters and building simulators name an hour by its end, so a day's last is 24:00.
+_END_OF_DAY = re.compile(r"(?<![\d:])24:00(?=(:00)?(?![\d:]))")
 #: A column with no more different values than this may be a choice, although they are numbers.
 FEW_VALUES = 10
 
@@ -124,9 +127,11 @@ def times(batch: Batch, header: str, mark: str) -> np.ndarray:
             return cells.cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy(False)[:, None] / 1e6
     codes, readings = (labels := Labels()).read(batch, header), []
     for text, code in labels.codes.items():
+        usual, days = _END_OF_DAY.subn("00:00", text, count=1)
         try:
             dates = [
-                parser.parse(text, default=datetime(2000, 1, 1, tzinfo=UTC), dayfirst=first) for first in (False, True)
+                parser.parse(usual, default=datetime(2000, 1, 1, tzinfo=UTC), dayfirst=first) + timedelta(days)
+                for first in (False, True)
             ]
         except (ValueError, OverflowError):
             raise batch.blame(

@@ -4,13 +4,16 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.core.agent import Belief, Spec, observe_all, scored_reward
+from lit_metarl.core.agent import Belief, Spec, scored_reward
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings
 from lit_metarl.nn.normalisers import Change
 from lit_metarl.nn.observations import build_observation_encoder
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
+
+#: Bounds the memory that embedding a long context takes.
+_ROWS_AT_ONCE = 32
 
 
 class TrialEncoder(Configurable, nn.Module):
@@ -84,14 +87,24 @@ class TrialEncoder(Configurable, nn.Module):
         return TensorDict({"latent": latent, "memory": memory, "position": position}, batch_size=[count])
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        mask, memory, position = transition["mask"], belief["memory"], belief["position"]
-        hidden, new_memory = self.sequence.step(self._embed(transition), memory, position)
-        after = {
-            "latent": self.heads(hidden).where(mask[:, None], belief["latent"]),
-            "memory": new_memory.where(mask.view(-1, *[1] * (memory.ndim - 1)), memory),
-            "position": position + mask,
-        }
-        return TensorDict(after, batch_size=[len(mask)])
+        mask = transition["mask"]
+        hidden, memory, position = self._remember(self._embed(transition), mask, belief["memory"], belief["position"])
+        latent = self.heads(hidden).where(mask[:, None], belief["latent"])
+        return TensorDict({"latent": latent, "memory": memory, "position": position}, batch_size=[len(mask)])
 
     def condition(self, context: TensorDict) -> Belief:
-        return observe_all(self.observe, self.prior(len(context)), context)
+        """As `observe` would give it row by row. Only the sequence encoder has to run that way."""
+        belief = self.prior(len(context))
+        memory, position = belief["memory"], belief["position"]
+        latest = memory.new_zeros(len(context), self.sequence.hidden_size)
+        for first in range(0, context.shape[1], _ROWS_AT_ONCE):
+            rows = context[:, first : first + _ROWS_AT_ONCE]
+            for inputs, mask in zip(self._embed(rows).unbind(1), rows["mask"].unbind(1), strict=True):
+                hidden, memory, position = self._remember(inputs, mask, memory, position)
+                latest = hidden.where(mask[:, None], latest)
+        return belief.update({"latent": self.heads(latest), "memory": memory, "position": position})
+
+    def _remember(self, inputs: Tensor, mask: Tensor, memory: Tensor, position: Tensor) -> tuple[Tensor, ...]:
+        """The (N, H) output after (N, F) inputs, and the memory and position, which move only where `mask` is true."""
+        hidden, after = self.sequence.step(inputs, memory, position)
+        return hidden, after.where(mask.view(-1, *[1] * (memory.ndim - 1)), memory), position + mask

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tensordict import TensorDict
 
 from lit_metarl import InputError
-from lit_metarl.core.agent import Spec
+from lit_metarl.core.agent import Spec, observe_all
 from lit_metarl.nn import GRU, LSTM, Transformer
 from tests.on_policy import small_encoder
 
@@ -51,6 +51,18 @@ def test_stepping_equals_running_over_the_sequence(make, seed, steps):
         seen = torch.cat([torch.zeros(1, dtype=torch.long), trial["mask"].cumsum(0)])
         torch.testing.assert_close(latents, whole[seen], rtol=0, atol=1e-12)
     torch.testing.assert_close(encoder.condition(trials)["latent"], stepped[:, -1])
+
+
+@pytest.mark.parametrize("make", SEQUENCES.values(), ids=SEQUENCES)
+@pytest.mark.parametrize("steps", [0, 70])
+def test_conditioning_equals_observing_each_row(make, steps):
+    torch.manual_seed(0)
+    encoder = small_encoder(make())
+    encoder.build(Spec(3, 2, horizon=4, episodes=2))
+    trials = random_trials(3, steps)
+    trials["mask"][0], trials["mask"][1, 20:] = False, False
+    observed = observe_all(encoder.double().observe, encoder.prior(3), trials)
+    torch.testing.assert_close(encoder.condition(trials).to_dict(), observed.to_dict(), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(

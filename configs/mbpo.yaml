@@ -1,7 +1,7 @@
 # General settings. docs/methods/mbpo.md explains them.
 idea: SAC on short rollouts of a learned model
 learns_from: replay
-takes: [one task]
+takes: [one task, continuous] # It also takes choices, but our families with those have no rule for when they end.
 model:
   class_path: lit_metarl.methods.MBPO
   dynamics:

@@ -76,10 +76,9 @@ if __name__ == "__main__":
     for count in (4, 16, 32, 128):
         synchronous = theirs(gymnasium.make_vec("Pendulum-v1", count, "sync"), 200)
         compare(f"{count} pendulums, ours and SyncVectorEnv", 200 * count, ours("Pendulum-v1", count), synchronous)
-    two, one = (ours(SlowPendulum, 16, horizon=50, workers=workers) for workers in (2, 1))
-    compare("16 of 1 ms a step, two workers and one", 50 * 16, two, one)
+    for count in (16, 32):
+        two, one = (ours(SlowPendulum, count, horizon=50, workers=workers) for workers in (2, 1))
+        compare(f"{count} of 1 ms a step, two workers and one", 50 * count, two, one)
     two, one = (kind([SlowerPendulum] * 2) for kind in (AsyncVectorEnv, SyncVectorEnv))
     compare("The same work, AsyncVectorEnv and SyncVectorEnv", 50 * 16, theirs(two, 50), theirs(one, 50))
     two.close()
-    two, one = (ours(SlowPendulum, 32, horizon=50, workers=workers) for workers in (2, 1))
-    compare("32 of 1 ms a step, two workers and one", 50 * 32, two, one)

@@ -73,7 +73,7 @@ class _Graph:
         method, tape = self._method, self.tape
         method.prepare(tape.update)
         for name, own in method.trainables().items():
-            if own.decay_updates is not None:
+            if own.decay_updates is not None or own.warm_up_updates:
                 rate = tape.scalar(own.rate_at)
                 method.set_rate(name, rate.float() if rate.is_cuda else rate)  # CUDA's Adam takes no other type.
         metrics = method.update_as(UpdateNumber(tape), self._batch)

@@ -19,7 +19,7 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import episode_return
 from lit_metarl.core.storage.runs import METRICS
-from lit_metarl.envs.families.grid import Grid
+from lit_metarl.envs.families.board import Board
 from lit_metarl.evaluation.protocols import evaluating
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows
@@ -117,7 +117,7 @@ def _whole_trials(trainer: Trainer, evaluation: Evaluation, splits: Sequence[str
         if (best := family.oracle_return(tasks[split], trials[split]["observation"][:, -1, 0])) is not None:
             oracle[split] = float(best.mean())
     yield "episode_returns", trial_figures.episode_returns(returns, oracle)
-    if isinstance(family, Grid):
+    if isinstance(family, Board):
         totals = {split: values.sum(dim=1) for split, values in returns.items()}
         yield "goal_map", trial_figures.goal_map(family.size, tasks, totals, evaluation.episodes * family.horizon)
 
@@ -140,5 +140,5 @@ def _one_trial(method: Method, family: TaskFamily, task: Tensor, episodes: Tenso
     explained = {name: values.cpu() for name, values in explained.items()}
     if "mean" in explained:
         yield "posterior", trial_figures.posterior(explained, episodes["mask"].sum(dim=1))
-    if isinstance(family, Grid):
+    if isinstance(family, Board):
         yield "grid", trial_figures.grid_steps(family.size, task, episodes["cell"], explained.get("goal"))

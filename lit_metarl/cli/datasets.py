@@ -36,12 +36,13 @@ _COLLECT: _Options = {
     "episodes": (int, "Files per task and quality or stage. By default 50."),
     "policy": (
         str | None,
-        "scripted, or SAC: per-task or conditioned. By default the first if it exists, else the last.",
+        "scripted, wandering, q-learning, or SAC: per-task or conditioned. By default the first that it can be of "
+        "scripted and conditioned.",
     ),
     "qualities": (list[str], "Any of [random, medium, expert]. By default all."),
     "noise": (float, "Standard deviation of the action noise. By default 0.5."),
     "updates": (int, "How long SAC trains. By default 100000."),
-    "stages": (int, "At how many points of that it writes episodes. By default 5."),
+    "stages": (int, "At how many points of that it writes episodes, or a Q-learner's episodes. By default 5."),
     "learner": (dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),
     "replay": (dict[str, Any], "Arguments of its OffPolicyDataModule."),
     "seed": (int, "Seeds the training, the noise and the starts. By default 0."),

@@ -9,6 +9,7 @@
 A layer leaves `init_args` out. It may name another that it `extends`, and `default` takes an earlier layer's key back.
 A method's `discrete` and `images` sections are added for the problems that have those. Its `general` section is for the
 families that have `general`, and another package's. There, `$name` stands for one of the rules in `rules.py`.
+A method whose file has its `budget` at the top has no such section, and follows the rules in every family.
 """
 
 import sys
@@ -70,9 +71,15 @@ def read_config(name: str) -> dict[str, Any]:
     method, _, family = shipped.partition("/")
     families = registry.own_families()
     own = families.get(_family_of(family, families) or "" if shipped in tuned_names() else family)
-    if (shipped in tuned_names() or own) and not (own and "general" in (own.has or ())):
+    ruled = (own and "general" in (own.has or ())) or _has_only_rules(method)
+    whole = method == "collect" or (shipped in tuned_names() and family.endswith("-paper"))
+    if whole or ((shipped in tuned_names() or own) and not ruled):
         return spelt_out(reduce(_overlaid, _layers(shipped), {}))
     return General(registry.methods()[method], reduce(_overlaid, [*_layers(shipped)][1:], {}))
+
+
+def _has_only_rules(method: str) -> bool:
+    return (entry := registry.own_methods().get(method)) is not None and "budget" in _method_layer(entry, ())
 
 
 def _whole_config(path: Path, name: str) -> dict[str, Any]:

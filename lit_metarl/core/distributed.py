@@ -48,6 +48,12 @@ def average(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """This rank's part of the mean over all ranks' values: the plain mean of those parts is the weighted one."""
+    (total,) = average([weights.expand_as(values).to(values).sum()])
+    return (values * weights).sum() / total
+
+
 def largest(values: Sequence[int], device: torch.device) -> list[int]:
     """The maximum of each value over the ranks, so that they all take the same decision."""
     if world_size() == 1:

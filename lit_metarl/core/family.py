@@ -223,6 +223,10 @@ class TaskFamily(Configurable, ABC):
         """(N, A): what a scripted controller does that is told its task."""
         raise NotImplementedError(f"{self.name} has no scripted controller")
 
+    def blind_return(self) -> float | None:
+        """The best mean return over all its tasks for an agent that never sees a reward, if known."""
+        return None
+
     def cell_observations(self) -> Tensor | None:
         """(C, S): what is observed in each cell of a grid."""
         return None

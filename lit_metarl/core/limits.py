@@ -11,14 +11,15 @@ MOST_VALUES, DEEPEST = 2_000_000, 32
 MOST_STEPS = 10**9
 MOST_WEIGHTS, _WIDEST = 2**28, 2**16
 _NAMES = {
-    2**8: "layers heads members size unknowns",
+    2**8: "layers heads members critics size unknowns",
     2**10: "devices jobs threads",
     2**12: "hidden_size",
     2**14: "latent_size action_embedding observation_embedding reward_embedding latent_embedding",
     10**5: "action_size environments repeats episodes prior_episodes posterior_episodes contexts "
     "extra_episodes tasks_per_batch tasks_per_round task_count generated_tasks trials_per_batch batches prefixes "
     "decoded_steps negatives_per_row mixture_size epochs minibatches dual_steps stages probing_steps "
-    "draws_per_episode",
+    "draws_per_episode gradient_steps steps_per_trial context_steps prompt_steps prompt_episodes bins adaptations "
+    "adapting_episodes logged_episodes samples",
     300_000: "observation_size",
     10**6: "horizon rollout_steps rows_per_task context_size context_rows label_rows batch_size window "
     "warm_up_episodes",
@@ -26,7 +27,7 @@ _NAMES = {
 }
 #: The largest value of a setting, by its name. Those that cost only time, or memory as it fills, have none.
 LARGEST = {name: limit for limit, names in _NAMES.items() for name in names.split()}
-_WIDTHS = ("hidden_sizes", "decoder_sizes", "estimator_sizes", "classifier_sizes")
+_WIDTHS = ("hidden_sizes", "decoder_sizes", "estimator_sizes", "classifier_sizes", "token_sizes")
 
 
 def check_sizes(settings: Mapping[str, Any]) -> None:

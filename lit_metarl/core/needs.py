@@ -22,6 +22,8 @@ class Needs:
 
     #: The class in `lit_metarl.data` that meets them.
     data_module: ClassVar[str]
+    #: What it is given in training that an agent could not find out by acting. None of it comes from a test task.
+    privileges: ClassVar[tuple[str, ...]] = ()
 
 
 class LearningAgent(Agent):
@@ -93,6 +95,50 @@ class Logs(Needs):
     extra_batches: int = 0
     short_contexts_until: float = 0
     trials: LoggedTrials | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequences(Logs):
+    """The base of those whose batches have `sequences` of logged steps in their order, padded at the end and masked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histories(Sequences):
+    """(M, steps) `sequences`, cut anywhere from the episodes of a learner in the order of its progress.
+
+    Args:
+        steps: Their length.
+        every: Keeps only one in so many episodes, so that a slow learner's progress shows within that length.
+    """
+
+    steps: int
+    every: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSteps(Sequences):
+    """(M, steps) `sequences` with the `optimal_action` for each observation. A test task's have none.
+
+    Args:
+        steps: Their length.
+    """
+
+    privileges = ("optimal actions",)
+    steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demonstrations(Sequences):
+    """(M, episodes, T) `sequences` that are whole episodes, and the (M,) `target_return`.
+
+    That is the same for all: the mean over the training tasks of each one's best logged return.
+
+    Args:
+        episodes: How many per task.
+    """
+
+    privileges = ("target return",)
+    episodes: int
 
 
 class Labeller(Protocol):
@@ -190,6 +236,23 @@ class Experience:
 
     def __len__(self) -> int:
         return len(self.rollout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adaptations(Needs):
+    """Episodes before and after each step of adaptation. A batch has them as (M, steps + 1, E, T) `episodes`.
+
+    Args:
+        steps: How many times it adapts.
+        episodes: E, per task before each step and after the last.
+        adapted: From the number of tasks and the (M, E, T) episodes of each stage so far, to the agent for the next.
+            That acts in M × E environments, where those of one task are side by side.
+    """
+
+    data_module = "AdaptationDataModule"
+    steps: int
+    episodes: int
+    adapted: Callable[[int, list[TensorDict]], Agent]
 
 
 # From a replay buffer

@@ -57,6 +57,11 @@ class Stream:
         """(N,) limits -> (N, count) integers, each below the limit of its row."""
         return self.draw("integers", (len(limits), count)).to(limits.device) % limits[:, None]
 
+    def places(self, like: Tensor) -> Tensor:
+        """(N,): where each row of `like` lies in the whole batch, evenly spaced within (0, 1). It draws nothing."""
+        rows, total = self._share or (slice(None), len(like))
+        return ((torch.arange(total).to(like.dtype) + 0.5) / total)[rows].to(like.device)
+
     def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
         if self.log is not None:
             self.log.append((kind, shape))

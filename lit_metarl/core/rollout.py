@@ -99,11 +99,20 @@ def _step(
 
 @torch.no_grad()
 def run_episode(
-    agent: Agent, belief: Belief, family: TaskFamily, tasks: Tensor, *, greedy: bool, stream: Stream, starts: Stream
+    agent: Agent,
+    belief: Belief,
+    family: TaskFamily,
+    tasks: Tensor,
+    *,
+    greedy: bool,
+    stream: Stream,
+    starts: Stream,
+    labelled: bool = False,
 ) -> tuple[TensorDict, Belief]:
     """Run one episode in each of the (N, P) tasks.
 
     Starts have a stream of their own, so that every agent meets the same ones. It stops when all have ended.
+    If `labelled`, and the family has a controller, each step gets its `optimal_action`. The agent is not shown that.
 
     Returns:
         The (N, horizon) transitions, with `mask` false after an episode has ended, and the final belief.
@@ -114,9 +123,10 @@ def run_episode(
     transitions = []
     for step in range(family.horizon):
         stream.log = draws = list[tuple[Draw, tuple[int, ...]]]()
+        label = family.oracle_action(tasks, observation) if labelled and family.has_controller else None
         transition = _step(agent, belief, family, tasks.dtype, observation, running, step, greedy, stream)
         stream.log = None
-        transitions.append(transition)
+        transitions.append(transition if label is None else transition.copy().set("optimal_action", label))
         belief = agent.observe(belief, transition)
         observation = transition["next_observation"]
         running = running & ~(transition["terminated"] | transition["truncated"])
@@ -127,7 +137,7 @@ def run_episode(
         stream.draw(*draw)
     episodes = TensorDict.stack(transitions, dim=1)
     if left:
-        padding = transition.copy().set("mask", running).unsqueeze(1).expand(len(tasks), left)
+        padding = transitions[-1].copy().set("mask", running).unsqueeze(1).expand(len(tasks), left)
         episodes = TensorDict.cat([episodes, padding], dim=1)
     _check_discrete(agent, family, episodes)
     check_finite(family, episodes)

@@ -26,6 +26,8 @@ class Problem:
     images: bool = False
     #: How many there are, or None if the family can draw any number.
     tasks: int | None = None
+    #: Whether its benchmark has only one episode per trial, as a bandit does.
+    one_episode: bool = False
 
     def __str__(self) -> str:
         observed = f"{self.observation_size} observed numbers" + " and images" * self.images
@@ -99,7 +101,7 @@ class Rules:
     @property
     def episodes(self) -> int:
         """A single task has nothing to carry from one episode to the next."""
-        return self._given("data.episodes", 1 if self.problem.tasks == 1 else 2)
+        return self._given("data.episodes", 1 if self.problem.tasks == 1 or self.problem.one_episode else 2)
 
     @property
     def _episode(self) -> int:
@@ -131,6 +133,63 @@ class Rules:
     @property
     def rollouts_between_scores(self) -> int:
         return math.ceil(self.rollouts / 10)
+
+    # Learning from replayed trials
+
+    @property
+    def replay_environments(self) -> int:
+        """About 1,000 steps per rollout."""
+        return self._given("data.environments", _power_of_two(1000 / self._trial, 8, 64))
+
+    @property
+    def replayed_trials(self) -> int:
+        """About 2,000 steps per batch."""
+        return _power_of_two(2000 / self._trial, 16, 64)
+
+    @property
+    def learned_steps(self) -> int:
+        """Of those, the heads learn from 512."""
+        return 512 // self.replayed_trials
+
+    @property
+    def trial_discounts(self) -> list[float]:
+        return [0.5, self.trial_discount]
+
+    @property
+    def half_of_updates(self) -> int:
+        return math.ceil(self.updates / 2)
+
+    # Adapting by gradient
+
+    @property
+    def adapting_episodes(self) -> int:
+        """About 1,000 steps for each gradient."""
+        return self._given("model.adapting_episodes", _within(1000 / self.problem.horizon, 5, 20))
+
+    @property
+    def meta_updates(self) -> int:
+        steps = 2 * self._given("data.tasks_per_batch", 16) * self.adapting_episodes * self.problem.horizon
+        return self._given("trainer.max_steps", round(self.budget / steps))
+
+    @property
+    def meta_updates_between_scores(self) -> int:
+        return math.ceil(self.meta_updates / 5)
+
+    # Learning in context
+
+    @property
+    def history_steps(self) -> int:
+        """Four episodes, or fewer where those are long, but never fewer than two."""
+        return self._given("model.context_steps", _within(128, 2 * self.problem.horizon, 4 * self.problem.horizon))
+
+    @property
+    def sequences(self) -> int:
+        """About 2,000 steps per batch."""
+        return _power_of_two(2000 / self.history_steps, 4, 64)
+
+    @property
+    def latest_steps(self) -> int:
+        return min(self.problem.horizon, 20)
 
     # Learning from replay or logs
 

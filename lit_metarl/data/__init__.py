@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from lit_metarl.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from lit_metarl.data.adaptation import AdaptationDataModule
     from lit_metarl.data.context_replay import ContextReplayDataModule
     from lit_metarl.data.datasets.from_arrays import write_dataset
     from lit_metarl.data.model_based import ModelBasedDataModule
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from lit_metarl.data.self_labelling import SelfLabellingDataModule
 
 __all__ = [
+    "AdaptationDataModule",
     "ContextReplayDataModule",
     "ModelBasedDataModule",
     "OffPolicyDataModule",
@@ -24,6 +26,7 @@ __all__ = [
 ]
 __getattr__ = lazy_exports(
     __name__,
+    AdaptationDataModule="adaptation",
     OffPolicyDataModule="off_policy",
     OfflineDataModule="offline",
     OnPolicyDataModule="on_policy",

@@ -16,7 +16,7 @@ from lit_metarl.core.distributed import own_share
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
-from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs, needs_of
+from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs, Sequences, needs_of
 from lit_metarl.core.random import Stream
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.datasets.cache import default_cache_dir
@@ -25,6 +25,7 @@ from lit_metarl.data.datasets.files.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.datasets.prefetch import Prefetched, sent, table_fits
 from lit_metarl.data.datasets.sampler import Sampler
 from lit_metarl.data.datasets.scaling import check_units
+from lit_metarl.data.datasets.sequences import sequences_for
 from lit_metarl.data.datasets.tables.schema import Schema
 from lit_metarl.data.datasets.trials import LoggedEpisodes, joined, learns_from_logged_trials, rows_of
 from lit_metarl.data.loaders import Updates
@@ -42,7 +43,7 @@ class OfflineDataModule(TaskDataModule):
     transitions, and (M, rows_per_task) further `transitions` drawn independently of it. A method that asks
     for `extra_batches` also gets `extra`, of (M, extra_batches, rows_per_task). One that asks for
     `trials` gets those in place of the context, and its transitions from those. An oracle also
-    gets the (M, P) `task_parameters`.
+    gets the (M, P) `task_parameters`. One that asks for `sequences` gets only those, as its needs describe them.
 
     Args:
         data_dir: A CSV or Parquet file, a folder of those, or the folder that holds goal_idx0, goal_idx1, ... or the
@@ -183,6 +184,8 @@ class OfflineDataModule(TaskDataModule):
         self._check_distinct()  # Reading may have left copies of held-out tasks out.
         if stage == "fit" and self._needs.trials:
             LoggedEpisodes(dataset).check(self._needs.trials)
+        if isinstance(self._needs, Sequences):
+            self._sequences = sequences_for(dataset, self._needs)
 
     def read_like(self, schema: dict[str, Any] | None) -> None:
         """Before `setup`: give a table's labels and actions the meaning that they have in a checkpoint's record."""
@@ -234,7 +237,9 @@ class OfflineDataModule(TaskDataModule):
         """The same batch at every call, with every task twice so that there are pairs of each kind."""
         stride = math.ceil(len(self.split[split]) / _MOST_HELD_OUT_TASKS)
         tasks, trials = torch.tensor(self.split[split][::stride]).repeat(2), self._needs.trials
-        plain = Logs(trials=trials and LoggedTrials(trials.episodes))
+        plain = (
+            self._needs if isinstance(self._needs, Sequences) else Logs(trials=trials and LoggedTrials(trials.episodes))
+        )
         return self._batch(self.sampler, tasks, plain, 0, Stream(self.task_seed, "held-out", split))
 
     def contexts(self, tasks: Tensor, stream: Stream) -> TensorDict:
@@ -249,6 +254,8 @@ class OfflineDataModule(TaskDataModule):
 
     def _batch(self, sampler: Sampler, tasks: Tensor, needs: Logs, step: int, stream: Stream) -> TensorDict:
         parts: dict[str, Any] = {"task": sent(tasks, sampler.device)}
+        if isinstance(needs, Sequences):
+            return TensorDict(parts | self._sequences.batch(tasks, stream), batch_size=[len(tasks)])
         if needs.trials:
             parts["trials"] = LoggedEpisodes(self.dataset).trials(tasks, needs.trials, step, stream)
             draw = partial(rows_of, parts["trials"])
@@ -267,12 +274,12 @@ class OfflineDataModule(TaskDataModule):
         return TensorDict(parts, batch_size=[len(tasks)])
 
     def batches(self, method: LearningAgent) -> Callable[[int], TensorDict]:
-        """From an update's number to its batch. Trials are put together on the host, however small the table."""
+        """From an update's number to its batch. Sequences are put together on the host, however small the table."""
         needs = needs_of(method, Logs)
         batch_at = partial(self.training_batch, method.seed, needs=needs)
         if method.device.type == "cpu":
             return batch_at
-        if needs.trials is None and table_fits(self.sampler.table.arrays, method.device):
+        if not learns_from_logged_trials(method) and table_fits(self.sampler.table.arrays, method.device):
             return partial(batch_at, sampler=self.sampler.on(method.device))
         return Prefetched(batch_at, method.device)
 

@@ -23,7 +23,7 @@ from lit_metarl.data.datasets.files.folders import MAX_TASKS
 from lit_metarl.data.datasets.scaling import UNITS, check_units
 from lit_metarl.data.held_out import note_own_split, without_twins
 from lit_metarl.envs.checks import check_family
-from lit_metarl.envs.families.grid import Grid
+from lit_metarl.envs.families.board import Board
 from lit_metarl.envs.registry import make_family
 from lit_metarl.envs.splits import split_or_share
 
@@ -107,7 +107,7 @@ class SimulatedDataModule(TaskDataModule):
             task_count=len(self.tasks),
             reward_levels=family.reward_levels,
             goal_prior=None if prior is None else tuple(prior.tolist()),
-            view=family.view if isinstance(family, Grid) else None,
+            view=family.view if isinstance(family, Board) else None,
             images=tuple(family.images),
             **measure_units(family, self.tasks[self.split["train"]], _wanted_units(family, standardise)),
         )

@@ -7,12 +7,14 @@ from lit_metarl.core.lazy import lazy_exports
 from lit_metarl.core.spaces import Image
 from lit_metarl.envs.adapters.from_gymnasium import GymnasiumFamily
 from lit_metarl.envs.adapters.to_gymnasium import GymnasiumEnv
+from lit_metarl.envs.families.bandits import BernoulliBandit, GaussianBandit, LongBernoulliBandit
 from lit_metarl.envs.families.grid import Grid, Grid5x5, Grid7x7
 from lit_metarl.envs.families.mujoco.locomotion_2d import CheetahDir, CheetahVel, HopperParams, WalkerParams
 from lit_metarl.envs.families.mujoco.locomotion_3d import AntDir, AntGoal, HumanoidDir
 from lit_metarl.envs.families.pixels import PixelPointRobot
 from lit_metarl.envs.families.point import (
     DiscretePointRobot,
+    MAMLPoint,
     PointRobot,
     PointRobotWind,
     Semicircle,
@@ -20,6 +22,7 @@ from lit_metarl.envs.families.point import (
     SparseSemicircle,
     T2DAPointRobot,
 )
+from lit_metarl.envs.families.rooms import DarkRoom, DPTDarkRoom, KeyToDoor
 from lit_metarl.envs.suites.metaworld import MetaWorld
 from lit_metarl.envs.suites.minigrid import MiniGrid
 from lit_metarl.envs.suites.popgym import POPGym
@@ -30,9 +33,13 @@ if TYPE_CHECKING:
 __all__ = [
     "AntDir",
     "AntGoal",
+    "BernoulliBandit",
     "CheetahDir",
     "CheetahVel",
+    "DPTDarkRoom",
+    "DarkRoom",
     "DiscretePointRobot",
+    "GaussianBandit",
     "Grid",
     "Grid5x5",
     "Grid7x7",
@@ -41,6 +48,9 @@ __all__ = [
     "HopperParams",
     "HumanoidDir",
     "Image",
+    "KeyToDoor",
+    "LongBernoulliBandit",
+    "MAMLPoint",
     "MetaWorld",
     "MiniGrid",
     "POPGym",

@@ -76,6 +76,8 @@ class Trials:
     table: Tensor | None = None
     #: Add the `mean` and `variance` that a belief inferred when each episode began.
     keep_posterior: bool = False
+    #: Add each step's `optimal_action`, if the family has a controller.
+    labelled: bool = False
 
     @property
     def _all_tasks(self) -> Tensor:
@@ -135,7 +137,9 @@ class Trials:
             if index <= adapting:
                 first = prior if index < self.prior_episodes else next_belief(episodes, belief)
             greedy = self.greedy and (index >= adapting or self.family.scoring is None)
-            episode, belief = run_episode(agent, first, self.family, tasks, greedy=greedy, stream=stream, starts=starts)
+            episode, belief = run_episode(
+                agent, first, self.family, tasks, greedy=greedy, stream=stream, starts=starts, labelled=self.labelled
+            )
             if self.keep_posterior and "variance" in belief:
                 episode.update(belief.select("mean", "variance").unsqueeze(1).expand(episode.shape))
             episodes.append(episode)

@@ -25,6 +25,10 @@ Metrics = dict[str, Tensor]
 _ADAM = partial(torch.optim.Adam, fused=True)
 
 
+def adamw(weight_decay: float) -> Callable[[list[nn.Parameter]], torch.optim.Optimizer]:
+    return partial(_ADAM, weight_decay=weight_decay, decoupled_weight_decay=weight_decay > 0)
+
+
 @dataclass(frozen=True)
 class Trainable:
     """A network with an optimiser of its own."""
@@ -36,9 +40,12 @@ class Trainable:
     optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer] = _ADAM
     #: The update at which it begins to learn, and its decay with it.
     start: int = 0
+    #: Over so many updates its rate rises linearly from 0.
+    warm_up_updates: int = 0
 
     def rate_at(self, update: int) -> float:
-        return self.learning_rate * decayed(max(update - self.start, 0), self.decay_updates)
+        done = max(update - self.start, 0)
+        return self.learning_rate * min((done + 1) / (self.warm_up_updates + 1), 1) * decayed(done, self.decay_updates)
 
 
 def starting_at(update: int, trainables: dict[str, Trainable]) -> dict[str, Trainable]:

@@ -1,6 +1,8 @@
 """Networks and losses that methods are assembled from."""
 
 from lit_metarl.nn.actor_critic import ActorCritic
+from lit_metarl.nn.actor_losses import ActorLoss, CriticGradient, FilteredImitation
+from lit_metarl.nn.adaptable import AdaptablePolicy
 from lit_metarl.nn.decoders import CellDecoder, GoalDecoder, RewardDecoder, StateDecoder, TaskDecoder
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import (
@@ -16,19 +18,25 @@ from lit_metarl.nn.negatives import GeneratedOutcomes, NoisyRewards
 from lit_metarl.nn.observations import ObservationEncoder
 from lit_metarl.nn.policies import Policy
 from lit_metarl.nn.posteriors import ProductEncoder, RecurrentEncoder
-from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder, Transformer
+from lit_metarl.nn.sequences import GRU, LSTM, SequenceEncoder
+from lit_metarl.nn.transformer import Transformer
 from lit_metarl.nn.trial_encoder import TrialEncoder
+from lit_metarl.nn.value_losses import PopArt, TwoHot, ValueLoss
 
 __all__ = [
     "GRU",
     "LSTM",
     "ActionHead",
     "ActorCritic",
+    "ActorLoss",
+    "AdaptablePolicy",
     "AttentionEncoder",
     "CategoricalHead",
     "CellDecoder",
     "ContextEncoder",
+    "CriticGradient",
     "EncoderLoss",
+    "FilteredImitation",
     "GaussianHead",
     "GeneratedOutcomes",
     "GoalDecoder",
@@ -39,6 +47,7 @@ __all__ = [
     "NoisyRewards",
     "ObservationEncoder",
     "Policy",
+    "PopArt",
     "ProductEncoder",
     "RecurrentEncoder",
     "RecursiveLeastSquares",
@@ -49,5 +58,7 @@ __all__ = [
     "TaskDecoder",
     "Transformer",
     "TrialEncoder",
+    "TwoHot",
     "UnitEncoder",
+    "ValueLoss",
 ]

@@ -1,6 +1,7 @@
 """Embedding several inputs side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -27,3 +28,11 @@ class Embeddings(nn.Module):
             for name in self.names
         ]
         return torch.cat(parts, dim=-1)
+
+
+def token_network(input_size: int, sizes: Sequence[int]) -> nn.Sequential:
+    """Mixes all of a step into one token of the last size, which it normalises. Without sizes it does nothing."""
+    if not sizes:
+        return nn.Sequential()
+    layers = [layer for pair in pairwise([input_size, *sizes]) for layer in (nn.Linear(*pair), nn.LeakyReLU())]
+    return nn.Sequential(*layers[:-1], nn.LayerNorm(sizes[-1]))

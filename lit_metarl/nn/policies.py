@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,6 +42,10 @@ class Policy(ABC):
         """(...). Only the on-policy learners need it."""
         raise NotImplementedError(f"{type(self).__name__} has no entropy, which PPO and A2C need")
 
+    def divergence(self, other: Any) -> Tensor:
+        """(...): KL(self ‖ other), for another of its kind. Only MAML and ProMP need it."""
+        raise NotImplementedError
+
 
 @dataclass
 class DiagonalGaussian(Policy):
@@ -69,6 +74,38 @@ class DiagonalGaussian(Policy):
 
     def entropy(self) -> Tensor:
         return (self._log_normaliser + len(self.log_std) / 2).expand(self.mean.shape[:-1])
+
+
+@dataclass
+class ClippedGaussian(Policy):
+    """mean + std · noise, clipped to [-1, 1], with both parameters (..., A).
+
+    An action on a bound has the probability of the whole tail beyond it (Fujita and Maeda, 2018). So the action that
+    was taken is all that a policy gradient needs, and the noise that clipping discards adds nothing to its variance.
+    """
+
+    mean: Tensor
+    log_std: Tensor
+
+    def greedy(self) -> Tensor:
+        return self.mean.clamp(-1, 1)
+
+    def sample(self, stream: Stream) -> Tensor:
+        return self.mean.addcmul(self.log_std.exp(), stream.normal(self.mean)).clamp(-1, 1)
+
+    def rsample(self, stream: Stream) -> tuple[Tensor, Tensor]:
+        return (action := self.sample(stream)), self.log_prob(action)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        noise = (action - self.mean) * (-self.log_std).exp()
+        # Far out in a tail, single precision has no second derivative.
+        tail = (torch.special.erfc((noise * action.sign()).clamp(max=6) / 2**0.5) / 2).log()
+        return tail.where(action.abs() >= 1, _log_gaussian(noise, self.log_std)).sum(dim=-1)
+
+    def divergence(self, other: "ClippedGaussian") -> Tensor:
+        """That of the two Gaussians before they are clipped, which is an upper bound."""
+        log_ratio, shift = self.log_std - other.log_std, (self.mean - other.mean) * (-other.log_std).exp()
+        return (((2 * log_ratio).exp() + shift.square() - 1) / 2 - log_ratio).sum(dim=-1)
 
 
 def _log_slope(drawn: Tensor) -> Tensor:
@@ -147,7 +184,15 @@ class Categorical(Policy):
     def entropy(self) -> Tensor:
         return -self.rsample()[1]
 
+    def divergence(self, other: "Categorical") -> Tensor:
+        return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(dim=-1)
+
 
 def value_of_choices(values: Tensor, action: Tensor, choices: Choices) -> Tensor:
     """From a critic's (..., A) values of every option, to the (...) value of an action: the mean over its choices."""
     return (values * action).sum(dim=-1) / len(choices)
+
+
+def within_bounds(action: Tensor, choices: Choices) -> Tensor:
+    """An action to imitate. To a squashed Gaussian, one that was clipped to a bound would be infinitely far out."""
+    return action if choices else action.clamp(-0.99, 0.99)

@@ -1,5 +1,7 @@
 """From a trial so far to a latent. Shapes: N trials, T steps, Z latent size."""
 
+from collections.abc import Sequence
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 from lit_metarl.core.agent import Belief, Spec, scored_reward
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.settings import Configurable
-from lit_metarl.nn.embeddings import Embeddings
+from lit_metarl.nn.embeddings import Embeddings, token_network
 from lit_metarl.nn.normalisers import Change
 from lit_metarl.nn.observations import build_observation_encoder
 from lit_metarl.nn.sequences import GRU, SequenceEncoder
@@ -30,6 +32,7 @@ class TrialEncoder(Configurable, nn.Module):
         reward_embedding: That width for the reward, or 0 or None.
         change_embedding: That width for how the step has changed the observation, or 0 or None. It shows the
             dynamics, and an episode's first observation.
+        token_sizes: Layers that mix those embeddings before the sequence encoder sees them, as in AMAGO.
     """
 
     def __init__(
@@ -41,15 +44,16 @@ class TrialEncoder(Configurable, nn.Module):
         observation_embedding: int | None = 32,
         reward_embedding: int | None = 16,
         change_embedding: int | None = 0,
+        token_sizes: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        require_range(1, latent_size=latent_size)
+        require_range(1, latent_size=latent_size, token_sizes=min(token_sizes, default=None))
         require_range(0, action_embedding=action_embedding, observation_embedding=observation_embedding)
         require_range(0, reward_embedding=reward_embedding, change_embedding=change_embedding)
         if action_embedding == observation_embedding == reward_embedding == change_embedding == 0:
             raise InputError("All embeddings of the encoder are 0, so it would see nothing. Keep one.")
         self.sequence = self.settings["sequence"] = sequence or GRU()
-        self.latent_size = latent_size
+        self.latent_size, self.token_sizes = latent_size, token_sizes
         self._widths = action_embedding, observation_embedding, reward_embedding, change_embedding
 
     def build(self, spec: Spec) -> None:
@@ -58,7 +62,8 @@ class TrialEncoder(Configurable, nn.Module):
         action, observation, reward, change = zip(sizes, self._widths, strict=True)
         self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward, change=change)
         self.change = Change(spec) if "change" in self.embeddings.names else None
-        self.sequence.build(self.embeddings.size, spec.episodes * spec.horizon)
+        self.tokens = token_network(self.embeddings.size, self.token_sizes)
+        self.sequence.build([self.embeddings.size, *self.token_sizes][-1], spec.episodes * spec.horizon)
         self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
 
     def _embed(self, steps: TensorDict) -> Tensor:
@@ -69,7 +74,7 @@ class TrialEncoder(Configurable, nn.Module):
         }
         if self.change is not None:
             inputs["change"] = self.change(self.observation_encoder(steps["observation"]), after)
-        return self.embeddings(action=steps["action"], **inputs)
+        return self.tokens(self.embeddings(action=steps["action"], **inputs))
 
     def forward(self, trials: TensorDict) -> Tensor:
         """(..., T) trials, padded at the end -> (..., T + 1, 2Z): before each step, and after the last."""

@@ -40,7 +40,8 @@ def problem_of(data: Mapping[str, Any]) -> Problem:
     family = make_family(settings["family"])
     count = len(family.task_list(settings.get("task_list"), TASKS_WANTED))
     size, fixed = family.observation_size - pixel_count(family.images), None if count == TASKS_WANTED else count
-    return Problem(family.horizon, size, family.action_size, family.discrete, bool(family.images), fixed)
+    once = family.scoring is not None and not family.scoring.adapting
+    return Problem(family.horizon, size, family.action_size, family.discrete, bool(family.images), fixed, once)
 
 
 def general_settings(method: str, *, max_steps: int | None = None, **data: Any) -> Chosen:

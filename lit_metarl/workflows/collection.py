@@ -1,4 +1,4 @@
-"""`collect`: writes a goal_idx dataset from a scripted controller, from SAC as it learns, or from checkpoints."""
+"""`collect`: writes a goal_idx dataset from a script, from a learner as it learns, or from checkpoints."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lit_metarl.core.agent import Agent, Belief
 from lit_metarl.core.errors import InputError, listing, require_choice, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import LARGEST, check_steps
@@ -21,12 +22,14 @@ from lit_metarl.data.datasets.manifest import MANIFEST, Manifest, write_observat
 from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.writer import check_destination, new_dataset
 from lit_metarl.envs.checks import check_family
+from lit_metarl.envs.families.board import Board
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods import SAC
 from lit_metarl.methods.base import Method
 from lit_metarl.workflows.behaviour import train_behaviour
+from lit_metarl.workflows.q_learning import QLearning
 from lit_metarl.workflows.recording import buffered_episodes, sampled_episodes, write_stage
-from lit_metarl.workflows.scripted import NoisyOracle
+from lit_metarl.workflows.scripted import NoisyOracle, Wanderer
 
 
 class _Quality(NamedTuple):
@@ -36,6 +39,11 @@ class _Quality(NamedTuple):
 
 
 _QUALITIES = {"random": _Quality(0, 1.0), "medium": _Quality(2400, 0.5), "expert": _Quality(4800, 0.0)}
+_BY_SAC = ("per-task", "conditioned")
+#: Those that only some policies have a use for.
+_SETTINGS = {"scripted": ("qualities", "noise"), "wandering": (), "q-learning": ("stages",)} | dict.fromkeys(
+    _BY_SAC, ("updates", "stages", "learner", "replay")
+)
 
 
 def collect(
@@ -58,20 +66,22 @@ def collect(
 ) -> Path:
     """Write a dataset with its manifest, and return its folder. It appears whole or not at all.
 
-    SAC trains in the run folder `<out>-behaviour`, and the same call continues it after a kill.
+    Where the family has a controller, every step is labelled with its optimal action. SAC trains in the run folder
+    `<out>-behaviour`, and the same call continues it after a kill.
 
     Args:
         family: A family, its name, or its `class_path` and `init_args`.
         out: The dataset's folder. By default `data/<family>`.
         task_list: Whose tasks to use. By default the family's first list.
         task_count: The length of that list, unless it is fixed.
-        episodes: Files per task and quality or stage.
+        episodes: Files per task and quality or stage. For `q-learning`, the learners in each task.
         policy: The family's `scripted` controller, or SAC: one `per-task`, or one `conditioned` on the task.
-            By default the controller if there is one, and else the last.
+            By default the controller if there is one, and else the last. `wandering` covers the states and knows
+            nothing of the task, as DPT needs. In a grid or room, `q-learning` writes each episode of tabular learners.
         qualities: Of the controller: any of random, medium and expert, written as steps 0, 2400 and 4800.
         noise: Standard deviation of the controller's action noise. A discrete one takes the highest entry after it.
         updates: How long SAC trains.
-        stages: At how many evenly spaced points of that it writes episodes.
+        stages: At how many evenly spaced points of that it writes episodes. For `q-learning`, each learner's episodes.
         learner: Arguments of its `SoftActorCritic`. By default its rate decays over the `updates`.
         replay: Arguments of its `OffPolicyDataModule`, but for the tasks.
         seed: Seeds the training, the noise and the starts.
@@ -84,14 +94,16 @@ def collect(
     require_choice("accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
     scripted = family.has_controller
     policy = policy or ("scripted" if scripted else "conditioned")
-    require_choice(f"policy for {family.name}", policy, [*["scripted"] * scripted, "per-task", "conditioned"])
-    training = {"updates": updates, "stages": stages, "learner": learner, "replay": replay}
-    others = training if policy == "scripted" else {"qualities": tuple(qualities), "noise": noise}
+    possible = [*["scripted", "wandering"] * scripted, *["q-learning"] * isinstance(family, Board), *_BY_SAC]
+    require_choice(f"policy for {family.name}", policy, possible)
+    given: dict[str, Any] = {"qualities": tuple(qualities), "noise": noise}
+    given |= {"updates": updates, "stages": stages, "learner": learner, "replay": replay}
+    others = {name: value for name, value in given.items() if name not in _SETTINGS[policy]}
     if unused := [name for name, value in others.items() if value != defaults(collect)[name]]:
         raise InputError(f"The {policy} policy has no use for {listing(unused)}. Leave that out, or set policy.")
     task_list = task_list or next(iter(family.task_lists))
     tasks, out = family.task_list(task_list, task_count), _destination(out, family, overwrite)
-    if policy != "scripted":
+    if policy in _BY_SAC:
         checkpoints = train_behaviour(
             family,
             Path(f"{out.resolve()}-behaviour"),
@@ -108,6 +120,7 @@ def collect(
         return collect_from(checkpoints, out, episodes=episodes, seed=seed, overwrite=overwrite)
 
     require_range(0, noise=noise)
+    require_range(1, LARGEST["stages"], stages=stages)
     if not qualities:
         raise InputError(f"qualities is empty. Name some of {', '.join(_QUALITIES)}.")
     for quality in qualities:
@@ -115,9 +128,11 @@ def collect(
     check_steps("task_count and episodes", len(tasks) * episodes * family.horizon)
     check_family(family, tasks)
     with new_dataset(out, overwrite) as root:
-        behaviour = [
-            _write_scripted(root, family, tasks, episodes, quality, noise, seed) for quality in dict.fromkeys(qualities)
-        ]
+        play = _Play(root, family, tasks, episodes, seed)
+        if policy == "scripted":
+            behaviour = [play.scripted(quality, noise) for quality in dict.fromkeys(qualities)]
+        else:
+            behaviour = play.wandering() if policy == "wandering" else play.q_learning(stages)
         _write_manifest(root, family, task_list, tasks, seed, behaviour)
     return out
 
@@ -191,19 +206,41 @@ def _policy_name(method: Method) -> str:
     return type(method).__name__
 
 
-def _write_scripted(
-    root: Path, family: TaskFamily, tasks: Tensor, episodes: int, quality: str, noise: float, seed: int
-) -> dict[str, Any]:
-    step, random_share = _QUALITIES[quality]
-    repeated = tasks.float().repeat_interleave(episodes, dim=0)
-    agent = NoisyOracle(family, repeated, noise, random_share)
-    stream, starts = Stream(seed, "collect", quality), Stream(seed, "collect starts", quality)
-    logs, _ = run_episode(
-        agent, agent.prior(len(repeated)), family, repeated, greedy=False, stream=stream, starts=starts
-    )
-    summary = write_stage(root, family, step, len(tasks), logs.unflatten(0, (len(tasks), episodes)).unbind(0))
-    policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
-    return {"step": step, **policy, **summary}
+class _Play:
+    """Writes so many `episodes` in each task, side by side, for the agents that need no training."""
+
+    def __init__(self, root: Path, family: TaskFamily, tasks: Tensor, episodes: int, seed: int) -> None:
+        self._root, self._family, self._seed, self._shape = root, family, seed, (len(tasks), episodes)
+        self._tasks = tasks.float().repeat_interleave(episodes, dim=0)
+
+    def _stage(self, agent: Agent, belief: Belief | None, step: int, name: str | int) -> tuple[dict[str, Any], Belief]:
+        stream, starts = Stream(self._seed, "collect", name), Stream(self._seed, "collect starts", name)
+        belief = agent.prior(len(self._tasks)) if belief is None else belief
+        logs, belief = run_episode(
+            agent, belief, self._family, self._tasks, greedy=False, stream=stream, starts=starts, labelled=True
+        )
+        return write_stage(
+            self._root, self._family, step, self._shape[0], logs.unflatten(0, self._shape).unbind(0)
+        ), belief
+
+    def scripted(self, quality: str, noise: float) -> dict[str, Any]:
+        step, random_share = _QUALITIES[quality]
+        summary, _ = self._stage(NoisyOracle(self._family, self._tasks, noise, random_share), None, step, quality)
+        policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
+        return {"step": step, **policy, **summary}
+
+    def wandering(self) -> list[dict[str, Any]]:
+        summary, _ = self._stage(Wanderer(self._family, self._tasks), None, 0, "wandering")
+        return [{"step": 0, "policy": "wandering", **summary}]
+
+    def q_learning(self, stages: int) -> list[dict[str, Any]]:
+        """A file's number is its learner's, and its step counts that learner's episodes."""
+        assert isinstance(self._family, Board)
+        learner, belief, behaviour = QLearning(self._family), None, []
+        for step in range(stages):
+            summary, belief = self._stage(learner, belief, step, step)
+            behaviour.append({"step": step, "policy": "Q-learning", **summary})
+        return behaviour
 
 
 def _write_manifest(

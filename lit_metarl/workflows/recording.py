@@ -20,6 +20,7 @@ from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.collectors.rounds import with_sparse_reward
 from lit_metarl.data.context_replay import ContextReplayDataModule
 from lit_metarl.data.datasets.files.episodes import Shape
+from lit_metarl.data.datasets.files.labels import add_labels
 from lit_metarl.data.datasets.writer import add_terminals, write_episode
 from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.methods.base import Method
@@ -48,6 +49,7 @@ def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: 
             greedy=False,
             context_rows=getattr(data, "context_size", 0),
             purpose=("collect", seed, method.updates),
+            labelled=True,
         )
         yield from trials.run(protocol).cpu().reshape(len(indices), repeats * per_trial, -1)[:, :episodes].unbind(0)
 
@@ -99,10 +101,14 @@ def write_stage(root: Path, family: TaskFamily, step: int, tasks: int, logs: Ite
         sound = ~episodes.get("diverged", torch.zeros_like(episodes["mask"])).any(dim=1)
         if not sound.any():
             raise InputError(f"Every simulation of task {task} diverged. Use other tasks, or more episodes.")
-        terminal, names = (episodes["terminated"] & episodes["mask"]).any(dim=1), []
+        terminal, names, written = (episodes["terminated"] & episodes["mask"]).any(dim=1), [], {}
         for number in sound.nonzero()[:, 0].tolist():
             path = write_episode(root, task, number, step, rows[number, : lengths[number]], shape, family.images)
             names += [path.name] * bool(terminal[number])
+            written[path.name] = number
+        if "optimal_action" in episodes:
+            labels = episodes["optimal_action"].numpy()
+            add_labels(path.parent, {name: labels[number, : lengths[number]] for name, number in written.items()})
         if family.terminates:  # A length would not tell a terminal from a truncation.
             add_terminals(path.parent, names)
         returns.append(episode_return(episodes)[sound])

@@ -12,6 +12,8 @@ from lit_metarl.core.rollout import episode_return, random_actions, run_episode
 
 _MOST_GUESSES = 50
 _LEAST_STARTS = 200
+#: The greatest chance per step that a `Wanderer` changes its aim.
+_MOST_RESTLESS = 0.3
 #: Bounds the memory that episodes of images take.
 _NUMBERS_AT_ONCE = 2**26
 
@@ -37,11 +39,43 @@ class NoisyOracle(Memoryless):
         return TensorDict({"action": action}, batch_size=[len(action)])
 
 
+class Wanderer(Memoryless):
+    """Knows nothing of its task. It follows the controller towards a made-up one, and now and then makes up another.
+
+    Each episode mixes in random actions at a rate of its own. Such logs cover the states, and only their outcomes show
+    the task, as DPT needs.
+
+    Args:
+        tasks: (any, P). Made-up tasks are uniform within the range of each parameter.
+    """
+
+    def __init__(self, family: TaskFamily, tasks: Tensor) -> None:
+        self._family, self._low, self._high = family, tasks.amin(dim=0), tasks.amax(dim=0)
+
+    def _made_up(self, count: int, stream: Stream) -> Tensor:
+        return self._low.lerp(self._high, stream.uniform(self._low.expand(count, -1)))
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        self._aim = self._made_up(len(mask), stream)
+        self._random_share, self._restlessness = stream.uniform(self._low.new_empty(len(mask), 2)).split(1, dim=1)
+        return belief
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        luck = stream.uniform(self._low.new_empty(len(observation), 2))
+        self._aim = self._made_up(len(luck), stream).where(luck[:, :1] < _MOST_RESTLESS * self._restlessness, self._aim)
+        action = self._family.oracle_action(self._aim, observation)
+        action = random_actions(self._family, action, stream).where(luck[:, 1:] < self._random_share, action)
+        return TensorDict({"action": action}, batch_size=[len(action)])
+
+
 def best_blind_return(family: TaskFamily, tasks: Tensor) -> float | None:
     """The mean return in the (K, P) tasks of the best controller that always takes the task for the same one.
 
-    It tries their mean, and up to 50 of them. None if the family has no controller.
+    It tries their mean, and up to 50 of them. A family that knows its own bound gives that, and one without a
+    controller None.
     """
+    if (known := family.blind_return()) is not None:
+        return known
     if not family.has_controller:
         return None
     guesses = torch.cat([tasks.mean(dim=0, keepdim=True), tasks[:: -(-len(tasks) // _MOST_GUESSES)]])

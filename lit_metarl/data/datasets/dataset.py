@@ -160,6 +160,7 @@ class Dataset:
         logs.require(used)
         selections = dict.fromkeys(used, reading.selection) | dict.fromkeys(self.split["test"], reading.test_selection)
         sources = {task: logs.source(task, selection) for task, selection in selections.items()}
+        self.files = {task: source.files for task, source in sources.items()}
         self._steps = sorted({file.step for task in self.split["train"] for file in sources[task].files})
         self.observation_space = space = logs.observation_space()
         size, self._images = (flat_size(space), images_in(space)) if space else (reading.observation_size, ())

@@ -108,7 +108,7 @@ class Sampler:
 
     def sample_with_steps(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         """As `sample`, with each row's `step` within its episode."""
-        indices = self._firsts[tasks, None] + stream.integers(self.counts[tasks], rows)
+        indices = self.some_rows(tasks, rows, stream)
         steps = indices - self._starts[torch.searchsorted(self._starts, indices, right=True) - 1]
         return self._at(indices).set("step", sent(steps, self.device))
 
@@ -129,6 +129,34 @@ class Sampler:
         steps, last = torch.arange(self.longest), self._lengths[chosen][..., None] - 1
         rows = self._at(self._starts[chosen][..., None] + steps.minimum(last))
         return rows.update({"mask": steps <= last, "truncated": (steps == last) & ~rows["terminated"]})
+
+    # By the table's own indices
+
+    def some_rows(self, tasks: Tensor, count: int, stream: Stream) -> Tensor:
+        """(N,) -> (N, count)."""
+        return self._firsts[tasks, None] + stream.integers(self.counts[tasks], count)
+
+    def episodes_of(self, task: int) -> np.ndarray:
+        return int(self._first_episodes[task]) + np.arange(int(self._episode_counts[task]))
+
+    def rows_at(self, episodes: Tensor, steps: Tensor) -> Tensor:
+        return self._starts[episodes] + steps
+
+    def in_episodes(self, rows: Tensor) -> TensorDict:
+        """The transitions in those rows, with `truncated`."""
+        episodes, steps = torch.searchsorted(self._starts, rows, right=True) - 1, self._at(rows)
+        last = rows == self._starts[episodes] + self._lengths[episodes] - 1
+        return steps.set("truncated", last & ~steps["terminated"])
+
+    def returns(self) -> np.ndarray:
+        """Of every episode, in the reward that the family is scored by."""
+        column = self.table.shape.without(self.table.images).columns["reward"]
+        rewards = torch.from_numpy(self.table.rows[:, column].astype(np.float64).ravel())
+        scored = self._family.sparse_reward(rewards) if self._family and self._family.sparse else rewards
+        return np.add.reduceat(scored.numpy(), self._starts.numpy())
+
+    def own_actions(self, logged: Tensor) -> Tensor:
+        return logged if self._actions is None else self._actions(logged)
 
     def _some_episodes(self, tasks: Tensor, count: int, stream: Stream) -> Tensor:
         return self._first_episodes[tasks, None] + stream.integers(self._episode_counts[tasks], count)

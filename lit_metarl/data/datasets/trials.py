@@ -11,9 +11,10 @@ from torch import Tensor
 
 from lit_metarl.core.agent import Agent
 from lit_metarl.core.errors import InputError
-from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs
+from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs, Sequences
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets.dataset import Dataset
+from lit_metarl.data.datasets.sampler import Sampler
 
 _LONGEST_EPISODE = 10_000
 _ROWS_CHECKED = 64
@@ -28,7 +29,18 @@ def other_tasks(own: Tensor, candidates: Tensor, stream: Stream) -> Tensor:
 
 
 def learns_from_logged_trials(agent: Agent) -> bool:
-    return isinstance(agent, LearningAgent) and isinstance(agent.needs, Logs) and agent.needs.trials is not None
+    """Whether it reads whole episodes in their order, and not scattered rows."""
+    needs = agent.needs if isinstance(agent, LearningAgent) else None
+    return isinstance(needs, Sequences) or (isinstance(needs, Logs) and needs.trials is not None)
+
+
+def check_in_order(sampler: Sampler) -> None:
+    if sampler.table.shuffled or sampler.longest > _LONGEST_EPISODE:
+        found = "most have 1" if sampler.table.shuffled else f"the longest has {sampler.longest:,}"
+        raise InputError(
+            f"Trials are made of episodes of 2 to {_LONGEST_EPISODE:,} steps, and {found}. "
+            "Use logs that are in order, and cut into episodes."
+        )
 
 
 def joined(episodes: TensorDict) -> TensorDict:
@@ -66,12 +78,7 @@ class LoggedEpisodes:
     def check(self, wanted: LoggedTrials) -> None:
         dataset = self.dataset
         sampler, family, table, train = dataset.sampler, dataset.family, dataset.tasks, dataset.train_tasks
-        if sampler.table.shuffled or sampler.longest > _LONGEST_EPISODE:
-            found = "most have 1" if sampler.table.shuffled else f"the longest has {sampler.longest:,}"
-            raise InputError(
-                f"Trials are made of episodes of 2 to {_LONGEST_EPISODE:,} steps, and {found}. "
-                "Use logs that are in order, and cut into episodes."
-            )
+        check_in_order(sampler)
         if wanted.relabel is None:
             return
         remedy = "Set relabel_for_vae and relabel_for_learner to 0"

@@ -170,6 +170,28 @@ class T2DAPointRobot(_Point):
         return self.as_tasks(circle(1.5))
 
 
+class MAMLPoint(_Point):
+    """MAML's point: reach a goal in [-0.5, 0.5]² from the origin. Coming within 0.01 on both axes ends the episode.
+
+    Args:
+        horizon: Steps per episode.
+    """
+
+    name = "maml-point"
+    terminates = True
+    task_lists = MappingProxyType({"uniform": uniform(0, -0.5, 0.5, 2)})
+
+    def __init__(self, horizon: int = 100) -> None:
+        super().__init__(horizon)
+
+    def step(self, action: Tensor) -> TensorDict:
+        outcome = super().step(action)
+        return outcome.set("terminated", (self.state["position"] - self.state["goal"]).abs().amax(dim=-1) < 0.01)
+
+    def tasks_beyond(self, trained: Tensor) -> Tensor:
+        return self.as_tasks(circle(1.0))
+
+
 class Semicircle(_Point):
     """Reach a goal on the upper unit half circle from the origin. CSRO calls this `point-robot`.
 

@@ -1,0 +1,3 @@
+# Contexts for DPT, which show the goal only by their rewards.
+policy: wandering
+episodes: 100

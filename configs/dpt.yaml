@@ -1,0 +1,6 @@
+# General settings. docs/methods/dpt.md explains them.
+idea: Predicts the optimal action from any transitions of the task
+learns_from: logs with optimal actions
+takes: [logs]
+extends: shared/sequences
+model: {class_path: lit_metarl.methods.DPT, context_steps: $history_steps, token_sizes: $widths}

@@ -1,0 +1,3 @@
+task: A hidden goal cell in a room of 10 × 10
+has: [tasks, discrete, logs, general]
+family: {class_path: lit_metarl.envs.DPTDarkRoom}

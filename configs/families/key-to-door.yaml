@@ -1,0 +1,3 @@
+task: A hidden key, and a hidden door
+has: [tasks, discrete, general]
+family: {class_path: lit_metarl.envs.KeyToDoor}

@@ -1,0 +1,8 @@
+# General settings. docs/methods/prompt-dt.md explains them.
+idea: A Decision Transformer, prompted with a good episode's end
+learns_from: logs and a target return
+takes: [logs]
+extends: shared/sequences
+model: {class_path: lit_metarl.methods.PromptDT, context_steps: $latest_steps}
+data: {tasks_per_batch: 32}
+evaluation: {protocols: [offline, online], episodes: 5}

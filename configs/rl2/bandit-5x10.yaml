@@ -1,0 +1,2 @@
+data: {environments: 512}
+trainer: {max_steps: 400}

@@ -1,0 +1,1 @@
+"""Methods that adapt to a task by gradient steps."""

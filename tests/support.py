@@ -23,6 +23,7 @@ from tests import guide_method
 from tests.off_policy import OFF_POLICY, small_labelling, small_models, small_replay, small_rounds
 from tests.offline import OFFLINE
 from tests.on_policy import ON_POLICY, rollouts_for
+from tests.sequence import SEQUENCE, small_adaptations
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,7 +38,7 @@ def small_predictor():
 
 
 #: Every method, small. The contract tests run over these.
-METHODS = {"focal": small_focal, "the guide's": small_predictor} | OFFLINE | ON_POLICY | OFF_POLICY
+METHODS = {"focal": small_focal, "the guide's": small_predictor} | OFFLINE | ON_POLICY | OFF_POLICY | SEQUENCE
 
 
 def small_data(data_dir, **settings):
@@ -52,6 +53,7 @@ def data_for(model, data_dir):
         "OffPolicyDataModule": small_replay,
         "ContextReplayDataModule": small_rounds,
         "ModelBasedDataModule": small_models,
+        "AdaptationDataModule": small_adaptations,
     }
     return makers[model.needs.data_module]()
 

@@ -1,3 +1,4 @@
 task: A hidden goal cell in a room of 10 × 10
 has: [tasks, discrete, logs, general]
 family: {class_path: lit_metarl.envs.DPTDarkRoom}
+logs: {data: {test_tasks: standard}}

@@ -1,7 +1,7 @@
 # What AD, DPT and Prompt-DT share. docs/methods/in-context.md explains it.
 budget: 4000
 model:
-  transformer: {class_path: lit_metarl.nn.Transformer, hidden_size: $width, layers: 3, positions: none}
+  transformer: {class_path: lit_metarl.nn.Transformer, hidden_size: $width, heads: 2, positions: none}
   learning_rate: 3e-3
   decay_updates: $updates
 data:

@@ -358,6 +358,7 @@ class Evaluation(Periodic):
                 "metrics": result.metrics,
                 "tasks": result.tasks,
                 "held_out": data.split[split] != data.split["train"],
+                "privileges": list(method.needs.privileges),
                 "checkpoint": str(trainer.ckpt_path) if loaded else None,
                 "step": result.step,
                 "chosen_by": self._chosen_by if loaded else "last update",

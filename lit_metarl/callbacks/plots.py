@@ -19,7 +19,8 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import episode_return
 from lit_metarl.core.storage.runs import METRICS
-from lit_metarl.envs.families.board import Board
+from lit_metarl.envs.families.board import GoalBoard
+from lit_metarl.envs.families.grid import Grid
 from lit_metarl.evaluation.protocols import evaluating
 from lit_metarl.methods.base import Method
 from lit_metarl.report.metrics import read_rows
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Pictures = Iterator[tuple[str, "Figure"]]
 _MOST_HELD_OUT = ["test", "val", "train"]
+_MOST_EPISODES_DRAWN = 6
 _PATHS_DRAWN = 6
 # In all tasks of a slow simulator, the picture of the latents could take longer than the training.
 _STEPS_FOR_LATENTS = 50_000
@@ -79,10 +81,14 @@ def _training(trainer: Trainer) -> Pictures:
 
 def _behaviour(trainer: Trainer, further_splits: Sequence[str]) -> Pictures:
     data, evaluation = parts(trainer)[1], find(trainer, Evaluation)
-    if evaluation is not None and data.spec.episodes:
+    if evaluation is not None and data.family and (data.spec.episodes or _adapts_slowly(evaluation)):
         yield from _whole_trials(trainer, evaluation, [*evaluation.splits, *further_splits])
     elif evaluation is not None:
         yield from _scored_episodes(trainer, evaluation)
+
+
+def _adapts_slowly(evaluation: Evaluation) -> bool:
+    return evaluation.protocols == ["online"] and evaluation.episodes > _MOST_EPISODES_DRAWN
 
 
 def _scored_episodes(trainer: Trainer, evaluation: Evaluation) -> Pictures:
@@ -117,7 +123,7 @@ def _whole_trials(trainer: Trainer, evaluation: Evaluation, splits: Sequence[str
         if (best := family.oracle_return(tasks[split], trials[split]["observation"][:, -1, 0])) is not None:
             oracle[split] = float(best.mean())
     yield "episode_returns", trial_figures.episode_returns(returns, oracle)
-    if isinstance(family, Board):
+    if isinstance(family, GoalBoard):
         totals = {split: values.sum(dim=1) for split, values in returns.items()}
         yield "goal_map", trial_figures.goal_map(family.size, tasks, totals, evaluation.episodes * family.horizon)
 
@@ -140,5 +146,5 @@ def _one_trial(method: Method, family: TaskFamily, task: Tensor, episodes: Tenso
     explained = {name: values.cpu() for name, values in explained.items()}
     if "mean" in explained:
         yield "posterior", trial_figures.posterior(explained, episodes["mask"].sum(dim=1))
-    if isinstance(family, Board):
+    if isinstance(family, Grid) and len(episodes) <= _MOST_EPISODES_DRAWN:
         yield "grid", trial_figures.grid_steps(family.size, task, episodes["cell"], explained.get("goal"))

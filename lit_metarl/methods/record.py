@@ -125,6 +125,7 @@ def record_run(trainer: Any) -> dict[str, Any]:
         "policy_updates": method.policy_updates,
         "seen": sorted(method.lineage.seen),
         "changes": method.lineage.changes,
+        "privileges": list(method.needs.privileges),
         "split": data.split,
         "tasks": data.tasks,
         "family": describe(data.family),

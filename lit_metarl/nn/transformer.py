@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, scaled_dot_product_attention
+from torch.nn.functional import dropout, linear, pad, scaled_dot_product_attention
 
 from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.nn.sequences import SequenceEncoder
@@ -83,20 +83,6 @@ class Transformer(SequenceEncoder):
             hidden = block(hidden, *block.projected(hidden), bias, self._dropped)
         return self.norm(hidden)
 
-    def answer(self, inputs: Tensor, queries: Tensor) -> Tensor:
-        """(N, T, F) each -> (N, T, H): the output for each query, had it come in place of that step's input."""
-        position = torch.arange(inputs.shape[1], device=inputs.device)
-        age = position[:, None] - position
-        causal = self._bias(age, (age >= 0)[None])
-        before_or_self = self._bias(age.repeat(1, 2), torch.cat([age > 0, age == 0], dim=1)[None])
-        context, asked = self._embed(inputs, position), self._embed(queries, position)
-        for block in self.blocks:
-            (query, shown), (own_query, own) = block.projected(context), block.projected(asked)
-            asked = block(asked, own_query, torch.cat([shown, own], dim=1), before_or_self, self._dropped)
-            if block is not self.blocks[-1]:
-                context = block(context, query, shown, causal, self._dropped)
-        return self.norm(asked)
-
     def step(self, inputs: Tensor, memory: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         age = torch.arange(self._window - 1, -1, -1, device=inputs.device)[None]
         hidden, bias = self._embed(inputs, position)[:, None], self._bias(age, age <= position[:, None, None])
@@ -106,6 +92,30 @@ class Transformer(SequenceEncoder):
             hidden = block(hidden, query, keys_and_values := torch.cat([earlier, own], dim=1), bias, 0.0)
             kept.append(keys_and_values[:, 1:])
         return self.norm(hidden[:, 0]), torch.stack(kept, dim=1)
+
+    # Queries. One attends to the steps before it, and to a blank, which also stands in while there are none.
+
+    def answer(self, inputs: Tensor, queries: Tensor) -> Tensor:
+        """(N, T, F) each -> (N, T, H): the output for each query, which comes just before that step's input."""
+        position = torch.arange(inputs.shape[1], device=inputs.device)
+        age = position[:, None] - position
+        causal = self._bias(age, (age >= 0)[None])
+        before = pad(self._bias(age, (age > 0)[None])[..., :-1], (1, 0))
+        context, asked = self._embed(inputs, position), self._embed(queries, position)
+        for block in self.blocks:
+            query, shown = block.projected(context)
+            asked = block(asked, block.queries(asked), pad(shown[:, :-1], (0, 0, 1, 0)), before, self._dropped)
+            if block is not self.blocks[-1]:
+                context = block(context, query, shown, causal, self._dropped)
+        return self.norm(asked)
+
+    def answer_one(self, query: Tensor, memory: Tensor, position: Tensor) -> Tensor:
+        """(N, F) -> (N, H), after the steps in the cache."""
+        age = torch.arange(self._window - 1, 0, -1, device=query.device)[None]
+        asked, bias = self._embed(query, position)[:, None], self._bias(age, age <= position[:, None, None])
+        for block, earlier in zip(self.blocks, memory.unbind(dim=1), strict=True):
+            asked = block(asked, block.queries(asked), pad(earlier, (0, 0, 1, 0)), pad(bias, (1, 0)), 0.0)
+        return self.norm(asked[:, 0])
 
 
 class _Block(nn.Module):
@@ -118,6 +128,11 @@ class _Block(nn.Module):
     def projected(self, hidden: Tensor) -> list[Tensor]:
         """(N, T, H) -> its queries, and its (N, T, 2H) keys and values."""
         return self.project(hidden).split([hidden.shape[-1], 2 * hidden.shape[-1]], dim=-1)
+
+    def queries(self, hidden: Tensor) -> Tensor:
+        """Only the first of those."""
+        (norm, layer), size = self.project, hidden.shape[-1]
+        return linear(norm(hidden), layer.get_parameter("weight")[:size], layer.get_parameter("bias")[:size])
 
     def forward(self, hidden: Tensor, queries: Tensor, keys_and_values: Tensor, bias: Tensor, dropped: float) -> Tensor:
         query, key, value = (

@@ -39,6 +39,9 @@ def add_chapter(page: Page, section: Section, metrics: Sequence[str], blind_retu
     ):
         section.flags.append("Nothing is held out: the test tasks are the training tasks.")
     _flag_tests(section)
+    for group in section.groups:
+        if privileges := group.runs[0].record.get("privileges"):
+            section.flags.append(f"{group.label} is given the training tasks' {listing(privileges)}, as a privilege.")
     for metric in metrics:
         if scored := [own for group in section.groups if (own := finals(group, metric))]:
             _add_metric(page, section, metric, scored, _references(section, metric, scored, blind_return))
@@ -129,9 +132,9 @@ def _add_metric(page: Page, section: Section, metric: str, scored: list[Finals],
         page.add_figure(metric, clock, f"Learning, against {name}.", canvas.learning_curve(curve, clock, lines))
     page.add_figure(metric, "estimates", "Final scores.", canvas.estimates(metric, estimates, references))
     if metric.endswith("/return"):
-        page.add_figure(
-            metric, "episodes", "Return per episode of a trial.", canvas.episodes(metric, scored, references)
-        )
+        for unit in ("episodes", "steps"):
+            caption = f"Each episode's return, against the {unit} of the task that came before it."
+            page.add_figure(metric, unit, caption, canvas.adaptation(metric, unit, scored, references))
     page.add_figure(metric, "tasks", "Final score in each task.", canvas.tasks(metric, scored))
 
 

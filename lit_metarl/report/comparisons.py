@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -68,15 +68,30 @@ class Canvas:
         axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
         return _finish(axes, CLOCK_NAMES[clock], metric, references)
 
-    def episodes(self, metric: str, finals: Sequence[Finals], references: Sequence[Reference]) -> Figure | None:
-        returns = {own.group: values for own in finals if (values := own.by_episode(metric)).size}
-        if all(values.shape[1] < 2 for values in returns.values()):
+    def adaptation(
+        self, metric: str, unit: Literal["episodes", "steps"], finals: Sequence[Finals], references: Sequence[Reference]
+    ) -> Figure | None:
+        """Each episode's return, against how much of the task the agent had seen when that episode began."""
+        curves = {}
+        for own in finals:
+            returns, used = own.by_episode(metric), own.steps_before(metric)
+            if unit == "episodes":
+                used = np.arange(returns.shape[1]) + (not metric.startswith("online/"))
+            if returns.size and used is not None:
+                curves[own.group] = used, returns
+        if all(len(used) < 2 for used, _ in curves.values()):
             return None
         axes = _axes()
-        for group, values in returns.items():
-            self._line(axes, group, np.arange(values.shape[1]) + 1, values)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        return _finish(axes, "episode", metric, references)
+        for group, (used, returns) in curves.items():
+            self._line(axes, group, used, returns, markevery=0.1 if len(used) > 12 else None)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        # One method may need one episode and another sixty.
+        ends = [used[-1] for used, _ in curves.values() if used[-1] > 0]
+        if max(ends) > 8 * min(ends):
+            axes.set_xscale("symlog", linthresh=(linear := 10 ** np.floor(np.log10(min(ends)))), linscale=0.5)
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.set_xlim(left=-0.1 * linear)
+        return _finish(axes, f"{unit} that adaptation has used", metric, references)
 
     def tasks(self, metric: str, finals: Sequence[Finals]) -> Figure | None:
         finals = [own for own in finals if own.tasks and len(own.tasks) > 1 and "parameters" in own.tasks[0]]

@@ -33,8 +33,8 @@ class Run:
     versions: str
     #: `metrics.csv`, and the curves that were scored afterwards.
     logs: list[dict[str, np.ndarray]]
-    #: A checkpoint's `split`, `tasks`, `family` and `fingerprint`, and the `monitor` that chooses its best. Empty if
-    #: none is left.
+    #: A checkpoint's `split`, `tasks`, `family`, `fingerprint`, `horizon` and `privileges`, and the `monitor` that
+    #: chooses its best. Empty if none is left.
     record: dict[str, Any] = field(default_factory=dict)
     #: `test.json`, unless training has gone on since.
     tested: dict[str, Any] | None = None
@@ -55,6 +55,17 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.step >= self.settings["trainer.max_steps"]
+
+    @property
+    def horizon(self) -> int | None:
+        """Of the family that it is scored in."""
+        family = self.evaluation("family") or self.scored_with.get("family") or self.record.get("family")
+        stated = family.get("init_args", {}).get("horizon") if isinstance(family, dict) else None
+        return stated or self.record.get("horizon")
+
+    def evaluation(self, key: str) -> Any:
+        """A setting that its final scores were taken with."""
+        return self.scored_with.get("evaluation", {}).get(key, self.settings.get(f"evaluation.{key}"))
 
     @property
     def test_command(self) -> str:
@@ -148,6 +159,8 @@ def _add_record(run: Run) -> int | None:
         with run.doing_without(path, "Copy it again"):
             checkpoint = read_checkpoint(path, weights=False)
             record = {key: checkpoint[RECORD][key] for key in ("split", "tasks", "family", "fingerprint")}
+            record["horizon"] = checkpoint[RECORD]["spec"].get("horizon")
+            record["privileges"] = checkpoint[RECORD].get("privileges", [])
             run.changes = list(map(str, checkpoint[RECORD]["changes"]))
             best = checkpoint["callbacks"].get("Checkpoints", {}).get("best") or {}
             run.record = describe(record) | {"monitor": best.get("rule", {}).get("monitor")}

@@ -55,11 +55,21 @@ class Finals:
         tested = [run.tested["tasks"] for run in self.runs if run.tested]
         return np.mean([[entry.get(name, np.nan) for entry in tasks] for tasks in tested], axis=0)
 
-    def by_episode(self, metric: str) -> np.ndarray:
-        """(R, E), for that metric's protocol and split."""
-        names = (f"{metric.rpartition('/')[0]}/episode_{index}" for index in itertools.count(1))
+    def by_episode(self, metric: str, name: str = "episode") -> np.ndarray:
+        """(R, E) returns or lengths, for that metric's protocol and split."""
+        names = (f"{metric.rpartition('/')[0]}/{name}_{index}" for index in itertools.count(1))
         returns = itertools.takewhile(lambda values: np.isfinite(values).all(), map(self.of, names))
         return np.array(list(returns)).reshape(-1, len(self.runs)).T
+
+    def steps_before(self, metric: str) -> np.ndarray | None:
+        """(E,): the steps of the task that the agent had seen when each episode began, if that is known."""
+        run, episodes = self.runs[0], self.by_episode(metric).shape[1]
+        if not metric.startswith("online/"):
+            rows = run.evaluation("context_rows") or run.horizon
+            return np.arange(1, episodes + 1) * rows if rows else None
+        if (lengths := self.by_episode(metric, "length")).shape[1] == episodes:
+            return np.cumsum([0, *lengths.mean(axis=0)])[:-1]
+        return np.arange(episodes) * run.horizon if run.horizon else None
 
 
 def _final(run: Run, metric: str, tested: bool) -> float:

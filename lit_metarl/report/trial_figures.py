@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -21,13 +22,14 @@ _CURVES = {
     "kl": "KL of the ELBO",
     "reconstruction": "reconstruction error per step",
 }
-_MOST_COLUMNS = 16
+_MOST_COLUMNS, _MOST_PANELS = 16, 6
 
 
 def paths(family: TaskFamily, split: str, tasks: Tensor, trials: TensorDict) -> Figure:
-    """The (N, E, H) trials in the (N, P) tasks, a panel per episode."""
-    figure = panels(trials.shape[1], width=3.8)
-    for index, axes in enumerate(figure.axes):
+    """The (N, E, H) trials in the (N, P) tasks, a panel per episode, or for some evenly spaced ones."""
+    shown = np.unique(np.linspace(0, trials.shape[1] - 1, _MOST_PANELS).round()).astype(int).tolist()
+    figure = panels(len(shown), width=3.8)
+    for index, axes in zip(shown, figure.axes, strict=True):
         family.draw(axes, tasks, trials[:, index], task_colours(tasks[:, 0].numpy()))
         axes.set_title(f"{split} tasks, episode {index + 1}")
     return figure
@@ -43,7 +45,7 @@ def episode_returns(returns: Mapping[str, Tensor], oracle: Mapping[str, float]) 
         axes.fill_between(episodes, *np.quantile(values, [0.25, 0.75], axis=0), color=colour, alpha=0.15, linewidth=0)
         if split in oracle:
             axes.axhline(oracle[split], color=colour, linestyle=":", label=f"{split} oracle")
-        axes.set_xticks(episodes)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(title="return per episode (mean and quartiles)", xlabel="episode", ylabel="return")
     axes.legend(fontsize="small")
     return figure

@@ -45,6 +45,10 @@ class _GivenNoise(Stream):
     def normal(self, like: Tensor) -> Tensor:
         return torch.zeros_like(like) if self._noise is None else self._noise
 
+    def uniform(self, like: Tensor) -> Tensor:
+        """With the same noise on every option, an agent that samples takes the likeliest."""
+        return torch.full_like(like, 0.5)
+
 
 class _Interface:
     """The method's functions, on named tensors and with actions in the user's units."""

@@ -9,6 +9,7 @@ import pytest
 import torch
 from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint
+from tensordict import TensorDict
 
 from lit_metarl import InputError, TrainingDiverged
 from lit_metarl.callbacks import Checkpoints, Evaluation, Latents, resume_point
@@ -165,7 +166,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, ma
     class Spoil(Callback):
         def on_train_batch_start(self, trainer, module, batch, index):
             if index == 6:
-                (batch.rollout if hasattr(batch, "rollout") else batch["transitions"])["reward"].fill_(torch.nan)
+                for part in [batch.rollout, batch.replayed] if hasattr(batch, "rollout") else batch.values():
+                    if isinstance(part, TensorDict):
+                        part.select("reward", "sparse_reward", strict=False).apply_(lambda own: own * torch.nan)
 
     with pytest.raises(TrainingDiverged, match="by update 7"):
         fit(dataset, model=make(), extra=[Spoil()], **bare() | {"checkpoints": Checkpoints(seconds=0)})

@@ -21,12 +21,13 @@ from lit_metarl.core.spaces import (
 from lit_metarl.data.datasets.files.columns import NUMBERS, as_columns, flat_observations, split_episodes
 from lit_metarl.data.datasets.files.episodes import Episode
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
+from lit_metarl.data.datasets.files.labels import add_labels
 from lit_metarl.data.datasets.files.shapes import CommonShape
 from lit_metarl.data.datasets.manifest import MANIFEST, Manifest, write_observation_space
 from lit_metarl.data.datasets.writer import add_terminals, new_dataset, write_episode
 
 _REQUIRED = (*NUMBERS, "terminated")
-_KEYS = (*_REQUIRED, "truncated")
+_KEYS = (*_REQUIRED, "truncated", "optimal_action")
 MAX_EPISODES = 100_000
 
 
@@ -47,6 +48,7 @@ def write_dataset(
             `reward`, `next_observation`, `terminated` and, if known, `truncated`. Without that, an episode also ends
             wherever the following observation is not its next one. A generator keeps one task in memory at a time.
             Observations may be images, or a dict of arrays, whose keys are then taken in alphabetical order.
+            For DPT, `optimal_action` has the best action at each observation, in the form of `action`.
         task_parameters: Each task's parameters, for the manifest.
         family: The name of the family that made the logs, for the manifest. Its settings are taken to be the defaults.
         observation_space: The environment's. It is needed where a part is a choice, or for a Tuple of arrays.
@@ -62,9 +64,10 @@ def write_dataset(
             given = _checked(task := count - 1, arrays)
             with _only_arrays(task):
                 space = space or _space_of(given["observation"])
+            labels = _labels(task, given.pop("optimal_action"), given["action"]) if "optimal_action" in given else None
             episodes = _episodes(task, given, space)
             common.add(Path(f"task {task}"), episodes[0])
-            _write_task(root, task, episodes, images_in(space))
+            _write_task(root, task, episodes, images_in(space), labels)
         if space is None or not count:
             raise InputError("tasks is empty. Give the arrays of at least one task.")
         write_observation_space(root, space)
@@ -131,10 +134,21 @@ def _episodes(task: int, given: dict[str, Any], space: Outline) -> list[Episode]
     return episodes
 
 
-def _write_task(root: Path, task: int, episodes: list[Episode], images: Images) -> None:
-    terminal = []
+def _labels(task: int, labels: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    if labels.shape != actions.shape or labels.dtype.kind not in "fiub" or not np.isfinite(labels).all():
+        raise InputError(
+            f"task {task}: optimal_action must be finite numbers of the shape of action, {actions.shape}. Correct it."
+        )
+    return labels
+
+
+def _write_task(root: Path, task: int, episodes: list[Episode], images: Images, labels: np.ndarray | None) -> None:
+    paths = []
     for number, episode in enumerate(episodes):
         assert episode.shape is not None
-        path = write_episode(root, task, number, 0, episode.rows, episode.shape, images)
-        terminal += [path.name] * bool(episode.terminal)
-    add_terminals(path.parent, terminal)
+        paths.append(write_episode(root, task, number, 0, episode.rows, episode.shape, images))
+    folder = paths[0].parent
+    add_terminals(folder, [path.name for path, episode in zip(paths, episodes, strict=True) if episode.terminal])
+    if labels is not None:
+        parts = np.split(labels, np.cumsum([len(episode.rows) for episode in episodes])[:-1])
+        add_labels(folder, {path.name: part for path, part in zip(paths, parts, strict=True)})

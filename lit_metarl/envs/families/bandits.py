@@ -6,14 +6,14 @@ Shapes: N tasks, A arms, T pulls.
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.errors import require_range
+from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import Scoring, TaskFamily
 from lit_metarl.core.random import Stream
 from lit_metarl.envs.families.task_lists import uniform
@@ -97,6 +97,12 @@ class BernoulliBandit(Bandit):
 
     def __init__(self, *, arms: int = 5, horizon: int = 10) -> None:
         super().__init__(arms, horizon)
+
+    def as_tasks(self, parameters: Any) -> Tensor:
+        tasks = super().as_tasks(parameters)
+        for task in tasks[(tasks != tasks.clamp(0, 1)).any(dim=1)].tolist():
+            raise InputError(f"{self.name}: has no arms {task}. Give each a mean from 0 to 1.")
+        return tasks
 
     def _luck(self, like: Tensor, stream: Stream) -> Tensor:
         return stream.uniform(like)

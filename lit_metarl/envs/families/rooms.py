@@ -21,7 +21,7 @@ class DarkRoom(GoalBoard):
     Args:
         size: Cells per side. The authors' hard room has 17.
         horizon: Steps per episode.
-        view: How the cell is observed. See `Grid`. The authors give its index, which is `one_hot` here.
+        view: How the cell is observed. See `Grid`. Some ports give its index, which is `one_hot` here.
         ends_on_goal: Reaching the goal ends the episode, as in the hard room.
     """
 
@@ -29,7 +29,9 @@ class DarkRoom(GoalBoard):
     moves = _MOVES
     reward_levels = (0.0, ON_GOAL)
 
-    def __init__(self, *, size: int = 9, horizon: int = 20, view: View = "one_hot", ends_on_goal: bool = False) -> None:
+    def __init__(
+        self, *, size: int = 9, horizon: int = 20, view: View = "position", ends_on_goal: bool = False
+    ) -> None:
         super().__init__(size, horizon, view)
         self.start, self.terminates = (size // 2, size // 2), ends_on_goal
         self._list_tasks(list(np.ndindex(size, size)))
@@ -74,7 +76,7 @@ class KeyToDoor(Board):
     terminates = True
     reward_levels = (0.0, ON_GOAL)
 
-    def __init__(self, *, size: int = 9, horizon: int = 50, view: View = "one_hot") -> None:
+    def __init__(self, *, size: int = 9, horizon: int = 50, view: View = "position") -> None:
         super().__init__(size, horizon, view)
         self._list_tasks([key + door for key, door in permutations(np.ndindex(size, size), 2)])
 

@@ -140,7 +140,7 @@ class InContextMethod(ImitatingMethod):
     def prior(self, count: int) -> Belief:
         like = self.output.weight
         belief = {
-            "latent": like.new_zeros(count, self.transformer.hidden_size),
+            "latent": like.new_zeros(count, 0),
             "memory": like.new_zeros(count, *self.transformer.memory_shape),
             "position": like.new_zeros(count, dtype=torch.long),
         }
@@ -151,9 +151,9 @@ class InContextMethod(ImitatingMethod):
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         mask, position = transition["mask"], belief["position"]
-        latent, memory = self.transformer.step(self._transitions(transition)[1], belief["memory"], position)
-        after = TensorDict({"latent": latent, "memory": memory, "position": position + 1}, batch_size=[len(mask)])
-        return belief.copy().update(after.where(mask, belief.select(*after.keys())))
+        _, memory = self.transformer.step(self._transitions(transition)[1], belief["memory"], position)
+        memory = memory.where(mask[:, None, None, None], belief["memory"])
+        return belief.copy().update({"memory": memory, "position": position + mask})
 
     def in_view(self, belief: Belief) -> Belief:
         """The `memory` and `position` of the context that it acts on."""
@@ -161,6 +161,6 @@ class InContextMethod(ImitatingMethod):
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         query, context = self._queries(self.observation_encoder(self.scale(observation))), self.in_view(belief)
-        policy = self.policy(self.transformer.step(query, context["memory"], context["position"])[0])
+        policy = self.policy(self.transformer.answer_one(query, context["memory"], context["position"]))
         action = policy.greedy() if greedy and not self.always_sample else policy.sample(stream)
         return TensorDict({"action": action.clamp(-1, 1)}, batch_size=[len(action)])

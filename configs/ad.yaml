@@ -5,6 +5,6 @@ takes: [logs]
 extends: shared/sequences
 model:
   class_path: lit_metarl.methods.AD
-  transformer: {positions: alibi}
   context_steps: $history_steps
   token_sizes: $widths
+data: {tasks_per_batch: $sequences}

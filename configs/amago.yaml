@@ -3,7 +3,7 @@ idea: RL², off-policy, for simulators that are slow
 learns_from: replayed trials
 takes: [tasks]
 extends: shared/amago
-budget: 300
+budget: 200
 model:
   class_path: lit_metarl.methods.AMAGO
   gradient_steps: 32

@@ -3,4 +3,4 @@ idea: Predicts the optimal action from any transitions of the task
 learns_from: logs with optimal actions
 takes: [logs]
 extends: shared/sequences
-model: {class_path: lit_metarl.methods.DPT, context_steps: $history_steps, token_sizes: $widths}
+model: {class_path: lit_metarl.methods.DPT, context_steps: $labelled_steps, token_sizes: $widths}

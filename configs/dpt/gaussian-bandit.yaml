@@ -1,3 +1,3 @@
-model: {transformer: {hidden_size: 32}, token_sizes: [32, 32], context_steps: 100, shuffle: true}
-data: {tasks_per_batch: 32}
-trainer: {max_steps: 2000}
+# A head for each arm.
+model: {transformer: {hidden_size: 40, heads: 5}, token_sizes: [40, 40], shuffle: true}
+trainer: {max_steps: 3000}

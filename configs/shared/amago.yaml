@@ -3,7 +3,7 @@ model:
   encoder:
     class_path: lit_metarl.nn.TrialEncoder
     sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: $width}
-    latent_size: $embedding
+    latent_size: 12
     action_embedding: null
     observation_embedding: null
     reward_embedding: 8
@@ -13,7 +13,7 @@ model:
   hidden_sizes: $widths
   critics: 2
   target_rate: 0.05
-  learning_rate: 2e-3
+  learning_rate: 4e-3
   decay_updates: $updates
   steps_per_trial: $learned_steps
 trainer: {max_steps: $updates}

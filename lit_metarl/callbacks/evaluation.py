@@ -131,8 +131,8 @@ class Evaluation(Periodic):
             )
         if self.splits and not any(data.split[split] for split in self.splits):
             self.splits = ["train"]
-        scoring = (family := self.family or data.family) and family.scoring
-        self.episodes = self._episodes or sum(scoring or ()) or method.trial_episodes(data.spec)
+        family = self.family or data.family
+        self.episodes = self._episodes or method.scored_trial(data.spec, family.scoring if family else None)
         require_range(0, self.episodes, prior_episodes=self.prior_episodes)
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:

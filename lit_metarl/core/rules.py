@@ -28,6 +28,8 @@ class Problem:
     tasks: int | None = None
     #: Whether its benchmark has only one episode per trial, as a bandit does.
     one_episode: bool = False
+    #: In logs, the steps of the longest history.
+    history: float = math.inf
 
     def __str__(self) -> str:
         observed = f"{self.observation_size} observed numbers" + " and images" * self.images
@@ -153,7 +155,8 @@ class Rules:
 
     @property
     def trial_discounts(self) -> list[float]:
-        return [0.5, self.trial_discount]
+        """The short one amounts to predicting the reward."""
+        return [0.1, max(self.discount, 0.9)]
 
     @property
     def half_of_updates(self) -> int:
@@ -180,7 +183,17 @@ class Rules:
     @property
     def history_steps(self) -> int:
         """Four episodes, or fewer where those are long, but never fewer than two."""
-        return self._given("model.context_steps", _within(128, 2 * self.problem.horizon, 4 * self.problem.horizon))
+        horizon = self.problem.horizon
+        return self._given("model.context_steps", _within(min(128, self.problem.history), 2 * horizon, 4 * horizon))
+
+    @property
+    def labelled_steps(self) -> int:
+        """Up to four episodes, and no more than it can be trained on."""
+        return int(_within(min(4 * self.problem.horizon, self.problem.history), 2, 128))
+
+    @property
+    def episodes_in_context(self) -> int:
+        return 1 if self.problem.one_episode else 10
 
     @property
     def sequences(self) -> int:

@@ -13,6 +13,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Belief
+from lit_metarl.core.needs import Demonstrations, LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import episode_return, run_episode
 from lit_metarl.data.offline import OfflineDataModule
@@ -80,6 +81,11 @@ class _Unlearning(Agent):
         return belief
 
 
+def _counts_its_steps(agent: Agent) -> bool:
+    """Prompt-DT's belief also holds how far its episode has come, so it cannot act on a fixed one."""
+    return isinstance(agent, LearningAgent) and isinstance(agent.needs, Demonstrations)
+
+
 def _returns(steps: TensorDict) -> Tensor:
     """(K, M, R, T) -> (K, M)."""
     return episode_return(steps).mean(dim=-1).cpu()
@@ -112,7 +118,7 @@ class Estimator:
         places, blind = torch.arange(self._count), None
         with evaluating(agent):
             own = self._run(agent, places, self._tasks[places], context_rows, greedy, _STARTS)
-            if len(self._tasks) >= _LEAST_TASKS:
+            if len(self._tasks) >= _LEAST_TASKS and not _counts_its_steps(agent):
                 guess = self._best_guess(agent, context_rows, greedy).expand(self._count)
                 blind = _returns(self._run(_Unlearning(agent), places, guess, context_rows, greedy, _STARTS))
             straying = [self._straying(self._logs[:, place], own[:, place]) for place in range(self._count)]

@@ -119,8 +119,7 @@ def evaluate(
             _check_fit(agent, simulator, own_tasks=data is None and parameters is None)
         source = _own_tasks(agent, simulator) if data is None else _opened(data, agent, simulator)
         _check_protocol(protocol, agent, data, simulator, listed=parameters is None)
-        own = agent.trial_episodes(agent.spec) if isinstance(agent, Method) and agent.spec else ADAPTING_EPISODES
-        episodes = episodes or usual["episodes"] or sum(simulator.scoring or ()) or own
+        episodes = episodes or usual["episodes"] or _usual_episodes(agent, simulator)
         repeats, greedy = repeats or usual["repeats"], usual["greedy"] if greedy is None else greedy
         prior_episodes = min(usual["prior_episodes"], episodes) if prior_episodes is None else prior_episodes
         require_range(0, episodes, prior_episodes=prior_episodes)
@@ -140,6 +139,12 @@ def evaluate(
     finally:
         if simulator is not family:
             simulator.close()
+
+
+def _usual_episodes(agent: Agent, family: TaskFamily) -> int:
+    if isinstance(agent, Method) and agent.spec:
+        return agent.scored_trial(agent.spec, family.scoring)
+    return sum(family.scoring or [ADAPTING_EPISODES])
 
 
 def _as_agent(given: object) -> Agent:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lit_metarl.learners.advantages import discounted_sums
 
-_RIDGE = 1e-5
+_RIDGE, _STEPS_PER_FEATURE = 1e-5, 3
 
 
 def standardised_advantages(
@@ -22,6 +22,8 @@ def standardised_advantages(
     state, paid = observation.double().clamp(-10, 10), reward.double().where(mask, 0)
     time = torch.arange(mask.shape[-1], device=mask.device).double()[:, None] / mask.shape[-1]
     clock = (time ** torch.arange(4, device=mask.device)).expand(*mask.shape, -1)
+    # With too few steps it would fit the returns exactly, and leave no advantage. The time alone serves then.
+    state = state * (mask.sum(dim=(1, 2)) >= _STEPS_PER_FEATURE * (2 * state.shape[-1] + 4))[:, None, None, None]
     features = torch.cat([state, state.square(), clock], dim=-1).where(mask[..., None], 0).flatten(1, 2)
     gram = features.mT @ features
     ridge = _RIDGE * torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)

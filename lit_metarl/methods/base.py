@@ -19,6 +19,7 @@ from torch.nn.utils import get_total_norm
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import average, largest, own_share, rank, world_size
 from lit_metarl.core.errors import InputError, TrainingDiverged
+from lit_metarl.core.family import Scoring
 from lit_metarl.core.needs import LearningAgent, Logs, Needs
 from lit_metarl.core.precision import hidden_layers_alone_in_autocast
 from lit_metarl.core.process.devices import check_trainer
@@ -107,6 +108,10 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         """How many episodes a trial has by default: as many as it learns from, if it does."""
         logged = self.needs.trials if isinstance(self.needs, Logs) else None
         return logged.episodes if logged else spec.episodes or ADAPTING_EPISODES
+
+    def scored_trial(self, spec: Spec, scoring: Scoring | None) -> int:
+        """The same in a family that may have a protocol of its own."""
+        return sum(scoring) if scoring else self.trial_episodes(spec)
 
     def note_change(self, change: str) -> None:
         self.lineage.changes.append(f"{change} at update {self.updates}")

@@ -61,7 +61,7 @@ class AdaptablePolicy(Configurable, nn.Module):
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """(..., S) -> (..., A) each: the mean and log σ, or the logits twice. `vmap` can hand on only tensors."""
         *inner, last = self.layers
-        hidden = self.observation_encoder(observation)
+        hidden = self.observation_encoder(observation[None])[0]  # Under `vmap` it may have no batch axis.
         for layer in inner:
             hidden = getattr(torch, self.activation)(layer(hidden))
         policy = self.head(self.output_scale * last(hidden))

@@ -22,6 +22,7 @@ class Transformer(SequenceEncoder):
         window: Steps that each layer attends to, the current one included. By default a whole trial.
         positions: `sinusoidal` counts steps from the start. `alibi` lets attention fade with a step's age (Press et
             al., 2022), which stays valid after the window has filled. With `none`, only causality orders the steps.
+            By default AD has `alibi`, DPT and Prompt-DT `none`, and every other method `sinusoidal`.
         expansion: How many times as wide the feed-forward layers are.
         dropout: The share of each block's two outputs that is dropped while it learns.
     """
@@ -33,7 +34,7 @@ class Transformer(SequenceEncoder):
         layers: int = 2,
         heads: int = 4,
         window: int | None = None,
-        positions: Positions = "sinusoidal",
+        positions: Positions | None = None,
         expansion: int = 2,
         dropout: float = 0.0,
     ) -> None:
@@ -41,7 +42,7 @@ class Transformer(SequenceEncoder):
         require_range(1, layers=layers, heads=heads, window=window)
         require_range(1, 16, expansion=expansion)
         require_range(0, 0.9, dropout=dropout)
-        require_choice("positions", positions, get_args(Positions))
+        require_choice("positions", positions or "none", get_args(Positions))
         if hidden_size % heads:
             raise InputError(f"hidden_size is {hidden_size}, which {heads} heads cannot share. Make it a multiple.")
         self.layers, self.heads, self.window = layers, heads, window
@@ -55,7 +56,7 @@ class Transformer(SequenceEncoder):
         self.memory_shape = (self.layers, self._window - 1, 2 * size)
 
     def _embed(self, inputs: Tensor, position: Tensor) -> Tensor:
-        if self.positions != "sinusoidal":
+        if self.positions in ("alibi", "none"):
             return self.embedding(inputs)
         index = torch.arange(self.hidden_size, device=inputs.device, dtype=inputs.dtype)
         angles = position[..., None] * 1e4 ** (-(index - index % 2) / self.hidden_size) + index % 2 * torch.pi / 2

@@ -8,10 +8,12 @@ from pytorch_lightning import LightningDataModule
 from lit_metarl.core import registry
 from lit_metarl.core.configs import General
 from lit_metarl.core.errors import require_choice
+from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.rules import TASKS_WANTED, Problem
 from lit_metarl.core.settings import rebuild
 from lit_metarl.core.spaces import pixel_count
 from lit_metarl.data.base import TaskDataModule
+from lit_metarl.data.datasets.sequences import longest_history
 from lit_metarl.data.offline import OfflineDataModule
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
@@ -34,14 +36,19 @@ def problem_of(data: Mapping[str, Any]) -> Problem:
         logs.teardown()
         spec, count = logs.spec, len({task for tasks in logs.split.values() for task in tasks})
         size = spec.observation_size - pixel_count(spec.images)
-        return Problem(spec.horizon, size, spec.action_size, spec.discrete, bool(spec.images), count)
+        spaces = spec.horizon, size, spec.action_size, spec.discrete, bool(spec.images)
+        return Problem(*spaces, count, _has_one_episode(logs.family), longest_history(logs.dataset))
     if settings.get("family") is None:
         return Problem()
     family = make_family(settings["family"])
     count = len(family.task_list(settings.get("task_list"), TASKS_WANTED))
     size, fixed = family.observation_size - pixel_count(family.images), None if count == TASKS_WANTED else count
-    once = family.scoring is not None and not family.scoring.adapting
-    return Problem(family.horizon, size, family.action_size, family.discrete, bool(family.images), fixed, once)
+    spaces = family.horizon, size, family.action_size, family.discrete, bool(family.images)
+    return Problem(*spaces, fixed, _has_one_episode(family))
+
+
+def _has_one_episode(family: TaskFamily | None) -> bool:
+    return family is not None and family.scoring is not None and not family.scoring.adapting
 
 
 def general_settings(method: str, *, max_steps: int | None = None, **data: Any) -> Chosen:

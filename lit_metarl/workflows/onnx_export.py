@@ -26,6 +26,7 @@ from lit_metarl.data.datasets.options import ActionOptions
 from lit_metarl.data.datasets.scaling import ActionBounds
 from lit_metarl.methods.base import Method
 from lit_metarl.methods.context import ContextMethod
+from lit_metarl.methods.gradient.base import GradientMethod
 
 Tensors = dict[str, Tensor]
 _FILES = ("act.onnx", "observe.onnx", "infer.onnx", "prior.json")
@@ -46,8 +47,7 @@ class _GivenNoise(Stream):
         return torch.zeros_like(like) if self._noise is None else self._noise
 
     def uniform(self, like: Tensor) -> Tensor:
-        """With the same noise on every option, an agent that samples takes the likeliest."""
-        return torch.full_like(like, 0.5)
+        return ((1 + (self.normal(like) / 2**0.5).erf()) / 2).clamp(1e-7, 1 - 1e-7)
 
 
 class _Interface:
@@ -55,6 +55,10 @@ class _Interface:
 
     def __init__(self, method: Method, coding: ActionBounds | ActionOptions, action_space: Outline) -> None:
         assert method.spec is not None
+        if isinstance(method, GradientMethod):
+            raise InputError(
+                f"{type(method).__name__} adapts by gradient steps, which ONNX cannot run. Use load_agent."
+            )
         self._method, self._spec = method, method.spec
         if isinstance(coding, ActionBounds):
             self._middle, self._reach = torch.tensor(coding.middle), torch.tensor(coding.reach)

@@ -57,7 +57,9 @@ class Wanderer(Memoryless):
 
     def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
         self._aim = self._made_up(len(mask), stream)
-        self._random_share, self._restlessness = stream.uniform(self._low.new_empty(len(mask), 2)).split(1, dim=1)
+        # Squared, so that many episodes hold a steady course, as those of an agent that has found something do.
+        rates = stream.uniform(self._low.new_empty(len(mask), 2)).square()
+        self._random_share, self._restlessness = rates.split(1, dim=1)
         return belief
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:

@@ -42,6 +42,9 @@ SMALL = {
     **dict.fromkeys(["minibatches", "batches", "mixture_workers", "warm_up_episodes", "posterior_episodes"], 1),
     **dict.fromkeys(["tasks_per_round", "updates_per_round", "updates_per_rollout", "most_batches"], 2),
     "hidden_size": 8,
+    "token_sizes": (8,),
+    **dict.fromkeys(["gradient_steps", "adaptations", "epochs", "conjugate_steps", "tries", "prompt_episodes"], 1),
+    "adapting_episodes": 2,
 }
 pytestmark = pytest.mark.usefixtures("rough_units")
 #: Every kind of observation and of action, in as few pairs as hold them all.

@@ -98,6 +98,12 @@ def _histories(dataset: Dataset, task: int) -> list[np.ndarray]:
     return [episodes[order[start:end]] for start, end in pairwise([0, *counts.cumsum()])]
 
 
+def longest_history(dataset: Dataset) -> int:
+    """Among the training tasks, in steps."""
+    lengths = dataset.sampler.table.lengths
+    return max(int(lengths[own].sum()) for task in dataset.split["train"] for own in _histories(dataset, task))
+
+
 def _check_progress(dataset: Dataset, histories: list[np.ndarray], every: int) -> None:
     if (longest := max(map(len, histories))) <= every:
         raise InputError(

@@ -38,7 +38,7 @@ def check_in_order(sampler: Sampler) -> None:
     if sampler.table.shuffled or sampler.longest > _LONGEST_EPISODE:
         found = "most have 1" if sampler.table.shuffled else f"the longest has {sampler.longest:,}"
         raise InputError(
-            f"Trials are made of episodes of 2 to {_LONGEST_EPISODE:,} steps, and {found}. "
+            f"This method reads episodes of 2 to {_LONGEST_EPISODE:,} steps, and {found}. "
             "Use logs that are in order, and cut into episodes."
         )
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Belief, Memoryless, Spec, observe_all, scored_reward
 from lit_metarl.core.errors import require_range
+from lit_metarl.core.family import Scoring
 from lit_metarl.core.needs import Adaptations
 from lit_metarl.core.pixels import other_entries
 from lit_metarl.core.random import Stream
@@ -81,6 +82,12 @@ class GradientMethod(Method):
 
     def trial_episodes(self, spec: Spec) -> int:
         return self.adaptations * self.episodes + 1
+
+    def scored_trial(self, spec: Spec, scoring: Scoring | None) -> int:
+        """A protocol that is too short for one step, as a bandit's is, would score only the policy before it."""
+        if scoring is None or scoring.adapting >= self.episodes:
+            return super().scored_trial(spec, scoring)
+        return self.adaptations * self.episodes + scoring.scored
 
     # The inner step
 

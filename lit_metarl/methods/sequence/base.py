@@ -22,14 +22,14 @@ from lit_metarl.nn.heads import ActionHead, TanhGaussianHead, build_action_head
 from lit_metarl.nn.normalisers import Change, TrialScale
 from lit_metarl.nn.observations import ObservationEncoder, build_observation_encoder
 from lit_metarl.nn.policies import Policy, within_bounds
-from lit_metarl.nn.transformer import Transformer
+from lit_metarl.nn.transformer import Positions, Transformer
 
 
 class ImitatingMethod(Method):
     """A subclass writes `build`, `action_losses` and the `Agent` interface.
 
     Args:
-        transformer: By default `Transformer()`, with the positions that suit the method.
+        transformer: By default `Transformer()`.
         learning_rate: Adam's.
         warm_up_updates: Over so many updates that rate rises from 0.
         decay_updates: Over so many it falls to a fiftieth.
@@ -38,6 +38,9 @@ class ImitatingMethod(Method):
         observation_encoder: Replaces the encoder that is chosen from the observation space.
         action_head: Replaces the head that is chosen from the action space.
     """
+
+    #: For a Transformer that names none.
+    usual_positions: Positions = "none"
 
     def __init__(
         self,
@@ -55,11 +58,10 @@ class ImitatingMethod(Method):
         require_range(0, learning_rate=learning_rate, warm_up_updates=warm_up_updates, weight_decay=weight_decay)
         require_range(0, max_gradient_norm=max_gradient_norm)
         require_range(1, decay_updates=decay_updates)
-        self.transformer = self.settings["transformer"] = transformer or Transformer(positions=self.usual_positions)
+        self.transformer = self.settings["transformer"] = transformer or Transformer()
+        self.transformer.positions = self.transformer.positions or self.usual_positions
         self.learning_rate, self.warm_up_updates, self.decay_updates = learning_rate, warm_up_updates, decay_updates
         self.weight_decay, self.max_gradient_norm = weight_decay, max_gradient_norm
-
-    usual_positions: Any = "none"
 
     def build_ends(self, spec: Spec, continuous: ActionHead) -> None:
         """All but the Transformer and its tokens."""
@@ -112,6 +114,8 @@ class InContextMethod(ImitatingMethod):
     def build(self, spec: Spec) -> None:
         self.build_ends(spec, TanhGaussianHead(log_std_bounds=(-5, 2)))
         self.change, self._step_size = Change(spec), 2 * self.observation_encoder.size + spec.action_size + 3
+        #: How many numbers an exported graph takes to sample with.
+        self.noise_size = spec.action_size * self.always_sample
         self.tokens = token_network(self._step_size, self.token_sizes)
         self.transformer.build([self._step_size, *self.token_sizes][-1], self.context_steps)
 

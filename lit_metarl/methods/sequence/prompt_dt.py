@@ -29,7 +29,7 @@ class _StepTokens(nn.Module):
 
     def __init__(self, observation_size: int, action_size: int, horizon: int, width: int) -> None:
         super().__init__()
-        self.parts = nn.ModuleList(nn.Linear(size, width) for size in (1, observation_size, action_size))
+        self.parts = nn.ModuleList(nn.Linear(size, width) for size in (2, observation_size, action_size))
         self.index = nn.Embedding(horizon, width)
         nn.init.normal_(self.index.weight, std=0.1)
 
@@ -70,6 +70,8 @@ class PromptDT(ImitatingMethod):
         require_range(1, context_steps=context_steps, prompt_steps=prompt_steps, prompt_episodes=prompt_episodes)
         if target_return is not None and not math.isfinite(target_return):
             raise InputError(f"target_return is {target_return}. Give a finite number.")
+        if self.transformer.positions == "sinusoidal":
+            raise InputError("Prompt-DT embeds each step's index itself. Leave the transformer's positions out.")
         self.context_steps, self.prompt_steps, self.target_return = context_steps, prompt_steps, target_return
         self.needs = Demonstrations(episodes=1 + prompt_episodes)
 
@@ -88,7 +90,9 @@ class PromptDT(ImitatingMethod):
         left = (self.horizon - index).to(steps["to_go"])
         to_go = self.scale.reward(steps["to_go"] / left) * left / self.horizon**0.5
         observation = self.observation_encoder(self.scale(steps["observation"]))
-        return embed(index, to_go[..., None], observation, steps["action"])
+        # Rewards show the task, and would otherwise be only a small difference between two tokens.
+        fall = self.scale.reward(-steps["to_go"].diff(dim=1)) * steps["mask"][:, :-1]
+        return embed(index, torch.stack([to_go, nn.functional.pad(fall, (1, 0))], dim=-1), observation, steps["action"])
 
     def outputs(self, prompt: TensorDict, steps: TensorDict) -> Tensor:
         """(N, P) and (N, K) -> (N, K, H): the output at each step's observation, which has not seen its action."""

@@ -1,0 +1,1 @@
+trainer: {max_steps: 1500}

@@ -43,6 +43,8 @@ nav:
           - methods/borel.md
       - Off-policy: [methods/smac.md, methods/pearl.md, methods/mbpo.md, methods/sac.md]
       - On-policy: [methods/on-policy.md, methods/varibad.md, methods/rl2.md, methods/ldm.md]
+      - In context: [methods/amago.md, methods/in-context.md, methods/ad.md, methods/dpt.md, methods/prompt-dt.md]
+      - By gradient: [methods/maml.md, methods/promp.md]
       - methods/baselines.md
   - Topics:
       - general.md

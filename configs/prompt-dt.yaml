@@ -4,4 +4,4 @@ learns_from: logs and a target return
 takes: [logs]
 extends: shared/sequences
 model: {class_path: lit_metarl.methods.PromptDT, context_steps: $latest_steps}
-evaluation: {protocols: [offline, online], episodes: 5}
+evaluation: {protocols: default, episodes: 5}

@@ -18,7 +18,15 @@ MEMBERS = {
     "Policy": ["greedy", "rsample", "log_prob", "sample", "entropy"],
 }
 #: Private base classes, whose settings the classes of a package take through `**settings`.
-BASES = {"lit_metarl.methods": "offline.base.OfflineMethod", "lit_metarl.learners": "policy_gradient.PolicyGradient"}
+BASES = {
+    "lit_metarl.methods": [
+        "offline.base.OfflineMethod",
+        "sequence.base.ImitatingMethod",
+        "sequence.base.InContextMethod",
+        "gradient.base.GradientMethod",
+    ],
+    "lit_metarl.learners": ["policy_gradient.PolicyGradient"],
+}
 
 
 def on_files(files, config):
@@ -36,7 +44,7 @@ def on_page_markdown(markdown, page, **_):
             if not inspect.ismodule(value := getattr(package, name)):
                 options = f"heading: {name}, toc_label: {name}, members: {MEMBERS.get(name, False)}"
                 markdown += f"\n\n::: {value.__module__}.{name}\n    options: {{{options}}}"
-        if base := BASES.get(package.__name__):
+        for base in BASES.get(package.__name__, ()):
             heading = f"Shared settings of {base.rpartition('.')[2]}"
             markdown += f"\n\n::: {package.__name__}.{base}\n    options: {{heading: {heading}, toc_label: {heading}}}"
     return markdown

@@ -1,2 +1,2 @@
 trainer: {max_steps: 2000}
-evaluation: {episodes: 40, repeats: 5, interval: 1000}
+evaluation: {episodes: 40, repeats: 5, interval: default}

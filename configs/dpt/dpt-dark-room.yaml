@@ -1,3 +1,3 @@
 model: {transformer: {hidden_size: 32}, token_sizes: default, context_steps: 100, shuffle: true, weight_decay: 0.3}
 trainer: {max_steps: 2000}
-evaluation: {episodes: 40, repeats: 5, interval: 1000}
+evaluation: {episodes: 40, repeats: 5, interval: default}

@@ -1,3 +1,3 @@
 task: A hidden key, and a hidden door
-has: [tasks, discrete, logs, general]
+has: [tasks, discrete, logs, labels, general]
 family: {class_path: lit_metarl.envs.KeyToDoor}

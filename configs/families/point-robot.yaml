@@ -1,3 +1,3 @@
 task: A goal in a square
-has: [tasks, continuous, logs]
+has: [tasks, continuous, logs, labels]
 family: {class_path: lit_metarl.envs.PointRobot}

@@ -38,7 +38,7 @@ class FamilyEntry:
 
     family: dict[str, Any]
     task: str
-    #: Of `tasks` or `one task`, `continuous` or `discrete`, `grid`, `images`, `logs` and `general`, if known.
+    #: Of `tasks` or `one task`, `continuous` or `discrete`, `grid`, `images`, `logs`, `labels`, `general`, if known.
     has: list[str] | None
     layers: dict[str, dict[str, Any]]
     entry_point: EntryPoint | None = None

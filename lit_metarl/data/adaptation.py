@@ -81,7 +81,7 @@ class AdaptationDataModule(SimulatedDataModule):
         for stage in range(needs.steps + 1):
             named = partial(Stream, method.seed, "rollout", update, stage, device=method.device, share=share)
             agent = needs.adapted(count, stages)
-            draws = {"stream": named("actions"), "starts": named("starts")}
+            draws: dict[str, Any] = {"stream": named("actions"), "starts": named("starts")}
             played, _ = run_episode(agent, agent.prior(len(tasks)), self._running, tasks, greedy=False, **draws)
             stages.append(played.unflatten(0, (count, needs.episodes)))
         episodes = TensorDict.stack(stages, dim=1)

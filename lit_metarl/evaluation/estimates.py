@@ -7,6 +7,7 @@ Shapes: K networks of the model, M tasks, R starts per task and network, T steps
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from tensordict import TensorDict
@@ -137,7 +138,7 @@ class Estimator:
         first = logged["observation"][:, 0]
         tasks = torch.column_stack([each.to(first), limit.to(first), first])
         belief = agent.condition(inner.to_own_device(data.logs(inner, whose, rows, self._stream("contexts"))))
-        streams = {name: self._stream(name, inner.device) for name in ("stream", "starts")}
+        streams: dict[str, Any] = {name: self._stream(name, inner.device) for name in ("stream", "starts")}
         steps, _ = run_episode(agent, belief, self._family, tasks, greedy=greedy, **streams)
         return steps.unflatten(0, (MEMBERS, len(places), starts))
 

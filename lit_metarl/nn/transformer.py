@@ -1,6 +1,6 @@
 """The causal Transformer that all sequence methods share. Shapes: N sequences, T steps, F input size, H width."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -51,7 +51,7 @@ class Transformer(SequenceEncoder):
     def build(self, input_size: int, steps: int) -> None:
         self._window, size = self.window or steps, self.hidden_size
         self.embedding, self.norm = nn.Linear(input_size, size), nn.LayerNorm(size)
-        self.blocks = nn.ModuleList(_Block(size, self.heads, self.expansion) for _ in range(self.layers))
+        self.blocks: Any = nn.ModuleList(_Block(size, self.heads, self.expansion) for _ in range(self.layers))
         # Each layer's keys and values of the latest steps, the newest last.
         self.memory_shape = (self.layers, self._window - 1, 2 * size)
 

@@ -1,5 +1,7 @@
 """Scripted policies: the behaviour of `collect`, and a task-blind reference."""
 
+from typing import Any
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -88,7 +90,7 @@ def best_blind_return(family: TaskFamily, tasks: Tensor) -> float | None:
         rows = torch.arange(len(tasks)).repeat(len(guesses))
         agent = NoisyOracle(family, guesses.repeat_interleave(len(tasks), dim=0), noise=0, random_share=0)
         # Every guess meets the same starts.
-        draws = {"stream": Stream(0), "starts": Stream(0, "blind", share=(rows, len(tasks)))}
+        draws: dict[str, Any] = {"stream": Stream(0), "starts": Stream(0, "blind", share=(rows, len(tasks)))}
         episodes, _ = run_episode(agent, agent.prior(len(rows)), family, tasks[rows], greedy=True, **draws)
         return float(episode_return(episodes).view(len(guesses), -1).mean(dim=1).max())
 

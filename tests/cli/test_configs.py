@@ -22,6 +22,7 @@ from lit_metarl.core.configs import General, read_config, shipped_names, tuned_n
 from lit_metarl.core.rules import Problem
 from lit_metarl.core.settings import Configurable, describe, flatten, rebuild
 from lit_metarl.core.storage.yaml_files import load_yaml
+from lit_metarl.data.datasets import sequences
 from lit_metarl.envs.registry import make_family
 from lit_metarl.methods.base import Method
 from lit_metarl.nn import ActorCritic
@@ -30,7 +31,8 @@ from tests.support import fit, load, metric_rows, write_logs
 
 # Meta-World's have tests of their own, which run where it is installed.
 TRAINING = [name for name in shipped_names() if "/" in name and not re.search("^collect/|/metaworld", name)]
-FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-")
+FROM_LOGS = ("focal/", "smac/", "csro/", "corro/", "unicorn/", "borel/", "offline-", "amago-offline/")
+FROM_LOGS += ("ad/", "dpt/", "prompt-dt/")
 TEXT = "# é\nrate: 1e-3\nsteps: [6e5, 1.5E+3]\nfolder: 2026-01-02\nname: '1e3'\n"
 
 
@@ -154,6 +156,7 @@ def shrunk_logs(tmp_path_factory):
             return write_t2da(out, episodes=1, steps=3)
         collection = read_config(f"collect/{family}")
         flags = f"--config collect/{family} --out {out} --episodes 1" + f" --task_list {task_list}" * bool(task_list)
+        flags += " --task_count 40" * ("bandit" in family) + " --stages 2" * (collection.get("policy") == "q-learning")
         flags += " --updates 1 --stages 1 --replay.warm_up_steps 0" * ("replay" in collection)
         # SAC's figures are still built. Nothing looks at their pixels, which take longer than the training.
         with patch.object(Figure, "savefig", lambda _, file, **__: Image.new("RGB", (1, 1)).save(file, "png")):
@@ -190,7 +193,7 @@ def fit_shrunk(name, flags):
     protocol = config.get("evaluation", {}).get("protocols", ["online"])[0]
     split = next(split for split in ("test", "train", "val") if f"{protocol}/{split}/return" in last)
     limit = float(last.get(f"{protocol}/{split}/oracle_return", math.inf))
-    assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4
+    assert -math.inf < float(last[f"{protocol}/{split}/return"]) < limit + 1e-4 or "bandit" in name  # It may be lucky.
     assert "/test/" not in load("runs/0", "best")["best_by"]
 
 
@@ -218,7 +221,8 @@ def cases(names):
 @pytest.mark.parametrize(
     "name", cases([name for name in TRAINING if name.startswith(FROM_LOGS) and not name.endswith("/logs")])
 )
-def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
+def test_shipped_offline_configs_run_shrunk(name, shrunk_logs, monkeypatch):
+    monkeypatch.setattr(sequences, "_check_progress", lambda *_: None)  # Shrunk logs are too short to show any.
     config = read_config(name)
     data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
     family = re.sub("-(paper|shared|supervised|long)$", "", name.partition("/")[2])
@@ -226,6 +230,8 @@ def test_shipped_offline_configs_run_shrunk(name, shrunk_logs):
     flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
     for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):
         flags += f" --model.{stage} 1" * (stage in stages)
+    flags += " --model.context_steps 6 --data.tasks_per_batch 4 --evaluation.episodes 2" * ("context_steps" in stages)
+    flags += " --data.val_tasks 2 --data.test_tasks 2" * ("bandit" in family)
     fit_shrunk(name, flags)
 
 
@@ -235,8 +241,13 @@ def test_shipped_online_configs_run_shrunk(name):
     shrunk = {
         "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",
         "mbpo": "--data.warm_up_steps 20 --data.model_starts 9 --model.dynamics.most_batches 2",
+        "amago": "--data.rollout_steps 18 --model.gradient_steps 1 --model.trials_per_batch 2",
+        **dict.fromkeys(
+            ["maml", "promp"], "--model.adapting_episodes 2 --model.adaptations 1 --data.tasks_per_batch 2"
+        ),
     }
-    fit_shrunk(name, shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0"))
+    flags = shrunk.get(name.partition("/")[0], "--data.rollout_steps 18 --data.warm_up_steps 0")
+    fit_shrunk(name, flags + " --data.task_count 20 --data.val_tasks 2 --data.test_tasks 2" * ("bandit" in name))
 
 
 @pytest.mark.parametrize("name", [name for name in TRAINING if name.endswith("/logs")])

@@ -15,6 +15,8 @@ from torch.nn.utils import vector_to_parameters
 from lit_metarl import InputError, evaluate, load_agent
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.core.agent import Spec
+from lit_metarl.core.family import Scoring
+from lit_metarl.envs import BernoulliBandit
 from lit_metarl.learners.linear_baseline import standardised_advantages
 from lit_metarl.methods.gradient.maml import conjugate_gradient
 from lit_metarl.nn import TanhGaussianHead
@@ -218,3 +220,16 @@ def test_it_learns_what_no_blind_policy_can_and_adapts_when_deployed(make):
 def test_a_head_without_a_divergence_is_refused():
     with pytest.raises(InputError, match="TanhGaussianHead lacks"):
         built(small_maml(action_head=TanhGaussianHead()), small_adaptations())
+
+
+def test_a_protocol_too_short_for_one_step_gives_way():
+    model = built(small_maml(), small_adaptations(bandit := BernoulliBandit(horizon=2)))
+    assert evaluate(model, bandit, tasks=[0], repeats=1).transitions.shape[2] == 4
+    assert model.scored_trial(model.spec, Scoring(10, 3)) == 13
+
+
+def test_a_baseline_with_more_features_than_steps_leaves_an_advantage():
+    torch.manual_seed(0)
+    observation, reward = torch.randn(1, 40, 2, 50), torch.randn(1, 40, 2)
+    advantage = standardised_advantages(observation, reward, reward < 99, 0, 1)
+    assert torch.corrcoef(torch.stack([advantage.flatten(), reward.flatten()]))[0, 1] > 0.95

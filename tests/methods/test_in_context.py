@@ -6,13 +6,13 @@ import torch
 from tensordict import TensorDict
 from torch.distributions import Normal
 
-from lit_metarl import evaluate
+from lit_metarl import InputError, evaluate
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
 from lit_metarl.envs import DarkRoom
 from lit_metarl.nn import Transformer
-from lit_metarl.workflows import collect
+from lit_metarl.workflows import collect, general_settings
 from tests.sequence import small_ad, small_dpt, small_prompt_dt, small_transformer
 from tests.support import fit, small_data
 
@@ -132,3 +132,15 @@ def test_it_learns_what_no_blind_policy_can(make, made_once):
     protocol = "offline" if make is small_prompt_dt else "online"
     scores = evaluate(model, family, protocol=protocol, data=data, episodes=4)
     assert scores["return"] > np.mean([family.blind_return(), scores["oracle_return"]])
+
+
+def test_a_transformer_gets_the_positions_that_its_method_needs():
+    models = [make(transformer=Transformer(8)) for make in (small_ad, small_dpt, small_prompt_dt)]
+    assert [model.transformer.positions for model in models] == ["alibi", "none", "none"]
+    with pytest.raises(InputError, match="index itself"):
+        small_prompt_dt(transformer=Transformer(positions="sinusoidal"))
+
+
+def test_dpts_general_context_is_no_longer_than_its_logs():
+    logs = collect("gaussian-bandit", "logs", policy="wandering", task_count=10, episodes=1)
+    assert general_settings("dpt", data_dir=str(logs)).model.context_steps == 100

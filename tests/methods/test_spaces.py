@@ -18,6 +18,8 @@ from lit_metarl.core.configs import read_config
 from lit_metarl.core.rules import Problem
 from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.core.spaces import flatten, outline
+from lit_metarl.data.datasets import sequences
+from lit_metarl.data.datasets.files.labels import add_labels
 from lit_metarl.envs import GymnasiumEnv, TorchRLEnv
 from lit_metarl.learners import BRAC, TD3BC, VAE
 from lit_metarl.nn import (
@@ -45,6 +47,7 @@ SMALL = {
     "token_sizes": (8,),
     **dict.fromkeys(["gradient_steps", "adaptations", "epochs", "conjugate_steps", "tries", "prompt_episodes"], 1),
     "adapting_episodes": 2,
+    "context_steps": 6,
 }
 pytestmark = pytest.mark.usefixtures("rough_units")
 #: Every kind of observation and of action, in as few pairs as hold them all.
@@ -69,7 +72,7 @@ def parts(name, logs, actions, observations="nested", **changes):
     config = shrunk(read_config(name).for_problem(problem, {})[0])
     family = panel(actions, observations, tasks=1 if "one task" in entry.takes else 6)
     data = {"family": family} | ({"data_dir": logs(actions, observations)} if "logs" in entry.takes else {})
-    config["data"]["init_args"] |= data | ({"episodes": 2} if entry.learns_from == "rollouts" else {})
+    config["data"]["init_args"] |= data | ({"episodes": 2} if "OnPolicy" in config["data"]["class_path"] else {})
     if entry.class_path.endswith((".SAC", ".MBPO")):
         config["data"]["init_args"]["warm_up_steps"] = 12
     config["model"]["init_args"] |= changes
@@ -91,6 +94,8 @@ def logs(made_once):
     def write(out, *kinds):
         settings = {"learner": {"hidden_sizes": [8]}, "replay": {"warm_up_steps": 6, "rows_per_task": 2}}
         collect(panel(*kinds), out, episodes=3, updates=1, stages=1, accelerator="cpu", **settings)
+        for path in out.glob("*/*.npy"):  # The panel has no controller, so its actions stand in as DPT's labels.
+            add_labels(path.parent, {path.name: np.stack(np.load(path, allow_pickle=True)[:, 1])})
 
     return lambda *kinds: made_once(f"panel with {kinds}", lambda out: write(out, *kinds))
 
@@ -101,7 +106,8 @@ def observation_encoders(model):
 
 @pytest.mark.parametrize(("actions", "observations"), SPACES)
 @pytest.mark.parametrize("name", registry.own_methods())
-def test_it_fits_resumes_exactly_tests_and_reloads(logs, name, actions, observations):
+def test_it_fits_resumes_exactly_tests_and_reloads(logs, name, actions, observations, monkeypatch):
+    monkeypatch.setattr(sequences, "_check_progress", lambda *_: None)  # These logs have only one stage.
     make = partial(parts, name, logs, actions, observations)
     if reason := REFUSED.get((name, observations)):
         with pytest.raises(InputError, match=reason):

@@ -82,7 +82,7 @@ def test_two_methods_and_three_seeds_in_a_browser(runs):
     assert float(pair["probability"]) == pytest.approx(chance)
 
     # Logs take no environment steps, so there is no curve against those.
-    kinds = ["step", "seconds", "estimates", "episodes", "tasks"]
+    kinds = ["step", "seconds", "estimates", "episodes", "steps", "tasks"]
     names = [f"{protocol}-test-return-{kind}" for protocol in ("offline", "online") for kind in kinds]
     names += ["latents-focal", "latents-csro"]
     expected = {f"sparse-point-robot-{name}.{kind}" for name in names for kind in ("pdf", "png")}

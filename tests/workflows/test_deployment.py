@@ -163,7 +163,7 @@ def exported(run, make, dataset, **settings):
     return agent, Graphs(agent.export_onnx("graphs")), GymnasiumEnv(data.family, data.tasks[3].numpy())
 
 
-@pytest.mark.parametrize("name", ["varibad", "rl2", "ldm", "borel", "belief-oracle"])
+@pytest.mark.parametrize("name", ["varibad", "rl2", "ldm", "borel", "belief-oracle", "amago", "ad"])
 def test_onnx_runtime_agrees_with_a_recurrent_agent(dataset, trained, name):
     agent, graphs, env = exported(trained(name), METHODS[name], dataset)
     noises, belief = Stream(0, "deployment"), graphs.prior
@@ -171,14 +171,14 @@ def test_onnx_runtime_agrees_with_a_recurrent_agent(dataset, trained, name):
     for episode in range(2):
         (observation, _), ended = env.reset(seed=episode), False
         while not ended:
-            noise = noises.normal(torch.zeros(1, 3)).numpy()
+            noise = noises.normal(torch.zeros(1, 2 if name == "ad" else 3)).numpy()
             action = graphs.run("act", observation=[observation], noise=noise, **belief)["action"]
             np.testing.assert_allclose(action[0], agent.act(observation), rtol=0, atol=1e-5)
             agent.observe(*(step := env.step(action[0])))
             told = dict(zip(["next_observation", "reward", "terminated", "truncated"], step, strict=False)) | step[4]
             after = graphs.run("observe", observation=[observation], action=action, **belief, **batch_of_one(told))
             belief = {key.removeprefix("next_"): part for key, part in after.items()}
-            np.testing.assert_allclose(belief["latent"][0], agent.latent, rtol=0, atol=1e-5)
+            np.testing.assert_allclose(belief.get("latent", [[]])[0], agent.latent, rtol=0, atol=1e-5)
             observation, ended = step[0], step[2] or step[3]
 
 
@@ -219,3 +219,9 @@ def test_an_encoder_that_would_be_unrolled_is_refused(trained):
     with pytest.raises(InputError, match="only for one context size"):
         load_agent(trained("recurrent pearl")).export_onnx("graphs")
     assert not Path("graphs").exists()
+
+
+@pytest.mark.parametrize(("name", "reason"), [("maml", "by gradient steps"), ("prompt-dt", "between episodes")])
+def test_what_onnx_cannot_hold_is_refused(trained, name, reason):
+    with pytest.raises(InputError, match=reason):
+        load_agent(trained(name)).export_onnx("graphs")

@@ -240,7 +240,7 @@ class AMAGO(Method):
         losses = {name: weighted_mean(loss, weight) for name, loss in self.losses(steps, targets, stream).items()}
         self.descend("agent", self.value_weight * losses["critics"] + losses["actor"])
         with torch.no_grad():
-            targeted = [*self.target_actor.parameters(), *self.target_critics.parameters()]
+            targeted: list[Tensor] = [*self.target_actor.parameters(), *self.target_critics.parameters()]
             torch._foreach_lerp_(targeted, [*self.actor.parameters(), *self.critics.parameters()], self.target_rate)
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return metrics | {"policy/value": weighted_mean(targets[..., -1], weight)}

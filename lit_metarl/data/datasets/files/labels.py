@@ -27,7 +27,7 @@ def read_labels(folder: Path, files: Sequence[EpisodeFile], lengths: Sequence[in
         return None
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {own[:3]: each for each in archive.infolist() if (own := episode_file(each.filename))}
+            members = {file[:3]: each for each in archive.infolist() if (file := episode_file(each.filename))}
             parts = []
             for file, length in zip(files, lengths, strict=True):
                 if file[:3] not in members:

@@ -15,6 +15,8 @@ MEMBERS = {
     "Learner": ["build", "trainables", "act", "update", "held_out_losses"],
     "ObservationEncoder": ["build", "forward"],
     "ActionHead": ["build", "forward"],
+    "ValueLoss": ["outputs", "build", "value", "normalised", "update", "forward"],
+    "ActorLoss": ["climbs", "__call__"],
     "Policy": ["greedy", "rsample", "log_prob", "sample", "entropy"],
 }
 #: Private base classes, whose settings the classes of a package take through `**settings`.

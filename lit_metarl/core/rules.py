@@ -146,7 +146,7 @@ class Rules:
     @property
     def replayed_trials(self) -> int:
         """About 2,000 steps per batch."""
-        return _power_of_two(2000 / self._trial, 16, 64)
+        return _power_of_two(2000 / self._trial, 8, 64)
 
     @property
     def learned_steps(self) -> int:

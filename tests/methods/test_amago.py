@@ -101,7 +101,7 @@ def test_the_whole_loss_is_that_of_an_agent_that_acts_through_the_trial():
 
     critic_losses, actor_losses = [], []
     # The early end also gives up the mean reward of the step that it leaves unused.
-    for step, (action, reward) in enumerate([(0, 0.5), (2, 1), (1, 2.5), (1, 3.5), (0, 4.5)]):
+    for step, (action, reward) in enumerate([(0, 0.5), (2, 1.5 - 0.5 * discounts), (1, 2.5), (1, 3.5), (0, 4.5)]):
         target = 3 * reward / 2
         if step < 4:  # An episode's end does not cut the return. The trial's does.
             chances, values = chances_and_values(model.target_actor, model.target_critics, step + 1)

@@ -58,6 +58,9 @@ class DPTDarkRoom(GoalBoard):
         super().__init__(10, horizon, view)
         self._list_tasks(np.random.RandomState(0).permutation(list(np.ndindex(10, 10))).tolist())
 
+    def blind_return(self) -> float:
+        return self.horizon / self.size**2
+
 
 class KeyToDoor(Board):
     """From a random cell, find the key and then the door. Each pays 1, and the door ends the episode.

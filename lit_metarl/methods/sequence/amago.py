@@ -165,9 +165,6 @@ class AMAGO(Method):
         first = ended.roll(1, dims=1) & (index > 0)
         step, episode = index - (index * first).cummax(dim=1).values, first.cumsum(dim=1)
         clock = torch.stack([step.to(latents) / self.horizon, episode.to(latents) / self.episodes], dim=-1)
-        # Any mean is also taken off the steps that an episode leaves unused, so that every policy gives up the same.
-        shift, counted = self.scale.reward_shift, (self.horizon - step).where(ended, 1)
-        reward = self.scale.divided(scored_reward(trials) - (0 if shift is None else shift * counted))
 
         def at(values: Tensor, places: Tensor) -> Tensor:
             return values.take_along_dim(places[..., None], dim=1)
@@ -181,11 +178,22 @@ class AMAGO(Method):
             "clock": at(clock, now),
             "next_clock": at(clock, following),
             "action": at(trials["action"], now),
-            "reward": self.reward_scale * reward.gather(1, now),
+            "reward": self._rewards(
+                scored_reward(trials).gather(1, now), (self.horizon - step).where(ended, 1).gather(1, now)
+            ),
             "last": now + 1 >= lengths[:, None],
             "weight": weight.to(latents),
         }
         return TensorDict(steps, batch_size=now.shape)
+
+    def _rewards(self, reward: Tensor, counted: Tensor) -> Tensor:
+        """(B, K) -> (B, K, G). Any mean is taken off each of the `counted` steps, which include those that an early end
+        leaves unused. Otherwise, centring would make it pay to end early, or to linger.
+        """
+        reward, discounts = reward[..., None].expand(-1, -1, len(self.discounts)), self.critics.discounts
+        if self.scale.reward_shift is not None:
+            reward = reward - self.scale.reward_shift * (1 - discounts ** counted[..., None]) / (1 - discounts)
+        return self.reward_scale * self.scale.divided(reward)
 
     # Losses
 
@@ -198,7 +206,7 @@ class AMAGO(Method):
         drawn = stream.uniform(values[0, ..., None].expand(-1, -1, -1, 2)).movedim(-1, 0)
         pair = values.gather(0, (drawn * len(values)).long())
         following = pair.amin(dim=0) if self.actor_loss.climbs else pair.mean(dim=0)
-        return steps["reward"][..., None] + self.critics.discounts * following * ~steps["last"][..., None]
+        return steps["reward"] + self.critics.discounts * following * ~steps["last"][..., None]
 
     def losses(self, steps: TensorDict, targets: Tensor, stream: Stream) -> dict[str, Tensor]:
         """(B, K) each: means over the discounts and critics."""

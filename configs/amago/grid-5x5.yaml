@@ -1,0 +1,1 @@
+data: {episodes: 4}

@@ -1,1 +1,3 @@
-data: {episodes: 4}
+data: {episodes: 4, environments: 8}
+trainer: {max_steps: 240}
+evaluation: {interval: 10}

@@ -7,13 +7,14 @@ model:
     action_embedding: null
     observation_embedding: null
     reward_embedding: 8
-    change_embedding: null
+    change_embedding: 16
     token_sizes: $widths
   discounts: $trial_discounts
   hidden_sizes: $widths
   critics: 2
   target_rate: 0.05
-  learning_rate: 4e-3
+  output_penalty: 3e-4
+  learning_rate: 3e-3
   decay_updates: $updates
   steps_per_trial: $learned_steps
 trainer: {max_steps: $updates}

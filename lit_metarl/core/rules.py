@@ -140,8 +140,8 @@ class Rules:
 
     @property
     def replay_environments(self) -> int:
-        """About 1,000 steps per rollout."""
-        return self._given("data.environments", _power_of_two(1000 / self._trial, 8, 64))
+        """About 1,300 steps per rollout."""
+        return self._given("data.environments", _power_of_two(1300 / self._trial, 8, 64))
 
     @property
     def replayed_trials(self) -> int:

@@ -25,13 +25,9 @@ class Actor(nn.Module):
         self.head = build_action_head(spec, TanhGaussianHead(log_std_bounds=(-5, 2)))
         self.network = MLP(feature_size, hidden_sizes, discounts * self.head.input_size, "fan_in")
 
-    def forward(self, features: Tensor) -> Policy:
-        """(..., F) -> (..., G) policies."""
-        return self.head(self.network(features).unflatten(-1, (-1, self.head.input_size)))
-
-    def main(self, features: Tensor) -> Policy:
-        """(..., F) -> (...): that of the last discount."""
-        return self.head(self.network(features)[..., -self.head.input_size :])
+    def forward(self, features: Tensor) -> Tensor:
+        """(..., F) -> (..., G, any), from which its `head` makes the policies."""
+        return self.network(features).unflatten(-1, (-1, self.head.input_size))
 
 
 class Critics(nn.Module):

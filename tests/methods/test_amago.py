@@ -87,7 +87,7 @@ def discrete_amago(**settings):
 
 def test_the_whole_loss_is_that_of_an_agent_that_acts_through_the_trial():
     torch.manual_seed(0)
-    model, trials, discounts = discrete_amago(critics=1), trial(), tensor([0.5, 0.9])
+    model, trials, discounts = discrete_amago(critics=1, output_penalty=0.3), trial(), tensor([0.5, 0.9])
     model.value_loss.update(tensor([[1, 2], [3, 8]]), tensor([1, 1]))
     mean, spread, belief, seen = tensor([2, 5]), tensor([1, 3]), model.prior(1), []
     for row, (step, episode) in zip(trials.unbind(1), [(0, 0), (1, 0), (0, 1), (1, 1), (2, 1)], strict=False):
@@ -112,6 +112,7 @@ def test_the_whole_loss_is_that_of_an_agent_that_acts_through_the_trial():
         actor_losses.append(
             (mean - expected) / spread - 0.1 * (values[:, action] > expected) * chances[:, action].log()
         )
+        actor_losses[-1] += 0.3 * model.actor.network(seen[step][0]).view(2, 3).square().mean(dim=1)
     losses = model.held_out_losses(TensorDict({"trials": trials}, [1]), Stream(0))
     torch.testing.assert_close(losses["critics"], torch.stack(critic_losses).mean())
     torch.testing.assert_close(losses["actor"], torch.stack(actor_losses).mean())

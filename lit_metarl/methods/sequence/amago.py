@@ -50,6 +50,8 @@ class AMAGO(Method):
         critics: C. A target takes two of them at random.
         reward_scale: Multiplies the rewards that the critics learn from.
         value_weight: The weight of the critics' loss.
+        output_penalty: The weight of the actor's mean squared output. At a high rate, its softmax or tanh would
+            otherwise saturate on an early guess, where no gradient can move it any more.
         target_rate: τ, by which the targets follow after each gradient step.
         learning_rate: Adam's.
         warm_up_updates: Over so many updates that rate rises from 0.
@@ -79,6 +81,7 @@ class AMAGO(Method):
         critics: int = 4,
         reward_scale: float = 1.0,
         value_weight: float = 10.0,
+        output_penalty: float = 0.0,
         target_rate: float = 0.003,
         learning_rate: float = 1e-4,
         warm_up_updates: int = 0,
@@ -102,7 +105,7 @@ class AMAGO(Method):
         require_range(1, exploration_updates=exploration_updates, decay_updates=decay_updates)
         require_range(0, reward_scale=reward_scale, value_weight=value_weight, learning_rate=learning_rate)
         require_range(0, warm_up_updates=warm_up_updates, weight_decay=weight_decay)
-        require_range(0, max_gradient_norm=max_gradient_norm)
+        require_range(0, max_gradient_norm=max_gradient_norm, output_penalty=output_penalty)
         require_range(0, 1, target_rate=target_rate)
         if not discounts or not all(0 <= discount < 1 for discount in discounts):
             raise InputError(f"discounts is {list(discounts)}. Give at least one, each from 0 to below 1.")
@@ -117,7 +120,7 @@ class AMAGO(Method):
         self.discounts, self.hidden_sizes, self.critic_count = discounts, hidden_sizes, critics
         self.reward_scale, self.value_weight, self.target_rate = reward_scale, value_weight, target_rate
         self.learning_rate, self.warm_up_updates, self.decay_updates = learning_rate, warm_up_updates, decay_updates
-        self.weight_decay, self.max_gradient_norm = weight_decay, max_gradient_norm
+        self.weight_decay, self.max_gradient_norm, self.output_penalty = weight_decay, max_gradient_norm, output_penalty
         self.trials_per_batch, self.steps_per_trial = trials_per_batch, steps_per_trial
         self.exploration, self.exploration_updates = (exploration, late_exploration), exploration_updates
         self.needs = (
@@ -200,7 +203,7 @@ class AMAGO(Method):
     @torch.no_grad()
     def targets(self, steps: TensorDict, stream: Stream) -> Tensor:
         """(B, K, G): r + γ Q̄(h′, π̄), by two critics that are drawn anew for every step and discount."""
-        action = self.critics.action_of(self.target_actor(steps["next_features"]), stream)
+        action = self.critics.action_of(self.target_actor.head(self.target_actor(steps["next_features"])), stream)
         features = torch.cat([steps["next_features"], steps["next_clock"]], dim=-1)
         values = self.value_loss.value(self.target_critics(features, action))
         drawn = stream.uniform(values[0, ..., None].expand(-1, -1, -1, 2)).movedim(-1, 0)
@@ -211,8 +214,8 @@ class AMAGO(Method):
     def losses(self, steps: TensorDict, targets: Tensor, stream: Stream) -> dict[str, Tensor]:
         """(B, K) each: means over the discounts and critics."""
         action = steps["action"][:, :, None].expand(-1, -1, len(self.discounts), -1)
-        features, policy = torch.cat([steps["features"], steps["clock"]], dim=-1), self.actor(steps["features"])
-        outputs = self.critics(features, action)
+        features, raw = torch.cat([steps["features"], steps["clock"]], dim=-1), self.actor(steps["features"])
+        outputs, policy = self.critics(features, action), self.actor.head(raw)
 
         def chosen() -> Tensor:
             # With one optimiser for all, the actor's loss would otherwise teach the critics to flatter it.
@@ -221,6 +224,7 @@ class AMAGO(Method):
 
         log_prob = policy.log_prob(within_bounds(action, self.choices))
         actor = self.actor_loss(log_prob, self.value_loss.normalised(outputs.detach()), chosen)
+        actor = actor + self.output_penalty * raw.square().mean(dim=-1)
         return {"critics": self.value_loss(outputs, targets).mean(dim=(0, 3)), "actor": actor.mean(dim=2)}
 
     def held_out_losses(self, batch: TensorDict, stream: Stream) -> Metrics:
@@ -275,7 +279,7 @@ class AMAGO(Method):
         return belief
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
-        policy = self.actor.main(self._features(belief["latent"], self.scale(observation)))
+        policy = self.actor.head(self.actor(self._features(belief["latent"], self.scale(observation)))[:, -1])
         action = policy.greedy() if greedy else policy.sample(stream)
         if self.training and not greedy:  # It is collecting. Evaluation and deployment switch that off.
             action = self._explored(action, belief["position"], stream)

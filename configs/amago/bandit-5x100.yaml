@@ -1,5 +1,5 @@
 model:
-  actor_loss: {class_path: lit_metarl.nn.CriticGradient, imitation_weight: 0.01}
+  actor_loss: {imitation_weight: 0.01}
   discounts: [0.7]
   output_penalty: 1e-5
   learning_rate: 2e-3

@@ -13,7 +13,6 @@ model:
   hidden_sizes: $widths
   critics: 2
   target_rate: 0.05
-  output_penalty: 3e-4
   learning_rate: 3e-3
   decay_updates: $updates
   steps_per_trial: $learned_steps

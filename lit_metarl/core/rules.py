@@ -155,8 +155,9 @@ class Rules:
 
     @property
     def trial_discounts(self) -> list[float]:
-        """The short one amounts to predicting the reward."""
-        return [0.1, max(self.discount, 0.9)]
+        """The short one predicts the reward. A continuous action's small effect would drown in a long return."""
+        continuous = round(1 - 1 / _within(self.problem.horizon / 6, 5, 20), 3)
+        return [0.1, max(self.discount, 0.9) if self.problem.discrete else continuous]
 
     @property
     def half_of_updates(self) -> int:

@@ -41,9 +41,12 @@ class _Quality(NamedTuple):
 _QUALITIES = {"random": _Quality(0, 1.0), "medium": _Quality(2400, 0.5), "expert": _Quality(4800, 0.0)}
 _BY_SAC = ("per-task", "conditioned")
 #: Those that only some policies have a use for.
-_SETTINGS = {"scripted": ("qualities", "noise"), "wandering": (), "q-learning": ("stages",)} | dict.fromkeys(
-    _BY_SAC, ("updates", "stages", "learner", "replay")
-)
+_SETTINGS = {
+    "scripted": ("qualities", "noise"),
+    "wandering": (),
+    "q-learning": ("stages",),
+    **dict.fromkeys(_BY_SAC, ("updates", "stages", "learner", "replay")),
+}
 
 
 def collect(
@@ -219,9 +222,8 @@ class _Play:
         logs, belief = run_episode(
             agent, belief, self._family, self._tasks, greedy=False, stream=stream, starts=starts, labelled=True
         )
-        return write_stage(
-            self._root, self._family, step, self._shape[0], logs.unflatten(0, self._shape).unbind(0)
-        ), belief
+        by_task = logs.unflatten(0, self._shape).unbind(0)
+        return write_stage(self._root, self._family, step, len(by_task), by_task), belief
 
     def scripted(self, quality: str, noise: float) -> dict[str, Any]:
         step, random_share = _QUALITIES[quality]

@@ -36,6 +36,13 @@ from lit_metarl.nn.trial_encoder import TrialEncoder
 from lit_metarl.nn.value_losses import PopArt, ValueLoss
 
 
+def _steps_and_episodes(ended: Tensor) -> tuple[Tensor, Tensor]:
+    """From (B, T) flags on the episodes' last steps: each step's index in its episode, and that episode's."""
+    index = torch.arange(ended.shape[1], device=ended.device)
+    first = ended.roll(1, dims=1) & (index > 0)
+    return index - (index * first).cummax(dim=1).values, first.cumsum(dim=1)
+
+
 class AMAGO(Method):
     """AMAGO. With `TwoHot` and `FilteredImitation` as its losses it is AMAGO-2.
 
@@ -157,16 +164,15 @@ class AMAGO(Method):
     def steps_of(self, trials: TensorDict, stream: Stream) -> TensorDict:
         """(B, T) -> (B, K) steps with their `weight`, and the `features` and `clock` before and after each."""
         trials, lengths = self.scale.observations(trials), trials["mask"].sum(dim=1)
-        index = torch.arange(trials.shape[1], device=lengths.device).expand(trials.shape)
-        now, weight = index, trials["mask"]
+        now, weight = torch.arange(trials.shape[1], device=lengths.device).expand(trials.shape), trials["mask"]
         if self.steps_per_trial is not None and self.steps_per_trial < trials.shape[1]:
             now = stream.integers(lengths, self.steps_per_trial)
             weight = lengths[:, None].expand(now.shape)
         latents = self.encoder(self._with_scaled_rewards(trials))
         # A trial's end is final, so a value depends on the time that is left. Only the critics are shown that.
         ended = trials["terminated"] | trials["truncated"]
-        first = ended.roll(1, dims=1) & (index > 0)
-        step, episode = index - (index * first).cummax(dim=1).values, first.cumsum(dim=1)
+        step, episode = _steps_and_episodes(ended)
+        counted = (self.horizon - step).where(ended, 1)
         clock = torch.stack([step.to(latents) / self.horizon, episode.to(latents) / self.episodes], dim=-1)
 
         def at(values: Tensor, places: Tensor) -> Tensor:
@@ -181,17 +187,17 @@ class AMAGO(Method):
             "clock": at(clock, now),
             "next_clock": at(clock, following),
             "action": at(trials["action"], now),
-            "reward": self._rewards(
-                scored_reward(trials).gather(1, now), (self.horizon - step).where(ended, 1).gather(1, now)
-            ),
+            "reward": self._rewards(scored_reward(trials).gather(1, now), counted.gather(1, now)),
             "last": now + 1 >= lengths[:, None],
             "weight": weight.to(latents),
         }
         return TensorDict(steps, batch_size=now.shape)
 
     def _rewards(self, reward: Tensor, counted: Tensor) -> Tensor:
-        """(B, K) -> (B, K, G). Any mean is taken off each of the `counted` steps, which include those that an early end
-        leaves unused. Otherwise, centring would make it pay to end early, or to linger.
+        """(B, K) each -> (B, K, G).
+
+        Any mean is taken off each of the `counted` steps, which include those that an early end leaves unused.
+        Otherwise, centring would make it pay to end early, or to linger.
         """
         reward, discounts = reward[..., None].expand(-1, -1, len(self.discounts)), self.critics.discounts
         if self.scale.reward_shift is not None:

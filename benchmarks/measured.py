@@ -8,8 +8,6 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from adapting import read_results
-
 from lit_metarl.core.configs import shipped_names
 
 HERE = Path(__file__).parent
@@ -44,12 +42,12 @@ def summary():
                     metric = "offline/test/return" if row.get("case") == "unicorn" else metric
                     metric = "its last stage's return" if config.startswith("collect/") else metric
                     found[config].append((metric, float(row[score]), row.get(oracle), int(row["seconds"])))
-    for config, rows in read_results().items():
-        for row in rows:
-            name, score = next(iter(row["scores"].items()))
+    with (HERE / "results/adapting.csv").open() as file:
+        for row in csv.DictReader(file):
+            name, score = row["scores"].split()[0].split("=")
             # The oracle's return is that of one episode.
-            oracle = row["oracle"] if name.endswith("/return") or "/bandit-" in config else None
-            found[config].append((name.replace("/", "/test/"), score, oracle, int(row["seconds"])))
+            oracle = row["oracle"] if name.endswith("/return") or "/bandit-" in row["config"] else None
+            found[row["config"]].append((name.replace("/", "/test/"), float(score), oracle, int(row["seconds"])))
     lines = ["config,metric,score,oracle,seeds,seconds"]
     for config, rows in sorted(found.items()):
         metrics, scores, oracles, seconds = zip(*rows, strict=True)

@@ -61,7 +61,7 @@ class Run:
         """Of the family that it is scored in."""
         family = self.evaluation("family") or self.scored_with.get("family") or self.record.get("family")
         stated = family.get("init_args", {}).get("horizon") if isinstance(family, dict) else None
-        return stated or self.record.get("horizon")
+        return stated if isinstance(stated, int) else self.record.get("horizon")
 
     def evaluation(self, key: str) -> Any:
         """A setting that its final scores were taken with."""

@@ -82,7 +82,7 @@ def test_where_each_episodes_context_comes_from(points, protocol, settings, size
         if protocol == "online":
             np.testing.assert_array_equal(seen, saved(protocol)["reward"][row, 0, :3].ravel())
         else:
-            files = (points / f"goal_idx{task['task']}").iterdir()
+            files = (points / f"goal_idx{task['task']}").glob("*.npy")
             assert set(seen.tolist()) <= {cell for path in files for cell in np.load(path, allow_pickle=True)[:, 2]}
 
 

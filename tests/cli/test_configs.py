@@ -270,8 +270,9 @@ def test_shipped_configs_hold_only_what_differs_from_the_defaults(name):
                 check(resolve_name(value["class_path"]), value.get("init_args", {}))
 
     config = read_config(name)
-    if isinstance(config, General):  # A rule may well choose the default.
-        config = with_values(config, dict.fromkeys(config.for_problem(Problem(), {})[1], "a rule"))
+    if isinstance(config, General):  # A rule may well choose the default, and so may a value that replaces a rule.
+        ruled = read_config(name.partition("/")[0]).for_problem(Problem(), {})[1]
+        config = with_values(config, dict.fromkeys(ruled, "a rule"))
     check(Evaluation, config.get("evaluation", {}))
     for part in (config["model"], config["data"]):
         check(resolve_name(part["class_path"]), part.get("init_args", {}))

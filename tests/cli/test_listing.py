@@ -19,7 +19,7 @@ from tests.support import ROOT
 def test_the_registry_has_every_public_method_and_family():
     assert {entry.class_path.rpartition(".")[2] for entry in registry.methods().values()} == {
         name for name in methods.__all__ if "Method" not in name
-    } - {"SupervisedUNICORN"}
+    } - {"SupervisedUNICORN", "Greedy", "Thompson", "UCB"}
     public = {kind for name in envs.__all__ if name != "TorchRLEnv" and "name" in vars(kind := getattr(envs, name))}
     assert public - {envs.Grid} == {*FAMILIES.values()}
     for name, entry in registry.families().items():

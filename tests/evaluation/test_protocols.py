@@ -159,7 +159,7 @@ def test_tasks_beyond_lie_outside_the_range_of_every_list(name):
     for task_list in family.task_lists:
         trained = family.task_list(task_list)
         if (beyond := family.tasks_beyond(trained)) is None:
-            assert name.endswith("-dir") or name.startswith("grid")
+            assert name.endswith("-dir") or family.discrete
         else:
             outside = ((beyond < trained.amin(dim=0)) | (beyond > trained.amax(dim=0))).any(dim=1)
             assert outside.tolist() == [True] * 10

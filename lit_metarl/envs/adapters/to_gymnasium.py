@@ -76,7 +76,7 @@ class GymnasiumEnv(gymnasium.Env):
         info: dict[str, Any] = {key: bool(step[key]) for key in ("success", "diverged") if key in step}
         if family.sparse:
             info["dense_reward"] = float(step["reward"])
-        if "cell" in step:
+        if family.goal_prior() is not None:
             info["likelihood"] = family.likelihood(steps)[0].numpy()
         ends = bool(step["terminated"]), bool(step["truncated"])
         return self._shaped(step["next_observation"]), float(step[family.scored_key]), *ends, info

@@ -49,7 +49,7 @@ def encode_tasks(trainer: Trainer, contexts: int, most_steps: int | None = None)
     splits = {task: split for split, tasks in reversed(data.split.items()) for task in tasks}
     tasks = torch.tensor(sorted(splits))
     with evaluating(method):
-        if not method.prior(1)["latent"].numel():
+        if not (method.privilege or method.prior(1)["latent"].numel()):  # An oracle is told its latent only later.
             samples = np.zeros((len(tasks), contexts, 0), np.float32)
         elif isinstance(data, OfflineDataModule) and not method.privilege:
             samples = _from_logs(method, data, tasks, contexts).cpu().numpy()

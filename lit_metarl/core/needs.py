@@ -198,11 +198,13 @@ class FinishedTrials:
         batches: How many batches of them.
         trials: Trials per batch, over all devices together.
         with_tasks: Whether they have their true `task` index and `task_parameters`, which is a privilege.
+        window: Asks for only so many consecutive steps of each, which have their `step`, `episode` and `trial_over`.
     """
 
     batches: int
     trials: int
     with_tasks: bool = False
+    window: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

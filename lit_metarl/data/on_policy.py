@@ -127,7 +127,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         return Experience(rollout.exclude("task"), following, trials.exclude("task"), None)
 
     def _replay(self, replay: FinishedTrials, workers: Workers, stream: Stream) -> TensorDict:
-        trials = self._buffer.sample(replay.batches, replay.trials, stream)[:, own_share(replay.trials)]
+        trials = self._buffer.sample(replay.batches, replay.trials, stream, replay.window)[:, own_share(replay.trials)]
         return (
             trials.set("task_parameters", workers.tasks[trials["task"]])
             if replay.with_tasks

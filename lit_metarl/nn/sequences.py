@@ -25,6 +25,9 @@ class SequenceEncoder(Configurable, nn.Module, ABC):
         require_range(1, hidden_size=hidden_size)
         self.hidden_size = hidden_size
 
+    def expect_windows(self) -> None:
+        """It is told before `build` if its training sequences will begin anywhere in a trial."""
+
     @abstractmethod
     def build(self, input_size: int, steps: int) -> None:
         """Create the networks and set `memory_shape`. A training sequence has up to `steps` steps."""

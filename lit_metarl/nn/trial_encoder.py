@@ -56,14 +56,16 @@ class TrialEncoder(Configurable, nn.Module):
         self.latent_size, self.token_sizes = latent_size, token_sizes
         self._widths = action_embedding, observation_embedding, reward_embedding, change_embedding
 
-    def build(self, spec: Spec) -> None:
+    def build(self, spec: Spec, window: int | None = None) -> None:
+        """It will learn from whole trials, or from pieces of `window` steps."""
         self.observation_encoder = build_observation_encoder(spec)
         sizes = spec.action_size, self.observation_encoder.size + 1, 1, self.observation_encoder.size
         action, observation, reward, change = zip(sizes, self._widths, strict=True)
         self.embeddings = Embeddings(torch.relu, action=action, observation=observation, reward=reward, change=change)
         self.change = Change(spec) if "change" in self.embeddings.names else None
         self.tokens = token_network(self.embeddings.size, self.token_sizes)
-        self.sequence.build([self.embeddings.size, *self.token_sizes][-1], spec.episodes * spec.horizon)
+        steps = spec.episodes * spec.horizon
+        self.sequence.build([self.embeddings.size, *self.token_sizes][-1], min(window or steps, steps))
         self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
 
     def _embed(self, steps: TensorDict) -> Tensor:

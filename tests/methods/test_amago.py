@@ -13,8 +13,9 @@ from lit_metarl import InputError, evaluate
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
+from lit_metarl.core.windows import windows, with_clock
 from lit_metarl.methods import AMAGO
-from lit_metarl.nn import GRU, CriticGradient, FilteredImitation, PopArt, TwoHot
+from lit_metarl.nn import GRU, CriticGradient, FilteredImitation, PopArt, Transformer, TwoHot
 from tests.on_policy import Doors, built, small_encoder, small_rollouts
 from tests.sequence import small_amago
 from tests.support import fit
@@ -172,3 +173,33 @@ def test_it_learns_what_no_blind_policy_can(scale_free):
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         AMAGO(**settings)
+
+
+@given(st.integers(2, 8), st.integers(0, 99))
+def test_a_window_is_a_piece_of_its_trial_that_knows_its_time(steps, seed):
+    whole = with_clock(trial())[0]
+    assert whole["step"][:5].tolist() == [0, 1, 0, 1, 2]
+    assert whole["episode"][:5].tolist() == [0, 0, 1, 1, 1]
+    assert whole["trial_over"].tolist() == [False] * 4 + [True] * 2
+    for window in windows(trial(), torch.zeros(4, dtype=torch.long), steps, Stream(seed)):
+        first = int(window["reward"][0]) - 1
+        assert (window == whole[first : first + steps]).all()
+        assert window["mask"].sum() == min(steps, 5)
+
+
+def test_a_trials_ends_are_in_as_many_windows_as_its_middle():
+    flags = dict.fromkeys(["terminated", "truncated"], torch.zeros(1, 30, dtype=torch.bool))
+    whole = TensorDict(flags | {"mask": ~flags["truncated"], "reward": torch.arange(30)[None]}, [1, 30])
+    counts = windows(whole, torch.zeros(33_000, dtype=torch.long), 4, Stream(0))["reward"].flatten().bincount()
+    assert counts[[0, 15, 29]].tolist() == pytest.approx([4000] * 3, rel=0.05)
+
+
+def test_a_window_teaches_only_the_steps_whose_future_it_holds():
+    model = discrete_amago(context_steps=3)
+    steps = model.steps_of(trial().expand(50, 6), Stream(0))
+    ends_trial = steps["last"][:, -1]
+    assert 0 < ends_trial.sum() < 50
+    assert steps["weight"].tolist() == [[1, 1, float(end)] for end in ends_trial]
+    assert model.encoder.sequence.positions == "alibi"
+    with pytest.raises(InputError, match="which a window lacks"):
+        AMAGO(encoder=small_encoder(Transformer(positions="sinusoidal")), context_steps=3)

@@ -11,6 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.random import Stream
+from lit_metarl.core.windows import windows
 
 _TRIALS_AT_ONCE = 256
 _KEPT = (
@@ -66,10 +67,13 @@ class TrialBuffer:
         self._trials[places[-self._capacity :]] = trials[-self._capacity :]
         self._added += len(trials)
 
-    def sample(self, batches: int, size: int, stream: Stream) -> TensorDict:
-        """(batches, size, T), with no trial twice in a batch."""
+    def sample(self, batches: int, size: int, stream: Stream, window: int | None = None) -> TensorDict:
+        """(batches, size, T), or a `window` of each, with no trial twice in a batch."""
         assert self._trials is not None
-        return self._trials[stream.uniform(torch.empty(batches, len(self))).topk(size).indices]
+        chosen = stream.uniform(torch.empty(batches, len(self))).topk(size).indices.to(self._trials["mask"].device)
+        if window is None:
+            return self._trials[chosen]
+        return windows(self._trials, chosen.flatten(), window, stream).unflatten(0, (batches, size))
 
     def state_dict(self) -> dict[str, Any]:
         # A slice would be saved with the whole storage behind it, and a GPU may have no room for a copy.

@@ -22,6 +22,7 @@ from lit_metarl.core.distributed import weighted_mean
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.needs import Experience, FinishedTrials, LoggedTrials, Logs, Rollouts
 from lit_metarl.core.random import Stream
+from lit_metarl.core.windows import windows, with_clock
 from lit_metarl.learners.base import Metrics, Trainable, adamw
 from lit_metarl.methods.base import Method
 from lit_metarl.nn.actor_losses import ActorLoss, CriticGradient
@@ -34,13 +35,6 @@ from lit_metarl.nn.policies import within_bounds
 from lit_metarl.nn.transformer import Transformer
 from lit_metarl.nn.trial_encoder import TrialEncoder
 from lit_metarl.nn.value_losses import PopArt, ValueLoss
-
-
-def _steps_and_episodes(ended: Tensor) -> tuple[Tensor, Tensor]:
-    """From (B, T) flags on the episodes' last steps: each step's index in its episode, and that episode's."""
-    index = torch.arange(ended.shape[1], device=ended.device)
-    first = ended.roll(1, dims=1) & (index > 0)
-    return index - (index * first).cummax(dim=1).values, first.cumsum(dim=1)
 
 
 class AMAGO(Method):
@@ -67,6 +61,8 @@ class AMAGO(Method):
         max_gradient_norm: The gradient is clipped to this norm.
         gradient_steps: Per rollout.
         trials_per_batch: B, over all devices together.
+        context_steps: T. If given, it learns from windows of so many steps in place of whole trials. That is far
+            cheaper in long trials, but teaches it to remember only so long.
         steps_per_trial: K, drawn at random. The encoder reads all steps, but the heads cost more. By default all.
         exploration: ε on a trial's first step, when training starts and after `exploration_updates`. It is the chance
             of a random choice, or the noise on a continuous action. Each environment takes its own share of it.
@@ -97,6 +93,7 @@ class AMAGO(Method):
         max_gradient_norm: float | None = 1.0,
         gradient_steps: int = 50,
         trials_per_batch: int = 24,
+        context_steps: int | None = None,
         steps_per_trial: int | None = None,
         exploration: Sequence[float] = (1.0, 0.05),
         late_exploration: Sequence[float] = (0.8, 0.01),
@@ -109,6 +106,7 @@ class AMAGO(Method):
         check_widths(hidden_sizes)
         require_range(1, critics=critics, gradient_steps=gradient_steps, trials_per_batch=trials_per_batch)
         require_range(1, steps_per_trial=steps_per_trial, logged_episodes=logged_episodes)
+        require_range(2, context_steps=context_steps)
         require_range(1, exploration_updates=exploration_updates, decay_updates=decay_updates)
         require_range(0, reward_scale=reward_scale, value_weight=value_weight, learning_rate=learning_rate)
         require_range(0, warm_up_updates=warm_up_updates, weight_decay=weight_decay)
@@ -122,6 +120,8 @@ class AMAGO(Method):
         self.encoder = self.settings["encoder"] = encoder or TrialEncoder(
             sequence=Transformer(), latent_size=32, token_sizes=(128, 64)
         )
+        if context_steps is not None:
+            self.encoder.sequence.expect_windows()
         self.value_loss = self.settings["value_loss"] = value_loss or PopArt()
         self.actor_loss = self.settings["actor_loss"] = actor_loss or CriticGradient()
         self.discounts, self.hidden_sizes, self.critic_count = discounts, hidden_sizes, critics
@@ -129,9 +129,10 @@ class AMAGO(Method):
         self.learning_rate, self.warm_up_updates, self.decay_updates = learning_rate, warm_up_updates, decay_updates
         self.weight_decay, self.max_gradient_norm, self.output_penalty = weight_decay, max_gradient_norm, output_penalty
         self.trials_per_batch, self.steps_per_trial = trials_per_batch, steps_per_trial
+        self.context_steps = context_steps
         self.exploration, self.exploration_updates = (exploration, late_exploration), exploration_updates
         self.needs = (
-            Rollouts(replay=FinishedTrials(gradient_steps, trials_per_batch))
+            Rollouts(replay=FinishedTrials(gradient_steps, trials_per_batch, window=context_steps))
             if logged_episodes is None
             else Logs(trials=LoggedTrials(logged_episodes))
         )
@@ -141,7 +142,7 @@ class AMAGO(Method):
     def build(self, spec: Spec) -> None:
         self.horizon, self.episodes, self.choices = spec.horizon, self.trial_episodes(spec), spec.action_choices
         self.scale, self.observation_encoder = TrialScale(spec), build_observation_encoder(spec)
-        self.encoder.build(replace(spec, episodes=self.episodes))
+        self.encoder.build(replace(spec, episodes=self.episodes), self.context_steps)
         self.norm = nn.LayerNorm(2 * self.encoder.latent_size)
         self.value_loss.build(len(self.discounts))
         size = 2 * self.encoder.latent_size + self.observation_encoder.size
@@ -161,18 +162,26 @@ class AMAGO(Method):
     def _features(self, latent: Tensor, observation: Tensor) -> Tensor:
         return torch.cat([self.norm(latent), self.observation_encoder(observation)], dim=-1)
 
+    def _replayable(self, trials: TensorDict, stream: Stream) -> TensorDict:
+        """Whole trials, as a buffer would have given their windows."""
+        if self.context_steps is None:
+            return with_clock(trials)
+        return windows(trials, torch.arange(len(trials), device=trials["mask"].device), self.context_steps, stream)
+
     def steps_of(self, trials: TensorDict, stream: Stream) -> TensorDict:
         """(B, T) -> (B, K) steps with their `weight`, and the `features` and `clock` before and after each."""
-        trials, lengths = self.scale.observations(trials), trials["mask"].sum(dim=1)
-        now, weight = torch.arange(trials.shape[1], device=lengths.device).expand(trials.shape), trials["mask"]
+        trials = self.scale.observations(trials if "trial_over" in trials else self._replayable(trials, stream))
+        # A window's last step has no target, unless the trial ends with it.
+        lengths = trials["mask"].sum(dim=1) - (~trials["trial_over"][:, -1]).long()
+        now = torch.arange(trials.shape[1], device=lengths.device).expand(trials.shape)
+        weight = now < lengths[:, None]
         if self.steps_per_trial is not None and self.steps_per_trial < trials.shape[1]:
             now = stream.integers(lengths, self.steps_per_trial)
             weight = lengths[:, None].expand(now.shape)
         latents = self.encoder(self._with_scaled_rewards(trials))
         # A trial's end is final, so a value depends on the time that is left. Only the critics are shown that.
-        ended = trials["terminated"] | trials["truncated"]
-        step, episode = _steps_and_episodes(ended)
-        counted = (self.horizon - step).where(ended, 1)
+        step, episode = trials["step"], trials["episode"]
+        counted = (self.horizon - step).where(trials["terminated"] | trials["truncated"], 1)
         clock = torch.stack([step.to(latents) / self.horizon, episode.to(latents) / self.episodes], dim=-1)
 
         def at(values: Tensor, places: Tensor) -> Tensor:
@@ -188,7 +197,7 @@ class AMAGO(Method):
             "next_clock": at(clock, following),
             "action": at(trials["action"], now),
             "reward": self._rewards(scored_reward(trials).gather(1, now), counted.gather(1, now)),
-            "last": now + 1 >= lengths[:, None],
+            "last": trials["trial_over"].gather(1, now),
             "weight": weight.to(latents),
         }
         return TensorDict(steps, batch_size=now.shape)

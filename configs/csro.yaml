@@ -5,6 +5,7 @@ takes: [logs]
 extends: shared/offline
 model:
   class_path: lit_metarl.methods.CSRO
+  estimator_initialisation: fan_in
   encoder: {class_path: lit_metarl.nn.AttentionEncoder, latent_size: 4, hidden_sizes: [64, 64], initialisation: fan_in}
   encoder_loss: {class_path: lit_metarl.nn.MetricLoss, decorrelation: 50}
   information_weight: 10

@@ -11,7 +11,7 @@ model:
       class_path: lit_metarl.nn.TrialEncoder
       sequence: {class_path: lit_metarl.nn.LSTM, hidden_size: 64, truncation: 50}
       latent_size: 4
-    reward_decoder: {class_path: lit_metarl.nn.RewardDecoder, dropout: 0.5}
+    reward_decoder: {class_path: lit_metarl.nn.RewardDecoder, dropout: 0.5, shared_masks: true}
     kl_weight: 0.1
     prefixes: 16
     decoded_steps: 32

@@ -67,7 +67,7 @@ OFF_POLICY = {
     "recurrent pearl": lambda: small_pearl(
         encoder=RecurrentEncoder(3, [8]), learner=SoftActorCritic(hidden_sizes=[8]), standardise=True
     ),
-    "smac": small_smac,
+    "smac": lambda: small_smac(online_encoder_rate=3e-3, redraw=2, inference_period=3),
     "mbpo": small_mbpo,
 }
 #: Three episodes or one, which two ranks cannot share equally.
@@ -81,7 +81,8 @@ def small_rounds(family=None, **settings):
 
 
 def small_labelling(data_dir, **settings):
-    return SelfLabellingDataModule(data_dir, **ROUNDS | BATCHES | {"generated_tasks": 2, "explore": "both"} | settings)
+    own = {"extra_episodes": 3, "generated_tasks": 2, "explore": "both"}
+    return SelfLabellingDataModule(data_dir, **ROUNDS | BATCHES | own | settings)
 
 
 def small_models(family=None, **settings):

@@ -2,7 +2,7 @@
 model:
   encoder:
     class_path: lit_metarl.nn.TrialEncoder
-    sequence: {class_path: lit_metarl.nn.Transformer, hidden_size: 256, layers: 3, heads: 8, expansion: 4, dropout: 0.05, window: 32}
+    sequence: {class_path: lit_metarl.nn.Transformer, hidden_size: 256, layers: 3, heads: 8, expansion: 4, dropout: 0.05}
     latent_size: 128
     action_embedding: null
     observation_embedding: null
@@ -16,7 +16,7 @@ model:
   weight_decay: 1e-3
   warm_up_updates: 1
   gradient_steps: 1000
-  steps_per_trial: 32
+  context_steps: 33
   late_exploration: [1, 0.05]
 data: {episodes: 5, environments: 12, standardise: [observations]}
 trainer: {max_steps: 1000, log_every_n_steps: 1}

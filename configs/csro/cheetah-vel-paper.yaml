@@ -5,6 +5,9 @@ model:
   information_weight: 10
   learner: {class_path: lit_metarl.learners.BRAC, mode: policy, alpha: 50}
 data:
+  data_dir: data/cheetah-vel-csro
+  steps: 100000..950000
+  files_per_task: 50
   # The authors' code does not standardise the logs.
   standardise: []
   task_list: csro
@@ -14,4 +17,4 @@ data:
   context_size: 100
   distinct_tasks: true
 trainer: {max_steps: 105000}
-evaluation: {protocols: [non_prior, offline, online], repeats: 2}
+evaluation: {protocols: [non_prior, offline, online], repeats: 2, prior_episodes: 2, late_inference: true}

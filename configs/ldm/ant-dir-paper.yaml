@@ -1,6 +1,6 @@
 extends: cheetah-vel-paper
 model:
-  vae: {prefixes: 50, batches: 2, kl_weight: default}
+  vae: {batches: 2}
   policy: {observation_embedding: null, standardise: [observation], clip: 10}
   learner: {clip: 0.05}
   mixture_workers: default

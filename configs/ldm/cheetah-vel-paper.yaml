@@ -17,7 +17,7 @@ model:
     standardise: []
   learner: {class_path: lit_metarl.learners.PPO}
   mixture_workers: 4
-data: {task_list: ldm, task_count: 1000, val_tasks: 0, rollout_steps: 200}
+data: {task_list: ldm, task_count: 1000, val_tasks: 0, rollout_steps: 200, buffer_keeps: first}
 trainer: {max_steps: 15625}
 evaluation: {interval: 25, tasks: 16, repeats: 1}
 latents: {interval: null}

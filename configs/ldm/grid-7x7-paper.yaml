@@ -16,7 +16,13 @@ model:
     gae_lambda: 0.95
     time_limit: terminal
   mixture_workers: default
-data: {episodes: 4, task_list: default, task_count: default, val_tasks: default, rollout_steps: default}
+data:
+  episodes: 4
+  buffer_trials: 100000
+  task_list: default
+  task_count: default
+  val_tasks: default
+  rollout_steps: default
 trainer: {max_steps: 52083}
 evaluation: {interval: 500, tasks: default}
 latents: default

@@ -1,3 +1,3 @@
 extends: cheetah-vel-paper
-data: {posterior_episodes: 3, extra_episodes: 0}
+data: {posterior_episodes: 2, extra_episodes: 0}
 trainer: {max_steps: 8066000}

@@ -58,6 +58,8 @@ class Evaluation(Periodic):
             trains on, and 3 for one that infers from a context, unless the family has a protocol of its own.
         prior_episodes: Episodes that each begin from the prior. Later ones begin from all that was seen.
         context_rows: Rows that any context but the online one gains per episode. By default the horizon.
+        late_inference: Under `non_prior`, follow the timing of CSRO's code: an episode's context lacks the latest
+            `context_rows`, random actions end at exactly half of the steps, and `prior_episodes` hold for exploring.
         greedy: Take the mean action. Otherwise sample.
         family: Score the same tasks in another environment than the data's.
         save_trajectories: Write every transition to `trajectories/`.
@@ -83,6 +85,7 @@ class Evaluation(Periodic):
         episodes: int | None = None,
         prior_episodes: int = 0,
         context_rows: int | None = None,
+        late_inference: bool = False,
         greedy: bool = True,
         family: TaskFamily | str | None = None,
         save_trajectories: bool = False,
@@ -102,6 +105,7 @@ class Evaluation(Periodic):
         self._protocols, self.splits, self.tasks = list(dict.fromkeys(protocols)), splits, tasks
         self.repeats, self._episodes, self.prior_episodes = repeats, episodes, prior_episodes
         self.context_rows, self.greedy, self.save_trajectories = context_rows, greedy, save_trajectories
+        self.late_inference = late_inference
         self.family = None if family is None else make_family(family)
         self._studies = Studies(context_sizes, probe, out_of_distribution)
         require_range(0, estimate_updates=estimate_updates)
@@ -182,7 +186,8 @@ class Evaluation(Periodic):
     def trial_settings(self) -> dict[str, Any]:
         """Scores can be compared only while these stay the same."""
         names = ("tasks", "repeats", "prior_episodes", "context_rows", "greedy", "family")
-        return {name: value for name, value in self.config().items() if name in names} | {"episodes": self.episodes}
+        settings = {name: value for name, value in self.config().items() if name in names} | {"episodes": self.episodes}
+        return settings | ({"late_inference": True} if self.late_inference else {})
 
     # Scoring
 
@@ -259,6 +264,7 @@ class Evaluation(Periodic):
             episodes=self.episodes,
             prior_episodes=self.prior_episodes,
             context_rows=self.context_rows or family.horizon,
+            late_inference=self.late_inference,
             greedy=self.greedy,
         )
 
@@ -279,6 +285,7 @@ class Evaluation(Periodic):
                 repeats=self.repeats,
                 prior_episodes=self.prior_episodes,
                 context_rows=self.context_rows or family.horizon,
+                late_inference=self.late_inference,
                 greedy=self.greedy,
             )
             kept = scores.transitions if self.save_trajectories else scores.transitions[:, :1, -1:]

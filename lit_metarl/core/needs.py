@@ -89,12 +89,14 @@ class Logs(Needs):
         extra_batches: How many batches of transitions one update needs besides the first, as `extra`.
         short_contexts_until: Before this update, half of the contexts are only the first steps of an episode.
         trials: Asks for `trials` in place of the `context`. The transitions then come from those trials.
+        tasks_drawn_at: From an update's number to that of the update whose tasks its batch has. By default its own.
     """
 
     data_module = "OfflineDataModule"
     extra_batches: int = 0
     short_contexts_until: float = 0
     trials: LoggedTrials | None = None
+    tasks_drawn_at: Callable[[int], int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

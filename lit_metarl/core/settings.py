@@ -69,7 +69,9 @@ def _passed_on(kind: type, initialise: Any) -> dict[str, Any]:
     if not initialise.__module__.startswith("lit_metarl."):
         return {}
     owner = next(each for each in kind.__mro__ if vars(each).get("__init__") is initialise)
-    return defaults(owner.__mro__[1])
+    base = owner.__mro__[1]
+    passes_on = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(base).parameters.values())
+    return (_passed_on(base, inspect.getattr_static(base, "__init__")) if passes_on else {}) | defaults(base)
 
 
 def defaults(kind: Callable[..., Any]) -> dict[str, Any]:

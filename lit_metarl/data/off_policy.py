@@ -9,7 +9,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Unit
+from lit_metarl.core.agent import Agent, Unit
 from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
@@ -20,6 +20,7 @@ from lit_metarl.core.storage.checkpoint import BUFFER
 from lit_metarl.data.buffers.packing import pack
 from lit_metarl.data.buffers.replay import ReplayBuffer, draw_tasks
 from lit_metarl.data.collectors.episode_log import EpisodeLog
+from lit_metarl.data.collectors.first_policy import Controlled, find_controller
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer
 
@@ -41,6 +42,8 @@ class OffPolicyDataModule(SimulatedDataModule):
         max_updates_per_step: Lowers that to at most so many for each of the `rollout_steps`.
         warm_up_steps: Environment steps with uniform actions before the first update. They go on until
             every task has some.
+        first_policy: The import path of a function that acts in those steps instead. It takes (N, S) observations and
+            (N, A) uniform actions, which it may mix in, and gives (N, A) actions in [-1, 1], or one-hot ones.
         buffer_rows: The latest transitions that are kept of each task.
         tasks_per_batch: M, over all devices together. By default every training task once. If it is a
             multiple of their number they take equal shares, and otherwise they are drawn at random.
@@ -68,6 +71,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         updates_per_rollout: int = 1,
         max_updates_per_step: int | None = None,
         warm_up_steps: int = 5000,
+        first_policy: str | None = None,
         buffer_rows: int = 1_000_000,
         tasks_per_batch: int | None = None,
         rows_per_task: int = 256,
@@ -86,6 +90,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         require_range(0, warm_up_steps=warm_up_steps)
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
         self.rollout_steps = rollout_steps
+        self._controller = None if first_policy is None else find_controller(first_policy)
         self.updates_per_rollout = min(
             updates_per_rollout, (max_updates_per_step or updates_per_rollout) * rollout_steps
         )
@@ -121,11 +126,16 @@ class OffPolicyDataModule(SimulatedDataModule):
             workers = self._workers(method, self._choices)
             self._parameters = workers.tasks[self._train]
             # A buffer that was lost is refilled by the trained policy.
-            self._fill(workers if step else replace(workers, agent=Uniform(self.family, method.device)), method.seed)
+            self._fill(workers if step else replace(workers, agent=self._first_agent(method)), method.seed)
             self._before_rollout(method, due)
             if due:
                 self._collect(workers, method.seed, self.rollout_steps)
         return self._draw(method, step)
+
+    def _first_agent(self, method: LearningAgent) -> Agent:
+        if self._controller is None:
+            return Uniform(self.family, method.device)
+        return Controlled(self.family, method.device, controller=self._controller)
 
     def _fill(self, workers: Workers, seed: int) -> None:
         while not self._filled:

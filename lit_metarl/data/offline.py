@@ -85,6 +85,8 @@ class OfflineDataModule(TaskDataModule):
         rows_per_task: Transitions per task for the policy and critics.
         context_size: Transitions per task for the encoder.
         consecutive_contexts: Take those in a row, as an agent meets them, and not scattered over all episodes.
+        episode_contexts: Take them in a row from an episode's first step on, also where logs are scored. With a
+            `context_size` of one episode, that is the context of CORRO's and UNICORN's authors.
         distinct_tasks: Draw the tasks of a batch without replacement.
         cache_dir: Where the cache lives. By default $LIT_METARL_CACHE, or else the user's cache folder.
     """
@@ -122,6 +124,7 @@ class OfflineDataModule(TaskDataModule):
         rows_per_task: int = 256,
         context_size: int = 256,
         consecutive_contexts: bool = False,
+        episode_contexts: bool = False,
         distinct_tasks: bool = False,
         cache_dir: str | Path | None = None,
     ) -> None:
@@ -165,7 +168,7 @@ class OfflineDataModule(TaskDataModule):
         self._reading = Reading(Selection(steps, files_per_task, actions), test_selection, *meaning)
         self.tasks_per_batch, self.rows_per_task = tasks_per_batch, rows_per_task
         self.context_size, self.consecutive_contexts = context_size, consecutive_contexts
-        self.distinct_tasks = distinct_tasks
+        self.episode_contexts, self.distinct_tasks = episode_contexts, distinct_tasks
 
     # Opening the dataset
 
@@ -225,13 +228,14 @@ class OfflineDataModule(TaskDataModule):
         self, seed: int, step: int, needs: Logs | None = None, sampler: Sampler | None = None
     ) -> TensorDict:
         """This rank's share of one update's batch. The whole is the same on any number of devices."""
-        train, size, stream = self.dataset.train_tasks, self.tasks_per_batch, Stream(seed, "tasks", step)
+        train, size, needs = self.dataset.train_tasks, self.tasks_per_batch, needs or self._needs
+        stream = Stream(seed, "tasks", needs.tasks_drawn_at(step) if needs.tasks_drawn_at else step)
         if self.distinct_tasks:
             chosen = torch.randperm(len(train), generator=stream.generator)[:size]
         else:
             chosen = torch.randint(len(train), (size,), generator=stream.generator)
         rows = Stream(seed, "rows", step, share=(share := own_share(size), size))
-        return self._batch(sampler or self.sampler, train[chosen[share]], needs or self._needs, step, rows)
+        return self._batch(sampler or self.sampler, train[chosen[share]], needs, step, rows)
 
     def held_out_batch(self, split: str) -> TensorDict:
         """The same batch at every call, with every task twice so that there are pairs of each kind."""
@@ -242,14 +246,17 @@ class OfflineDataModule(TaskDataModule):
         )
         return self._batch(self.sampler, tasks, plain, 0, Stream(self.task_seed, "held-out", split))
 
-    def contexts(self, tasks: Tensor, stream: Stream) -> TensorDict:
+    def contexts(self, tasks: Tensor, stream: Stream, sampler: Sampler | None = None) -> TensorDict:
         """(N,) -> (N, context_size), as the encoder trains on them."""
-        return self.sampler.sample(tasks, self.context_size, stream, ordered=self.consecutive_contexts)
+        sampler = sampler or self.sampler
+        if self.episode_contexts:
+            return sampler.from_a_start(tasks, self.context_size, stream)
+        return sampler.sample(tasks, self.context_size, stream, ordered=self.consecutive_contexts)
 
     def logs(self, agent: Agent, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
         """(N,) -> (N, rows) to be scored on: scattered over the logs, or in whole episodes if it learns from those."""
         if not learns_from_logged_trials(agent):
-            return self.sampler.sample(tasks, rows, stream)
+            return (self.sampler.from_a_start if self.episode_contexts else self.sampler.sample)(tasks, rows, stream)
         return joined(self.sampler.episodes(tasks, math.ceil(rows / self.sampler.longest), stream))[:, :rows]
 
     def _batch(self, sampler: Sampler, tasks: Tensor, needs: Logs, step: int, stream: Stream) -> TensorDict:
@@ -261,7 +268,7 @@ class OfflineDataModule(TaskDataModule):
             draw = partial(rows_of, parts["trials"])
         else:
             draw = partial(sampler.sample, tasks)
-            parts["context"] = draw(self.context_size, stream, ordered=self.consecutive_contexts)
+            parts["context"] = self.contexts(tasks, stream, sampler)
             if step < needs.short_contexts_until:
                 cut = sent(stream.uniform(torch.empty(len(tasks))) < _SHORT_CONTEXTS, sampler.device)
                 parts["context"] = sampler.beginnings(tasks, self.context_size, stream).where(cut, parts["context"])

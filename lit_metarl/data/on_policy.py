@@ -8,7 +8,7 @@ from tensordict import TensorDict
 
 from lit_metarl.core.agent import Unit
 from lit_metarl.core.distributed import gather_rows, own_share, world_size
-from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.errors import InputError, require_choice, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
 from lit_metarl.core.needs import Experience, FinishedTrials, LearningAgent, Rollouts, needs_of
@@ -34,7 +34,9 @@ class OnPolicyDataModule(SimulatedDataModule):
         environments: How many run side by side, over all devices together.
         rollout_steps: Steps in each per update. By default those of a trial of full length.
         warm_up_steps: Environment steps before the first update. They only fill the buffer.
-        buffer_trials: Finished trials that are kept for a VAE.
+        buffer_trials: Finished trials that are kept for a VAE, or for replay.
+        buffer_keeps: The `latest` of those, or the `first`. LDM's code keeps the first, so its decoder learns from an
+            agent that still wanders, and not from one that avoids the held-out places.
         standardise: What the method standardises, by figures from random actions in the training tasks. By default
             all four, except in the library's own families.
         task_list: Which of the family's lists of tasks to use. By default its first.
@@ -60,6 +62,7 @@ class OnPolicyDataModule(SimulatedDataModule):
         rollout_steps: int | None = None,
         warm_up_steps: int = 0,
         buffer_trials: int = 10_000,
+        buffer_keeps: Literal["latest", "first"] = "latest",
         standardise: Sequence[Unit] | None = None,
         task_list: str | None = None,
         task_count: int | None = None,
@@ -73,14 +76,15 @@ class OnPolicyDataModule(SimulatedDataModule):
         require_range(1, buffer_trials=buffer_trials, episode_steps=episode_steps)
         require_range(0, warm_up_steps=warm_up_steps)
         tasks = TaskChoice(task_list, task_count, train_tasks, val_tasks, test_tasks, shuffle_tasks, task_seed)
-        self.warm_up_steps, self.buffer_trials = warm_up_steps, buffer_trials
+        require_choice("buffer_keeps", buffer_keeps, ("latest", "first"))
+        self.warm_up_steps, self.buffer_trials, self.buffer_keeps = warm_up_steps, buffer_trials, buffer_keeps
         super().__init__(family, tasks, episodes, environments, standardise, episode_steps)
         self.rollout_steps = rollout_steps or episodes * self.spec.horizon
         check_steps("environments, episodes and rollout_steps", environments * self.rollout_steps)
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
-        self._buffer = TrialBuffer(self.buffer_trials)
+        self._buffer = TrialBuffer(self.buffer_trials, replaces=self.buffer_keeps == "latest")
         self._unfinished: TensorDict | None = None
 
     # Collecting

@@ -59,9 +59,9 @@ class SelfLabellingDataModule(OfflineDataModule):
         *,
         updates_per_round: int = 16_000,
         tasks_per_round: int = 5,
-        prior_episodes: int = 2,
+        prior_episodes: int = 3,
         posterior_episodes: int = 0,
-        extra_episodes: int = 3,
+        extra_episodes: int = 2,
         label_rows: int = 256,
         generated_tasks: int = 0,
         explore: Literal["train", "generated", "both", "none"] = "train",
@@ -75,6 +75,8 @@ class SelfLabellingDataModule(OfflineDataModule):
         require_choice("explore", explore, ("train", "generated", "both", "none"))
         if self.distinct_tasks:
             raise InputError("SMAC draws the tasks of a batch with replacement. Turn distinct_tasks off.")
+        if self.episode_contexts:
+            raise InputError("SMAC's buffer does not keep where episodes begin. Use consecutive_contexts.")
         if explore == "generated" and not generated_tasks:
             raise InputError("explore is generated, but there are none. Set generated_tasks.")
         self._reading = replace(self._reading, labelled=True)

@@ -25,7 +25,14 @@ from lit_metarl.evaluation.scores import score, summarise
 from lit_metarl.methods.base import ADAPTING_EPISODES, Method
 
 _WITHOUT_DATA = ("online", "non_prior")
-_USUAL: dict[str, Any] = {"episodes": None, "repeats": 10, "prior_episodes": 0, "context_rows": None, "greedy": True}
+_USUAL: dict[str, Any] = {
+    "episodes": None,
+    "repeats": 10,
+    "prior_episodes": 0,
+    "context_rows": None,
+    "late_inference": False,
+    "greedy": True,
+}
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,7 @@ def evaluate(
     repeats: int | None = None,
     prior_episodes: int | None = None,
     context_rows: int | None = None,
+    late_inference: bool | None = None,
     greedy: bool | None = None,
 ) -> Scores:
     """Run trials of an agent in a batch of tasks, and score them as `lit-metarl test` does.
@@ -105,6 +113,7 @@ def evaluate(
         prior_episodes: Episodes that each begin from the prior. Later ones begin from all that was seen.
             By default 0.
         context_rows: Rows that any context but the online one gains per episode. By default the horizon.
+        late_inference: Under `non_prior`, follow the timing of CSRO's code. By default not.
         greedy: Whether the agent takes its mean action, as by default. Otherwise it samples.
     """
     if greedy is None and not isinstance(agent, Agent) and isinstance(agent, HoldsAgent):
@@ -129,7 +138,8 @@ def evaluate(
         require_range(1, **{"the number of tasks": len(indices)})
         steps = len(indices) * repeats * episodes * max(rows, simulator.horizon)
         check_steps("tasks, repeats, episodes and context_rows", steps)
-        trials = Trials(agent, source, simulator, indices, repeats, episodes, greedy, prior_episodes, rows, table=table)
+        timing = prior_episodes, rows, usual["late_inference"] if late_inference is None else late_inference
+        trials = Trials(agent, source, simulator, indices, repeats, episodes, greedy, *timing, table=table)
         with evaluating(agent), exact_arithmetic(agent.device):
             transitions = trials.run(protocol)
         if not isinstance(agent, Method) and not transitions["action"][transitions["mask"]].isfinite().all():

@@ -70,6 +70,8 @@ class Trials:
     greedy: bool
     prior_episodes: int = 0
     context_rows: int = 0
+    #: Under `non_prior`, follow the timing of CSRO's code.
+    late_inference: bool = False
     #: Names the draws. Evaluations share theirs.
     purpose: tuple[str | int, ...] = ()
     #: The (any, P) tasks that the indices refer to, if not the data's.
@@ -110,7 +112,13 @@ class Trials:
         if protocol == "online":
             return self._run(self._own_belief)
         rows = self.context(protocol, self.episodes * self.context_rows)
-        return self._run(lambda episodes, _: self.agent.condition(rows[:, : (len(episodes) + 1) * self.context_rows]))
+        ahead = 0 if self.late_inference and protocol == "non_prior" else 1
+
+        def belief(episodes: list[TensorDict], _: Belief) -> Belief:
+            known = (len(episodes) + ahead) * self.context_rows
+            return self.agent.condition(rows[:, :known]) if known else self.agent.prior(len(rows))
+
+        return self._run(belief)
 
     def run_once(self, protocol: ProtocolName, rows: int) -> TensorDict:
         """(N, 1, T): one episode on a context of so many rows."""
@@ -177,14 +185,45 @@ def _online(trials: Trials, rows: int) -> TensorDict:
     return replace(trials, episodes=math.ceil(rows / trials.family.horizon)).run("online").flatten(1)
 
 
+class _RandomAtFirst(Agent):
+    """For one episode: that agent, but with uniform actions on the first `steps`."""
+
+    def __init__(self, agent: Agent, family: TaskFamily, steps: int) -> None:
+        self._agent, self._uniform, self._left = agent, Uniform(family, agent.device), steps
+        vars(self).update(privilege=agent.privilege)
+
+    def prior(self, count: int) -> Belief:
+        return self._agent.prior(count)
+
+    def condition(self, context: TensorDict) -> Belief:
+        return self._agent.condition(context)
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        return self._agent.begin_episode(belief, mask, stream)
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        self._left -= 1
+        actor = self._uniform if self._left >= 0 else self._agent
+        return actor.act(belief, observation, greedy=greedy, stream=stream).select("action")
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        return self._agent.observe(belief, transition)
+
+
 def _non_prior(trials: Trials, rows: int) -> TensorDict:
     """Episodes that are never scored. The first half act uniformly, and each later one samples, given all before it."""
     agent, family, tasks = trials.agent, trials.family, trials.tasks
     stream, starts = trials.stream("exploring", agent.device), trials.stream("exploring starts")
     count, episodes = math.ceil(rows / family.horizon), list[TensorDict]()
+    # CSRO's code switches at exactly half of the steps, and infers nothing during its prior episodes.
+    random_steps = count * family.horizon // 2 if trials.late_inference else math.ceil(count / 2) * family.horizon
+    uninformed = max(trials.prior_episodes * trials.late_inference, 1)
     for index in range(count):
-        actor = Uniform(family, agent.device) if index < count / 2 else agent
-        belief = agent.condition(TensorDict.cat(episodes, dim=1)) if actor is agent else actor.prior(len(tasks))
+        left = random_steps - index * family.horizon
+        actor: Agent = Uniform(family, agent.device) if left >= family.horizon else agent
+        informed = actor is agent and index >= uninformed
+        belief = agent.condition(TensorDict.cat(episodes, dim=1)) if informed else actor.prior(len(tasks))
+        actor = _RandomAtFirst(agent, family, left) if 0 < left < family.horizon else actor
         episode, _ = run_episode(actor, belief, family, tasks, greedy=False, stream=stream, starts=starts)
         episodes.append(episode.select(*_CONTEXT_KEYS, "mask", strict=False))
     return TensorDict.cat(episodes, dim=1)

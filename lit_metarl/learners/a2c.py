@@ -14,7 +14,7 @@ from lit_metarl.nn.actor_critic import ActorCritic
 
 
 class A2C(PolicyGradient):
-    """One RMSprop step on the whole rollout, with raw advantages."""
+    """One RMSprop step on the whole rollout, with raw advantages. An encoder takes an Adam step."""
 
     optimiser = partial(torch.optim.RMSprop, alpha=0.99, eps=1e-5)
 

@@ -2,6 +2,9 @@
 
     loss:  Σ_members mean((μ - y)² exp(-v) + v) + 0.01 Σ(v⁺ - v⁻) + Σ_layers w ½‖W‖²
 
+The authors take y in its own units. Then the widest entries rule the holdout error, which ends a fit and chooses the
+elites, and a narrow one such as a robot's height is hardly learned. So by default y is standardised.
+
 Shapes: E members, B rows, I = observation size + action size, O = 1 + observation size.
 """
 
@@ -29,7 +32,7 @@ _BATCHES_PER_SIGNAL_CHECK = 16
 
 
 class DynamicsModel(Configurable, nn.Module):
-    """The ensemble, as one batched network. The defaults are those of MBPO's authors.
+    """The ensemble, as one batched network. The defaults are those of MBPO's authors, but for `standardise_targets`.
 
     Args:
         members: E.
@@ -42,10 +45,15 @@ class DynamicsModel(Configurable, nn.Module):
         holdout_rows: But at most so many of the latest. Older ones are trained on.
         patience: A fit stops after so many passes in a row in which no member gains 1% on the holdout.
         most_batches: It also stops after so many steps.
+        standardise_targets: Bring each entry of y to mean 0 and spread 1, anew at each fit.
     """
 
     shift: Tensor
     divisor: Tensor
+    target_shift: Tensor
+    target_scale: Tensor
+    adam_moments: Tensor
+    adam_steps: Tensor
     elite_members: Tensor
 
     def __init__(
@@ -61,6 +69,7 @@ class DynamicsModel(Configurable, nn.Module):
         holdout_rows: int = 5000,
         patience: int = 6,
         most_batches: int | None = None,
+        standardise_targets: bool = True,
     ) -> None:
         super().__init__()
         check_widths(hidden_sizes)
@@ -72,7 +81,7 @@ class DynamicsModel(Configurable, nn.Module):
         self.members, self.elites, self.hidden_sizes = members, elites, hidden_sizes
         self.learning_rate, self.weight_decay, self.batch_size = learning_rate, weight_decay, batch_size
         self.holdout_every, self.holdout_rows = holdout_every, holdout_rows
-        self.patience, self.most_batches = patience, most_batches
+        self.patience, self.most_batches, self.standardise_targets = patience, most_batches, standardise_targets
 
     # The network
 
@@ -87,6 +96,11 @@ class DynamicsModel(Configurable, nn.Module):
         self.highest, self.lowest = (nn.Parameter(torch.full([outputs], bound)) for bound in (0.5, -10.0))
         self.register_buffer("shift", torch.zeros(inputs))
         self.register_buffer("divisor", torch.ones(inputs))
+        self.register_buffer("target_shift", torch.zeros(outputs))
+        self.register_buffer("target_scale", torch.ones(outputs))
+        # Adam goes on from fit to fit. A new one would open with full-size steps on weights that have converged.
+        self.register_buffer("adam_moments", torch.zeros(2, sum(each.numel() for each in self.parameters())))
+        self.register_buffer("adam_steps", torch.zeros((), dtype=torch.long))
         self.register_buffer("elite_members", torch.arange(self.elites))
         self.requires_grad_(False)  # Only a copy is ever trained.
 
@@ -108,7 +122,7 @@ class DynamicsModel(Configurable, nn.Module):
         members = self.elite_members[stream.uniform(inputs.new_empty(self.elites)).argsort()]
         outputs = self(inputs[groups].unflatten(0, (self.elites, -1)), members)
         mean, log_variance = (part.flatten(end_dim=1)[order.argsort()] for part in outputs)
-        drawn = mean + (log_variance / 2).exp() * stream.normal(mean)
+        drawn = self.target_shift + self.target_scale * (mean + (log_variance / 2).exp() * stream.normal(mean))
         return drawn[:, 0], observation + drawn[:, 1:]
 
     # Losses
@@ -123,8 +137,8 @@ class DynamicsModel(Configurable, nn.Module):
 
     @torch.no_grad()
     def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """(B, I) and (B, O) -> (E,) mean squared errors. They are the same on all ranks, which decide by them."""
-        own = (self(inputs.expand(self.members, -1, -1))[0] - targets).square().mean(dim=(1, 2))
+        """(B, I) and (B, O) -> (E, O) mean squared errors. They are the same on all ranks, which decide by them."""
+        own = (self(inputs.expand(self.members, -1, -1))[0] - targets).square().mean(dim=1)
         return average([own])[0]
 
     # Fitting
@@ -141,15 +155,18 @@ class DynamicsModel(Configurable, nn.Module):
         held = self.held_out(len(rows))
         if held.all():
             raise InputError("The model has no rows to train on. Raise data.warm_up_steps.")
-        holdout, inputs, targets = (inputs[held], targets[held]), inputs[~held], targets[~held]
         best = deepcopy(self)
-        spread, best.shift = torch.std_mean(inputs, dim=0, correction=0)
+        spread, best.shift = torch.std_mean(inputs[~held], dim=0, correction=0)
         best.divisor = spread.where(spread > 1e-6, 1)
+        if self.standardise_targets:
+            best.target_scale, best.target_shift = torch.std_mean(targets[~held], dim=0, correction=0)
+            targets = (targets - best.target_shift) / best.target_scale.where(best.target_scale > 0, 1)
+        holdout, inputs, targets = (inputs[held], targets[held]), inputs[~held], targets[~held]
         learner = deepcopy(best).requires_grad_()
 
-        best_errors, idle, passes = best.errors(*holdout), 0, 0
+        best_errors, idle, passes = best.errors(*holdout).mean(dim=1), 0, 0
         for _ in learner._passes(inputs, targets, stream, check_signals):
-            errors = learner.errors(*holdout)
+            errors = learner.errors(*holdout).mean(dim=1)
             better = errors < (1 - _LEAST_GAIN) * best_errors
             best._adopt(learner, better)
             best_errors, idle, passes = errors.where(better, best_errors), 0 if better.any() else idle + 1, passes + 1
@@ -159,14 +176,30 @@ class DynamicsModel(Configurable, nn.Module):
             raise TrainingDiverged("The model's error turned NaN or infinite. Lower its learning rate.")
         elite_errors, best.elite_members = best_errors.topk(self.elites, largest=False)
         self.load_state_dict(best.state_dict())
-        return {"model/error": float(elite_errors.mean()), "model/passes": passes}
+        unexplained = self._unexplained(*holdout, targets.var(dim=0, correction=0))
+        return {"model/error": float(elite_errors.mean()), "model/passes": passes} | unexplained
+
+    def _unexplained(self, inputs: Tensor, targets: Tensor, variance: Tensor) -> dict[str, float]:
+        """The elites' error in each entry, as a share of its (O,) variance. At 1 they know only its mean."""
+        shares = (self.errors(inputs, targets)[self.elite_members].mean(dim=0) / variance).where(variance > 0, 0)
+        names = ["reward", *(f"observation_{entry}" for entry in range(len(shares) - 1))]
+        return {f"model/unexplained/{name}": share for name, share in zip(names, shares.tolist(), strict=True)}
+
+    def _optimiser(self) -> torch.optim.Adam:
+        """Its moments are views of `adam_moments`, which checkpoints hold."""
+        parameters = list(self.parameters())
+        optimiser = torch.optim.Adam(parameters, self.learning_rate, fused=True)
+        pieces = self.adam_moments.split([each.numel() for each in parameters], dim=1)
+        for parameter, (first, second) in zip(parameters, pieces, strict=True):
+            moments = {"exp_avg": first.view_as(parameter), "exp_avg_sq": second.view_as(parameter)}
+            optimiser.state[parameter] = moments | {"step": self.adam_steps.float()}
+        return optimiser
 
     def _passes(
         self, inputs: Tensor, targets: Tensor, stream: Stream, check_signals: Callable[[], None]
     ) -> Iterator[None]:
         """Train, each member on a bootstrap sample of its own, and yield after every pass."""
-        parameters, steps = list(self.parameters()), 0
-        optimiser = torch.optim.Adam(parameters, self.learning_rate, fused=True)
+        parameters, optimiser, steps = list(self.parameters()), self._optimiser(), 0
         samples = stream.integers(torch.full([self.members], len(inputs), device=inputs.device), len(inputs))
         while steps != self.most_batches:
             shuffled = samples.gather(1, stream.uniform(inputs.new_empty(samples.shape)).argsort(dim=1))
@@ -179,14 +212,15 @@ class DynamicsModel(Configurable, nn.Module):
                 for parameter, gradient in zip(parameters, average(torch.autograd.grad(loss, parameters)), strict=True):
                     parameter.grad = gradient.contiguous()
                 optimiser.step()
+                self.adam_steps += 1
                 if (steps := steps + 1) == self.most_batches:
                     break
             yield
 
     @torch.no_grad()
     def _adopt(self, other: "DynamicsModel", members: Tensor) -> None:
-        """Take its weights where the (E,) `members` is true, and its bounds, which all share."""
+        """Take its weights where the (E,) `members` is true, and its bounds and optimiser, which all share."""
         for own, theirs in zip([*self.weights, *self.biases], [*other.weights, *other.biases], strict=True):
             own.copy_(theirs.where(members[:, None, None], own))
-        self.highest.copy_(other.highest)
-        self.lowest.copy_(other.lowest)
+        for name in ("highest", "lowest", "adam_moments", "adam_steps"):
+            getattr(self, name).copy_(getattr(other, name))

@@ -62,6 +62,7 @@ class PolicyGradient(Configurable, nn.Module, ABC):
             nothing (`terminal`). `mask` ignores every step that hits a time limit, as VariBAD's code does.
     """
 
+    #: That of the policy and critic. An encoder always has Adam, as in the code of VariBAD and of LDM.
     optimiser: ClassVar[Callable[[list[nn.Parameter]], torch.optim.Optimizer]]
 
     def __init__(
@@ -98,15 +99,11 @@ class PolicyGradient(Configurable, nn.Module, ABC):
         self.returns = RunningMoments(1) if scale_rewards else None
 
     def trainables(self, policy: ActorCritic, encoder: nn.Module | None) -> dict[str, Trainable]:
-        networks = {
-            "policy": (policy, self.learning_rate, self.max_gradient_norm),
-            "encoder": (encoder, self.encoder_learning_rate, self.encoder_max_gradient_norm),
-        }
-        return {
-            name: Trainable(network, rate, self.decay_updates, bound, type(self).optimiser)
-            for name, (network, rate, bound) in networks.items()
-            if network is not None
-        }
+        decay = self.decay_updates
+        own = {"policy": Trainable(policy, self.learning_rate, decay, self.max_gradient_norm, type(self).optimiser)}
+        if encoder is None:
+            return own
+        return own | {"encoder": Trainable(encoder, self.encoder_learning_rate, decay, self.encoder_max_gradient_norm)}
 
     def check_rollouts(self, environments: int, steps: int) -> None:
         """Refuse rollouts of (environments, steps) on each rank that it cannot learn from."""

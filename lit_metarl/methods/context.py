@@ -42,9 +42,6 @@ def probe(step: Tensor, size: int, choices: Choices = ()) -> Tensor:
 class ContextMethod(Method):
     """A belief is the context so far, and the posterior and z that were last inferred from it."""
 
-    #: Whether z is drawn anew for every action.
-    redraws = False
-
     def __init__(
         self,
         encoder: ContextEncoder,
@@ -86,25 +83,25 @@ class ContextMethod(Method):
         self.encoder.build(self.feature_size)
         self.learner.build(spec, self.encoder.latent_size)
 
-    def encode(self, observation: Tensor) -> Tensor:
-        """(..., S) observations, as the context encoder sees them."""
-        return self.encoder.observation_encoder(self.scale(observation))
+    def encode(self, observation: Tensor, encoder: ContextEncoder | None = None) -> Tensor:
+        """(..., S) observations, as the context encoder sees them. Here and below, a copy of it may stand in."""
+        return (encoder or self.encoder).observation_encoder(self.scale(observation))
 
-    def features(self, transitions: TensorDict) -> Tensor:
+    def features(self, transitions: TensorDict, encoder: ContextEncoder | None = None) -> Tensor:
         """(...) transitions -> (..., F): observation, action, reward and perhaps the next observation or its change."""
         reward = scored_reward(transitions) if self.sparse_context else self.scale.reward(transitions["reward"])
-        parts = [self.encode(transitions["observation"]), transitions["action"], reward[..., None]]
+        parts = [self.encode(transitions["observation"], encoder), transitions["action"], reward[..., None]]
         if self.next_observation_in_context:
-            following = self.encode(self.scale.as_logged(transitions)["next_observation"])
+            following = self.encode(self.scale.as_logged(transitions)["next_observation"], encoder)
             parts.append(following if self.change.divisor is None else self.change(parts[0], following))
         return torch.cat(parts, dim=-1)
 
-    def posterior(self, context: TensorDict) -> Gaussian:
+    def posterior(self, context: TensorDict, encoder: ContextEncoder | None = None) -> Gaussian:
         """(M, C) -> (M, Z). A deterministic encoder's has no variance."""
-        return self._posterior(self.features(context), context["mask"])
+        return self._posterior(self.features(context, encoder), context["mask"], encoder)
 
-    def _posterior(self, features: Tensor, mask: Tensor) -> Gaussian:
-        output = self.encoder(features, mask)
+    def _posterior(self, features: Tensor, mask: Tensor, encoder: ContextEncoder | None = None) -> Gaussian:
+        output = (encoder or self.encoder)(features, mask)
         return Gaussian(*output.chunk(2, dim=-1) if self.encoder.probabilistic else (output, torch.zeros_like(output)))
 
     def draw(self, posterior: Gaussian, stream: Stream) -> Tensor:
@@ -144,7 +141,7 @@ class ContextMethod(Method):
         return Gaussian(mean, variance)
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
-        latent = self.draw(Gaussian(belief["mean"], belief["variance"]), stream) if self.redraws else belief["latent"]
+        latent = belief["latent"]
         action = self.learner.act(self.scale(observation), latent, greedy=greedy, stream=stream)
         if self.probing_steps:
             known = belief["mask"].sum(dim=1, keepdim=True)

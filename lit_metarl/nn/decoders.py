@@ -91,6 +91,7 @@ class RewardDecoder(StepDecoder):
         action_embedding: Width of a ReLU layer for the action. None passes it on, and 0 leaves it out.
         previous_observation: Also give it the observation before the step.
         dropout: Share of the embeddings that is dropped. m is never dropped.
+        shared_masks: Drop the same entries of a step for all prefixes. That is cheaper, and its gradient noisier.
         weight: Multiplies its loss.
     """
 
@@ -102,6 +103,7 @@ class RewardDecoder(StepDecoder):
         action_embedding: int | None = 16,
         previous_observation: bool = True,
         dropout: float = 0.0,
+        shared_masks: bool = False,
         weight: float = 1.0,
     ) -> None:
         super().__init__(hidden_sizes, weight)
@@ -109,7 +111,7 @@ class RewardDecoder(StepDecoder):
         require_range(0, action_embedding=action_embedding)
         require_range(0, 0.99, dropout=dropout)
         self.observation_embedding, self.action_embedding = observation_embedding, action_embedding
-        self.previous_observation, self.dropout = previous_observation, dropout
+        self.previous_observation, self.dropout, self.shared_masks = previous_observation, dropout, shared_masks
 
     def build(self, spec: Spec, latent_size: int) -> None:
         self.levels, self._action_size = spec.reward_levels, spec.action_size
@@ -123,9 +125,17 @@ class RewardDecoder(StepDecoder):
         keys = ["next_observation", "observation"] if self.previous_observation else ["next_observation"]
         parts = [self.observations(observation=self.observation_encoder(trials[key])) for key in keys]
         features = torch.cat([*parts, self.actions(action=trials["action"])] if self.actions.size else parts, dim=-1)
-        if self.dropout and stream is not None:
-            features = features * (stream.uniform(features) >= self.dropout) / (1 - self.dropout)
-        return self.network(latents, features, steps).squeeze(-1)
+        if not self.dropout or stream is None:
+            return self.network(latents, features, steps).squeeze(-1)
+
+        def dropped(values: Tensor) -> Tensor:
+            return values * (stream.uniform(values) >= self.dropout) / (1 - self.dropout)
+
+        if self.shared_masks:
+            return self.network(latents, dropped(features), steps).squeeze(-1)
+        # Each prefix becomes a trial of its own, which has only the steps that it decodes.
+        own = dropped(_at(features, steps).expand(-1, latents.shape[1], -1, -1)).flatten(end_dim=1)
+        return self.network(latents.flatten(end_dim=1)[:, None], own, None).view(*latents.shape[:2], -1)
 
     def errors(self, latents: Tensor, trials: TensorDict, steps: Tensor | None, stream: Stream | None) -> Tensor:
         output = self._output(latents, trials, steps, stream)

@@ -63,7 +63,8 @@ class GeneratedOutcomes(Negatives):
         latent_size: Size of its latent.
         kl_weight: Multiplies its KL to N(0, I).
         updates: How long it is fitted.
-        learning_rate: For that. It falls linearly to 2%.
+        learning_rate: For that.
+        rows_per_task: It learns from only so many of the B rows. By default from all.
     """
 
     def __init__(
@@ -74,13 +75,14 @@ class GeneratedOutcomes(Negatives):
         kl_weight: float = 0.2,
         updates: int = 20_000,
         learning_rate: float = 3e-4,
+        rows_per_task: int | None = None,
     ) -> None:
         super().__init__()
         check_widths(hidden_sizes)
-        require_range(1, latent_size=latent_size, updates=updates)
+        require_range(1, latent_size=latent_size, updates=updates, rows_per_task=rows_per_task)
         require_range(0, kl_weight=kl_weight, learning_rate=learning_rate)
         self.hidden_sizes, self.latent_size, self.kl_weight = hidden_sizes, latent_size, kl_weight
-        self.updates, self.learning_rate = updates, learning_rate
+        self.updates, self.learning_rate, self.rows_per_task = updates, learning_rate, rows_per_task
 
     def build(self, behaviour_size: int, feature_size: int) -> None:
         super().build(behaviour_size, feature_size)
@@ -88,6 +90,7 @@ class GeneratedOutcomes(Negatives):
         self.decoder = MLP(behaviour_size + self.latent_size, self.hidden_sizes, self.sizes[1], "fan_in", 0.1)
 
     def loss(self, rows: Tensor, stream: Stream) -> Tensor:
+        rows = rows[:, : self.rows_per_task]
         behaviour, outcome = rows.split(self.sizes, dim=-1)
         mean, log_variance = self.encoder(rows).chunk(2, dim=-1)
         posterior = Gaussian(mean, log_variance.exp())

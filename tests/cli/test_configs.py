@@ -232,6 +232,7 @@ def test_shipped_offline_configs_run_shrunk(name, shrunk_logs, monkeypatch):
         flags += f" --model.{stage} 1" * (stage in stages)
     flags += " --model.context_steps 6 --data.tasks_per_batch 4 --evaluation.episodes 2" * ("context_steps" in stages)
     flags += " --data.val_tasks 2 --data.test_tasks 2" * ("bandit" in family)
+    flags += " --data.steps all" * (".." in str(data.get("steps"))) + " --data.rows_per_task 8" * ("corro/" in name)
     fit_shrunk(name, flags)
 
 

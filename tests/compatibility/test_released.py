@@ -13,13 +13,17 @@ from lit_metarl.cli import main
 from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
 from lit_metarl.core.storage.runs import CONFIG, HEADERS
 from lit_metarl.data.datasets.files.episodes import read_episode
+from lit_metarl.learners import DynamicsModel
 from lit_metarl.methods.base import Method
 from tests.support import ROOT, load
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent for path in HERE.rglob("last.ckpt"))
 PACKAGES = ["", ".callbacks", ".cli", ".data", ".envs", ".learners", ".methods", ".needs", ".nn", ".workflows"]
-every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.relative_to(HERE).as_posix())
+
+
+def name_of(release):
+    return release.relative_to(HERE).as_posix()
 
 
 def public_objects():
@@ -46,7 +50,7 @@ def dataset_of(release):
     return logs * ("data_dir" in config) + ["--trust_checkpoint=true"] * ("tests.spaces" in config)
 
 
-@every_release
+@pytest.mark.parametrize("release", RELEASES, ids=name_of)
 def test_a_stored_checkpoint_scores_as_it_did(release):
     places = [*dataset_of(release), "--trainer.default_root_dir", "run"]
     main(["test", "--ckpt_path", str(release / "last.ckpt"), *places, "--trainer.accelerator", "cpu"])
@@ -57,8 +61,20 @@ def test_a_stored_checkpoint_scores_as_it_did(release):
     assert Method.load_from_checkpoint(release / "last.ckpt", trust_checkpoint=True).updates == 4
 
 
-@every_release
-def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
+def test_an_encoder_that_had_rmsprop_goes_on_with_adam():
+    stored = torch.load(path := HERE / "0.2/ldm/last.ckpt")
+    before, after = (each["optimizer_states"][1]["state"][0] for each in (stored, read_checkpoint(path)))
+    torch.testing.assert_close(after["exp_avg_sq"] / (1 - 0.999 ** after["step"]), before["square_avg"])
+    main(["fit", "--ckpt_path", str(path), "--trainer.max_steps", "5"])
+    moved = load("runs/0")["state_dict"]["encoder.heads.weight"] - stored["state_dict"]["encoder.heads.weight"]
+    assert 0 < moved.abs().max() < 2 * stored["optimizer_states"][1]["param_groups"][0]["lr"]
+
+
+# LDM's first updates were RMSprop's, which no config leads to any more.
+@pytest.mark.parametrize("release", [path for path in RELEASES if path != HERE / "0.2/ldm"], ids=name_of)
+def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release, monkeypatch):
+    # MBPO's model was stored without its optimiser, which began anew at every fit.
+    monkeypatch.setattr(DynamicsModel, "_optimiser", lambda own: torch.optim.Adam(own.parameters(), own.learning_rate))
     flags = [*dataset_of(release), "--trainer.max_steps", "8"]
     version = read_checkpoint(release / "last.ckpt")[RECORD]["versions"]["lit-metarl"]
     Path("config.yaml").write_text(f"{HEADERS[CONFIG]}lit-metarl {version}\n{(release / 'config.yaml').read_text()}")
@@ -71,4 +87,6 @@ def test_a_stored_checkpoint_resumes_to_where_its_config_leads(release):
         for weights in (resumed, afresh):
             for name in (name for name in weights if re.fullmatch(r"learner\..*layers\.0\.weight", name)):
                 weights[name] = weights[name][:, :-2]
+    for weights in (resumed, afresh):
+        weights.pop("dynamics.adam_steps", None)
     torch.testing.assert_close(resumed, afresh, rtol=0, atol=1e-4)

@@ -189,3 +189,14 @@ def test_a_grids_rings_are_its_split_and_leaving_them_warns():
     assert rings == {"train": [1] * 3, "val": [3] * 7, "test": [2] * 5}
     with pytest.warns(UserWarning, match="tasks that its list holds out will be trained on"):
         small_rollouts(small_grid(), test_tasks=1)
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=6), st.integers(1, 9))
+def test_a_buffer_may_keep_its_first_trials_also_across_checkpoints(sizes, capacity):
+    buffer = TrialBuffer(capacity, replaces=False)
+    for numbers in torch.arange(sum(sizes))[:, None].split(sizes):
+        buffer.add(TensorDict({"reward": numbers, "mask": numbers >= 0}, numbers.shape))
+        state, buffer = buffer.state_dict(), TrialBuffer(capacity, replaces=False)
+        buffer.load_state_dict(state, lambda trials: trials)
+    assert state["trials"]["reward"].flatten().tolist() == list(range(min(sum(sizes), capacity)))
+    assert not small_rollouts(buffer_keeps="first")._buffer._replaces

@@ -1,6 +1,7 @@
 """The non_prior and shifted protocols, and what an evaluation can measure beyond the return."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,20 @@ def test_non_prior_explores_at_random_and_then_by_its_policy_and_never_reads_a_s
     assert own.mean() == pytest.approx(np.tanh(1), abs=0.02)
     assert own.std() > 3 * scored["action"].std()
     torch.testing.assert_close(contexts[-1]["reward"], trials.family.reward_of(trials.tasks, contexts[-1]))
+
+
+def test_non_prior_with_the_timing_of_csros_code(dataset):
+    """Theirs on the cheetah: of three rounds, the last is scored on 1.5 random episodes and half of one at z = 0."""
+    trials = replace(trials_of(dataset), episodes=3, prior_episodes=2, late_inference=True)
+    trials.agent.learner.actor.layers[-1].bias.data = torch.tensor([1, 1, -9.0, -9])
+    contexts = spy_on_contexts(trials.agent)
+    scored = trials.run("non_prior")
+    assert [context.shape[1] for context in contexts] == [40, 40], "for the third exploring episode, and the score"
+    near_its_mean = (contexts[-1]["action"] - np.tanh(1)).abs().amax(dim=(0, 2)) < 0.02
+    assert near_its_mean.tolist() == [False] * 30 + [True] * 10
+    assert scored["latent"].flatten(2).any(dim=2).all(dim=0).tolist() == [False, False, True]
+    replace(trials, episodes=20, prior_episodes=1, repeats=1).run("non_prior")
+    assert contexts[-1].shape[1] == 19 * 20
 
 
 @pytest.mark.parametrize("make", [small_focal, small_borel])

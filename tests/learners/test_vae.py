@@ -146,7 +146,7 @@ def test_subsampling_covers_each_trial_and_never_its_padding():
 
 def test_dropout_hits_the_step_and_never_the_latent():
     data = small_rollouts()
-    method = built(small_varibad(vae=small_vae(reward_decoder=RewardDecoder(dropout=0.75))), data)
+    method = built(small_varibad(vae=small_vae(reward_decoder=RewardDecoder(dropout=0.75, shared_masks=True))), data)
     decoder, trials, seen = method.vae.reward_decoder, data.collect(method).replayed[0], []
     decoder.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs))
     latents = torch.randn(3, 2, 3)
@@ -157,3 +157,14 @@ def test_dropout_hits_the_step_and_never_the_latent():
     kept = (dropped / whole)[whole != 0]
     assert kept.unique().tolist() == [0, 4]
     assert float((kept == 0).float().mean()) == pytest.approx(0.75, abs=0.05)
+
+
+@pytest.mark.parametrize("steps", [None, torch.tensor([[[0, 1], [0, 1]]] * 3)])
+def test_each_prefix_has_dropout_masks_of_its_own(steps):
+    data = small_rollouts()
+    method = built(small_varibad(vae=small_vae(reward_decoder=RewardDecoder(dropout=0.5))), data)
+    decoder, trials = method.vae.reward_decoder, data.collect(method).replayed[0]
+    first, second = decoder.errors(torch.randn(3, 1, 3).expand(-1, 2, -1), trials, steps, Stream(0)).unbind(dim=1)
+    assert (first != second).all()
+    decoder.dropout, latents = 1e-9, torch.randn(3, 2, 3)
+    torch.testing.assert_close(*(decoder.errors(latents, trials, steps, stream) for stream in (Stream(0), None)))

@@ -194,12 +194,12 @@ def test_a_trials_ends_are_in_as_many_windows_as_its_middle():
     assert counts[[0, 15, 29]].tolist() == pytest.approx([4000] * 3, rel=0.05)
 
 
-def test_a_window_teaches_only_the_steps_whose_future_it_holds():
-    model = discrete_amago(context_steps=3)
+def test_a_window_teaches_only_the_steps_whose_past_and_future_it_holds():
+    model = discrete_amago(context_steps=4)
     steps = model.steps_of(trial().expand(50, 6), Stream(0))
     ends_trial = steps["last"][:, -1]
     assert 0 < ends_trial.sum() < 50
-    assert steps["weight"].tolist() == [[1, 1, float(end)] for end in ends_trial]
+    assert steps["weight"].tolist() == [[0, 1, 1, 1] if end else [1, 1, 1, 0] for end in ends_trial]
     assert model.encoder.sequence.positions == "alibi"
     with pytest.raises(InputError, match="which a window lacks"):
         AMAGO(encoder=small_encoder(Transformer(positions="sinusoidal")), context_steps=3)

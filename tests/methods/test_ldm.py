@@ -136,3 +136,20 @@ def test_dropout_is_on_while_imagining_and_in_the_elbo():
     assert float(torch.cat(dropped).float().mean()) == pytest.approx(0.5, abs=0.1)
     vae.losses(batch.replayed[0], Stream(0))
     assert dropped[-1].any()
+
+
+def test_a2c_gives_rmsprop_to_the_policy_and_adam_to_the_encoder():
+    own = built(small_ldm(), small_rollouts()).trainables()
+    kinds = [type(own[name].optimiser([torch.zeros(1)])) for name in ("policy", "encoder")]
+    assert kinds == [torch.optim.RMSprop, torch.optim.Adam]
+
+
+def test_pretraining_moves_the_vae_alone():
+    moved = []
+
+    class Watch(Callback):
+        def on_train_batch_end(self, trainer, method, *_):
+            moved.append([part.heads.weight.grad is not None for part in (method.vae.encoder, method.encoder)])
+
+    fit(None, model=small_ldm(pretraining_updates=2), steps=3, extra=[Watch()])
+    assert moved == [[True, False], [True, False], [True, True]]

@@ -75,12 +75,13 @@ def test_no_held_out_row_was_ever_trained_on(count, more):
 
 
 def test_a_fit_learns_the_mean_and_the_noise_and_stops_by_itself():
-    dynamics = model(hidden_sizes=[32], learning_rate=0.02, batch_size=64, patience=4)
+    dynamics = model(hidden_sizes=[32], learning_rate=0.02, batch_size=64, patience=4, standardise_targets=False)
     rows = linear_rows(1000)
     metrics = dynamics.fit(rows, Stream(0), lambda: None)
     held = rows[dynamics.held_out(1000)]
     inputs = torch.cat([held["observation"], held["action"]], dim=-1)
-    errors = dynamics.errors(inputs, torch.cat([held["reward"][:, None], held["next_observation"] - inputs[:, :2]], -1))
+    targets = torch.cat([held["reward"][:, None], held["next_observation"] - inputs[:, :2]], dim=-1)
+    errors = dynamics.errors(inputs, targets).mean(dim=1)
     assert dynamics.elite_members.tolist() == errors.argsort()[:2].tolist()
     assert metrics["model/error"] == pytest.approx(float(errors.sort().values[:2].mean()), rel=1e-4)
     assert metrics["model/error"] < 0.012
@@ -260,3 +261,58 @@ def test_it_learns_from_a_few_dozen_steps():
 def test_settings_that_cannot_work(settings, message):
     with pytest.raises(InputError, match=message):
         small_models(**settings)
+
+
+def test_a_narrow_entry_is_learned_as_well_as_a_wide_one_and_each_entrys_error_is_given():
+    torch.manual_seed(0)
+    rows, units = linear_rows(600), torch.tensor([1e-3, 1e3])
+    for key in ("observation", "next_observation"):
+        rows[key] = rows[key] * units
+    rows["reward"] = torch.full([600], 7.0)
+    dynamics = model(hidden_sizes=[32], learning_rate=0.02, batch_size=64, patience=4)
+    metrics = dynamics.fit(rows, Stream(0), lambda: None)
+    # The noise is 0.1, where the action moves the entries by 1 and by 2.
+    shares = [metrics[f"model/unexplained/{name}"] for name in ("reward", "observation_0", "observation_1")]
+    assert shares == pytest.approx([0, 0.01, 0.0025], rel=0.5)
+    reward, following = dynamics.predict(5 * units.expand(999, -1), torch.ones(999, 1), Stream(0))
+    assert (following.mean(dim=0) / units).tolist() == pytest.approx([6, 3], abs=0.06)
+    assert reward.unique().tolist() == [7]
+
+
+def test_the_optimiser_goes_on_from_one_fit_to_the_next():
+    """With one row, every batch is the same, so two passes apart must equal a plain Adam's two steps."""
+    dynamics, (inputs, targets) = model(most_batches=1, learning_rate=0.1).requires_grad_(), torch.randn(2, 1, 3)
+    plain = deepcopy(dynamics)
+    optimiser = torch.optim.Adam(plain.parameters(), 0.1)
+    for _ in range(2):
+        stored, dynamics = dynamics.state_dict(), model(most_batches=1, learning_rate=0.1).requires_grad_()
+        dynamics.load_state_dict(stored)
+        list(dynamics._passes(inputs, targets, Stream(0), lambda: None))
+        optimiser.zero_grad()
+        plain.loss(inputs.expand(3, -1, -1), targets.expand(3, -1, -1), 1).backward()
+        optimiser.step()
+    torch.testing.assert_close(list(dynamics.parameters()), list(plain.parameters()))
+    dynamics.requires_grad_(False).fit(linear_rows(50), Stream(0), lambda: None)
+    assert dynamics.adam_steps == 3
+
+
+def cautious(observation, random):
+    return 0.5 + 0.01 * random
+
+
+def reckless(observation, random):
+    return 3 * random.sign()
+
+
+def test_a_first_policy_of_ones_own_takes_the_steps_before_the_first_update():
+    data = small_models(first_policy=f"{__name__}.cautious", buffer_rows=99)
+    data.training_batch(built(small_mbpo(), data), 0)
+    actions = data._buffer.everything(0)["action"]
+    assert (actions[:20] - 0.5).abs().max() <= 0.01 < (actions[20:] - 0.5).abs().max()
+    assert len(actions[:20].unique(dim=0)) == 20
+    data = small_models(first_policy=f"{__name__}.reckless")
+    with pytest.raises(InputError, match="numbers from -1 to 1"):
+        data.training_batch(built(small_mbpo(), data), 0)
+    for path, message in [("nowhere.act", "cannot be imported"), ("os", "is no function")]:
+        with pytest.raises(InputError, match=message):
+            small_models(first_policy=path)

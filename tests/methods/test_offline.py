@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from lit_metarl.methods.offline.base import HELD_OUT
 from lit_metarl.needs import LoggedTrials
 from lit_metarl.nn import (
     GRU,
+    GeneratedOutcomes,
     MeanEncoder,
     NoisyEncoder,
     NoisyRewards,
@@ -386,3 +388,34 @@ def test_it_learns_what_no_blind_policy_can(name):
 def test_bad_settings(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_corro_with_its_authors_batches(dataset):
+    negatives = GeneratedOutcomes(hidden_sizes=[8], updates=2, rows_per_task=3)
+    method = small_corro(negatives=negatives, anchors_per_task=2, decay=False, updates_per_draw=3)
+    method, batch = prepared(method, dataset)
+    rows = method.features(batch["transitions"])
+    torch.testing.assert_close(method.pairs(batch), (rows[:, :2], rows[:, 2:4]))
+    assert method.negatives.loss(rows, Stream(0)) == method.negatives.loss(rows[:, :3], Stream(0))
+    assert {method.trainables()[name].rate_at(5) for name in ("negatives", "encoder")} == {3e-4}
+    (data := small_data(dataset)).setup("fit")
+    batches = [data.training_batch(0, update, method.needs) for update in range(4, 11)]
+    same = [one["task"].equal(other["task"]) for one, other in pairwise(batches)]
+    assert same == [False, False, True, True, False, True], "the learner begins at update 6"
+    assert not batches[2]["transitions", "action"].equal(batches[3]["transitions", "action"])
+    method.anchors_per_task = 99
+    with pytest.raises(InputError, match="rows_per_task to twice that"):
+        method.pairs(batch)
+
+
+def test_a_context_may_be_one_whole_episode_in_training_and_in_scoring(dataset):
+    (data := small_data(dataset, episode_contexts=True, context_size=20)).setup("fit")
+    for context in (data.training_batch(0, 0)["context"], data.logs(small_focal(), torch.arange(11), 20, Stream(0))):
+        torch.testing.assert_close(context["observation"][:, 1:], context["next_observation"][:, :-1])
+
+
+def test_csros_estimator_starts_as_its_encoder_does(dataset):
+    (data := small_data(dataset)).setup("fit")
+    (method := CSRO()).ensure_built(data.spec)
+    for network in (method.estimator, method.encoder.network):
+        assert network.layers[0].weight.abs().max().item() == pytest.approx(200**-0.5, rel=0.02)

@@ -17,6 +17,7 @@ from lit_metarl.envs import PointRobot, SparsePointRobot
 from lit_metarl.evaluation.protocols import Trials
 from lit_metarl.evaluation.shift import latent_shift
 from lit_metarl.learners import AWAC
+from lit_metarl.methods import Method
 from lit_metarl.nn import MeanEncoder, ProductEncoder
 from lit_metarl.workflows import collect, inspect
 from tests.data.test_units import write_points
@@ -104,10 +105,12 @@ class Lying(SparsePointRobot):
         return twin
 
 
-def test_random_rewards_in_the_second_phase_change_no_weight(dataset):
+@pytest.mark.parametrize("rate", [0, 0.01])
+def test_random_rewards_in_the_second_phase_change_no_weight(dataset, rate):
     horizon = json.loads((dataset / "manifest.json").read_text())["episode_limit"]
     for run, family in (("true", SparsePointRobot(horizon)), ("random", Lying(horizon))):
-        data = fit(dataset, run, model=small_smac(), data=small_labelling(dataset, family=family)).datamodule
+        method = small_smac(online_encoder_rate=rate)
+        data = fit(dataset, run, model=method, data=small_labelling(dataset, family=family)).datamodule
     assert data._running.lies
     assert data._running.state["steps"].all(), "the training environments were stepped"
     torch.testing.assert_close(load("true")["state_dict"], load("random")["state_dict"], rtol=0, atol=0)
@@ -152,6 +155,36 @@ def test_z_may_be_drawn_for_every_step(dataset, redraw, distinct):
     data = opened(dataset, method := small_smac(redraw=redraw))
     trial = Trials(method, data, data.family, torch.tensor([0]), repeats=1, episodes=1, greedy=True).run("online")
     assert (len(trial["latent"][0, 0].unique(dim=0)) > 1) == distinct
+
+
+def test_periods_within_an_episode(dataset):
+    data = opened(dataset, method := small_smac(redraw=3, inference_period=4))
+    method.encoder.network.layers[-1].weight.data.normal_()
+    trials = Trials(method, data, data.family, torch.tensor([0, 1]), repeats=1, episodes=2, greedy=True)
+    with torch.no_grad():
+        steps = trials.run("online")[:, 0]
+        changed = (steps["latent"][0].diff(dim=0) != 0).any(dim=1).nonzero().flatten() + 1
+        assert changed.tolist() == list(range(3, data.family.horizon, 3))
+        belief = method.begin_episode(method.prior(2), torch.ones(2, dtype=torch.bool), Stream(0))
+        for index, step in enumerate(steps.unbind(1)[:7]):
+            belief = method.observe(belief, step)
+            # It infers after the first step and after the fifth.
+            expected = method.posterior(steps[:, : 1 if index < 4 else 5])
+            torch.testing.assert_close(belief["mean"], expected.mean)
+        torch.testing.assert_close(belief["latent"], expected.sample(belief["noise"][:, 2]))
+
+
+def test_an_encoder_that_learns_on_is_labelled_for_by_the_one_that_the_first_phase_left(dataset):
+    fit(dataset, "first", model=small_smac(), steps=6)
+    method = fit(dataset, "both", model=small_smac(online_encoder_rate=0.01)).lightning_module
+    left = Method.load_from_checkpoint("first/checkpoints/last.ckpt")
+    logs = opened(dataset, small_smac()).training_batch(0, 0)["context"]
+    latent = method.infer_latent(logs, Stream(0))
+    assert torch.equal(latent, left.infer_latent(logs, Stream(0)))
+    step = logs["observation"][:, 0], logs["action"][:, 0], latent
+    assert torch.equal(method.label(*step), left.label(*step))
+    assert not torch.equal(method.posterior(logs).mean, left.posterior(logs).mean)
+    assert not torch.equal(method.decoder.layers[-1].weight, left.decoder.layers[-1].weight)
 
 
 def test_every_protocol_split_and_shift_is_scored(dataset):

@@ -104,7 +104,7 @@ def _is_harmless(text: str, keys: tuple[str, ...]) -> bool:
         return text in _TRAINER_WORDS
     if keys == ("data", "init_args", "data_dir"):
         return "class_path" not in text
-    if keys[-1] == "termination":
+    if keys[-1] in ("termination", "first_policy"):
         return text == "never"
     # os.path takes text of any length.
     names_a_file = keys[-1] not in _ONLY_WORDS and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113

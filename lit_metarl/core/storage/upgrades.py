@@ -3,8 +3,16 @@
 import re
 from typing import Any
 
+import torch
+
 _OFFLINE = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
 _SIMULATED = [f"lit_metarl.data.{kind}DataModule" for kind in ("OnPolicy", "OffPolicy", "ContextReplay", "ModelBased")]
+_EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "lit_metarl.methods.SMAC": {"sparse_context": False},
+    "lit_metarl.methods.CSRO": {"estimator_initialisation": "fan_in"},
+    "lit_metarl.learners.DynamicsModel": {"standardise_targets": False},
+    "lit_metarl.nn.RewardDecoder": {"shared_masks": True},
+}
 #: Weights that have moved since format 3, as a pattern of the old name and the new name.
 _MOVED = {
     r"^policy\.head\.(?:logits|mean)\.(\w+)$": r"policy.output.\1",
@@ -22,8 +30,15 @@ def upgrade_config(config: dict[str, Any]) -> None:
     family = data.get("init_args", {}).get("family") if isinstance(data, dict) else None
     if isinstance(family, dict) and family.get("class_path") == "lit_metarl.envs.GymnasiumFamily":
         family["init_args"] = {"detect_images": False} | family.get("init_args", {})
-    if isinstance(model, dict) and model.get("class_path") == "lit_metarl.methods.SMAC":
-        model["init_args"] = {"sparse_context": False} | model.get("init_args", {})
+    _spell_out(model)
+
+
+def _spell_out(part: Any) -> None:
+    if isinstance(part, dict):
+        if earlier := _EARLIER_DEFAULTS.get(str(part.get("class_path"))):
+            part["init_args"] = earlier | part.get("init_args", {})
+        for inner in part.values():
+            _spell_out(inner)
 
 
 def upgrade_checkpoint(record: dict[str, Any], checkpoint: dict[str, Any]) -> None:
@@ -37,6 +52,29 @@ def upgrade_checkpoint(record: dict[str, Any], checkpoint: dict[str, Any]) -> No
         record |= {"policy_updates": trained, "seen": [], "changes": [], "spaces": None, "signature": None}
         for old, new in _MOVED.items():
             checkpoint["state_dict"] = {re.sub(old, new, name): each for name, each in checkpoint["state_dict"].items()}
+        if "dynamics.highest" in checkpoint["state_dict"]:
+            _complete_dynamics(checkpoint["state_dict"])
+        _give_encoder_adam(checkpoint.get("optimizer_states", []))
+
+
+def _complete_dynamics(weights: dict[str, torch.Tensor]) -> None:
+    """MBPO's model gets targets in their own units, and an Adam that has yet to step."""
+    learned = [each for name, each in weights.items() if re.match(r"dynamics\.(weights|biases|highest|lowest)", name)]
+    bound = weights["dynamics.highest"]
+    weights["dynamics.target_shift"], weights["dynamics.target_scale"] = torch.zeros_like(bound), torch.ones_like(bound)
+    weights["dynamics.adam_moments"] = bound.new_zeros(2, sum(each.numel() for each in learned))
+    weights["dynamics.adam_steps"] = torch.tensor(0)
+
+
+def _give_encoder_adam(optimisers: list[dict[str, Any]]) -> None:
+    """Only A2C has RMSprop. If it has a second, that is the encoder's, whose mean squares Adam can go on with."""
+    for optimiser in [each for each in optimisers if "alpha" in each["param_groups"][0]][1:]:
+        adam = torch.optim.Adam([torch.zeros(1)], fused=True).state_dict()["param_groups"][0]
+        optimiser["param_groups"] = [adam | {"params": optimiser["param_groups"][0]["params"]}]
+        for state in optimiser["state"].values():
+            squares = state.pop("square_avg")
+            # Adam divides by this, as if its mean had begun at 0.
+            state |= {"exp_avg": 0 * squares, "exp_avg_sq": squares * (1 - adam["betas"][1] ** state["step"])}
 
 
 def _pretraining_updates(settings: dict[str, Any]) -> int:

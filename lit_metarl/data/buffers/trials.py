@@ -46,10 +46,13 @@ def cut_into_trials(
 
 
 class TrialBuffer:
-    """A ring of the latest `capacity` trials. It takes memory as they come, where TorchRL's takes all at once."""
+    """A ring of the latest `capacity` trials. It takes memory as they come, where TorchRL's takes all at once.
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._added = capacity, 0
+    Unless it `replaces` the oldest, it keeps the first for good.
+    """
+
+    def __init__(self, capacity: int, *, replaces: bool = True) -> None:
+        self._capacity, self._replaces, self._added = capacity, replaces, 0
         self._trials: TensorDict | None = None
 
     def __len__(self) -> int:
@@ -57,6 +60,8 @@ class TrialBuffer:
 
     def add(self, trials: TensorDict) -> None:
         """Take in (any, T) trials."""
+        if not self._replaces:
+            trials = trials[: self._capacity - len(self)]
         needed = min(self._added + len(trials), self._capacity)
         if self._trials is None or len(self._trials) < needed:
             grown = _blank(trials, min(2 * needed, self._capacity), trials.shape[1])
@@ -85,7 +90,7 @@ class TrialBuffer:
         if state["trials"] is not None:
             stored = TensorDict(state["trials"], batch_size=state["trials"]["mask"].shape)
             # Oldest first and into their old places, which also works if the capacity has changed.
-            self._added = state["added"] - len(stored) if len(stored) == self._capacity else 0
+            self._added = state["added"] - len(stored) if len(stored) == self._capacity and self._replaces else 0
             self._trials = _blank(convert(stored[:0]), min(len(stored), self._capacity), stored.shape[1])
             for places in ((torch.arange(len(stored)) + state["added"]) % len(stored)).split(_TRIALS_AT_ONCE):
                 self.add(convert(stored[places]))

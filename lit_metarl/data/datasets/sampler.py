@@ -112,16 +112,19 @@ class Sampler:
         steps = indices - self._starts[torch.searchsorted(self._starts, indices, right=True) - 1]
         return self._at(indices).set("step", sent(steps, self.device))
 
+    def from_a_start(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
+        """(N,) -> (N, rows) from the start of an episode on."""
+        chosen, firsts = self._some_episodes(tasks, 1, stream), self._firsts[tasks, None]
+        return self._at(firsts + (self._starts[chosen] - firsts + torch.arange(rows)) % self.counts[tasks, None])
+
     def beginnings(self, tasks: Tensor, rows: int, stream: Stream) -> TensorDict:
-        """(N,) -> (N, rows) from the start of an episode on, as a new agent meets them, and masked from some row on.
+        """The same as a new agent meets them: masked from some row on.
 
         Lengths are uniform in their logarithm, since the first few steps are where the belief changes most.
         """
-        chosen = self._some_episodes(tasks, 1, stream)
-        firsts, steps = self._firsts[tasks, None], torch.arange(rows)
-        drawn = self._at(firsts + (self._starts[chosen] - firsts + steps) % self.counts[tasks, None])
+        drawn = self.from_a_start(tasks, rows, stream)
         lengths = ((rows + 1) ** stream.uniform(torch.empty(len(tasks), 1))).floor()
-        return drawn.set("mask", sent(steps < lengths, self.device))
+        return drawn.set("mask", sent(torch.arange(rows) < lengths, self.device))
 
     def episodes(self, tasks: Tensor, count: int, stream: Stream) -> TensorDict:
         """(N,) task indices -> (N, count, longest) whole episodes, masked, and with `truncated`."""

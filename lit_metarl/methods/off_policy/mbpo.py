@@ -24,7 +24,7 @@ from lit_metarl.nn.observations import ObservationEncoder
 
 
 class MBPO(SAC):
-    """MBPO, in one task. The defaults are the authors'.
+    """MBPO, in one task. The defaults are the authors', except that the model standardises its targets.
 
     Args:
         dynamics: The model. By default `DynamicsModel()`.

@@ -10,6 +10,8 @@ cannot go by behaviour. One `fit` runs the three stages in turn:
 Shapes: M tasks of a batch, B rows per task, K negatives per row, F features, Z latent size.
 """
 
+from dataclasses import replace
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
@@ -17,6 +19,7 @@ from torch import Tensor, nn
 from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import InputError, require_range
+from lit_metarl.core.needs import Logs
 from lit_metarl.core.random import Stream
 from lit_metarl.learners.base import Learner, Metrics, Trainable, starting_at
 from lit_metarl.learners.sac import fixed_temperature
@@ -40,13 +43,17 @@ class CORRO(ContextMethod):
         encoder: Embeds rows and pools them. By default `UnitEncoder()`.
         negatives: `GeneratedOutcomes`, the default, or `NoisyRewards`.
         learner: The policy and its critics. By default SAC at a temperature of 0.2. It begins in stage 3.
-        encoder_updates: The length of stage 2, over which the encoder's rate falls linearly to 2%.
+        encoder_updates: The length of stage 2.
+        decay: Let the rates of stages 1 and 2 fall linearly to 2% over their stage.
+        anchors_per_task: If given, only so many of the B rows are anchors, and as many others their positives.
+            Otherwise all are, and the positives come from the context.
         negatives_per_row: K.
         other_tasks: Also take a real row of every other task in the batch as a negative. The authors do not. Where the
             behaviour all but fixes the outcome, their negatives cannot keep the tasks from merging.
         temperature: Divides the dot products.
         encoder_learning_rate: For stage 2.
         pooling_learning_rate: For the pooling weights in stage 3.
+        updates_per_draw: In stage 3, a batch's tasks are drawn anew only after so many updates.
         sparse_context: Show the encoder the sparse reward, as it is by default in a sparse family. The dense one gives
             the task away, so False is a privilege. Critics learn from the dense one.
         next_observation_in_context: Needed when tasks differ in their dynamics.
@@ -58,6 +65,7 @@ class CORRO(ContextMethod):
     """
 
     encoder: UnitEncoder
+    needs: Logs
 
     def __init__(
         self,
@@ -66,11 +74,14 @@ class CORRO(ContextMethod):
         negatives: Negatives | None = None,
         learner: Learner | None = None,
         encoder_updates: int = 200_000,
+        decay: bool = True,
+        anchors_per_task: int | None = None,
         negatives_per_row: int = 16,
         other_tasks: bool = False,
         temperature: float = 0.1,
         encoder_learning_rate: float = 3e-4,
         pooling_learning_rate: float = 3e-4,
+        updates_per_draw: int = 1,
         sparse_context: bool | None = None,
         next_observation_in_context: bool = True,
         inference: Inference = "episode",
@@ -87,6 +98,7 @@ class CORRO(ContextMethod):
             action_head=action_head,
         )
         require_range(1, encoder_updates=encoder_updates, negatives_per_row=negatives_per_row)
+        require_range(1, anchors_per_task=anchors_per_task, updates_per_draw=updates_per_draw)
         require_range(0, encoder_learning_rate=encoder_learning_rate, pooling_learning_rate=pooling_learning_rate)
         require_range(1e-6, temperature=temperature)
         if not isinstance(self.encoder, UnitEncoder):
@@ -94,8 +106,12 @@ class CORRO(ContextMethod):
         self.negatives = self.settings["negatives"] = negatives or GeneratedOutcomes()
         self.encoder_updates, self.negatives_per_row, self.temperature = encoder_updates, negatives_per_row, temperature
         self.encoder_learning_rate, self.pooling_learning_rate = encoder_learning_rate, pooling_learning_rate
-        self.other_tasks = other_tasks
-        self.pretraining_updates = self.negatives.updates + encoder_updates
+        self.other_tasks, self.decay, self.anchors_per_task = other_tasks, decay, anchors_per_task
+        self.pretraining_updates, self.updates_per_draw = self.negatives.updates + encoder_updates, updates_per_draw
+        self.needs = replace(self.needs, tasks_drawn_at=self.tasks_drawn_at)
+
+    def tasks_drawn_at(self, update: int) -> int:
+        return update - max(update - self.pretraining_updates, 0) % self.updates_per_draw
 
     # Networks
 
@@ -110,9 +126,10 @@ class CORRO(ContextMethod):
 
     def trainables(self) -> dict[str, Trainable]:
         source = self.negatives
-        first = {"negatives": Trainable(source, source.learning_rate, source.updates)} if source.updates else {}
+        decays = (source.updates, self.encoder_updates) if self.decay else (None, None)
+        first = {"negatives": Trainable(source, source.learning_rate, decays[0])} if source.updates else {}
         rows = nn.ModuleList([self.encoder.network, self.encoder.observation_encoder])
-        second = {"encoder": Trainable(rows, self.encoder_learning_rate, self.encoder_updates)}
+        second = {"encoder": Trainable(rows, self.encoder_learning_rate, decays[1])}
         third = {"pooling": Trainable(self.encoder.pooling, self.pooling_learning_rate)} | self.learner.trainables()
         return first | starting_at(source.updates, second) | starting_at(self.policy_start, third)
 
@@ -121,9 +138,18 @@ class CORRO(ContextMethod):
 
     # Losses
 
+    def pairs(self, batch: TensorDict) -> tuple[Tensor, Tensor]:
+        """The (M, any, F) anchors, and a positive for each."""
+        rows, context, count = batch["transitions"], batch["context"], self.anchors_per_task
+        if count is None:
+            places = torch.arange(rows.shape[1], device=self.device) % context.shape[1]
+            return self.features(rows), self.features(context)[:, places]
+        if 2 * count > rows.shape[1]:
+            raise InputError(f"anchors_per_task is {count}. Lower it, or raise data.rows_per_task to twice that.")
+        return self.features(rows[:, :count]), self.features(rows[:, count : 2 * count])
+
     def contrastive_loss(self, batch: TensorDict, stream: Stream, step: Step) -> Tensor:
-        anchors, context = self.features(batch["transitions"]), batch["context"]
-        positives = self.features(context)[:, torch.arange(anchors.shape[1], device=self.device) % context.shape[1]]
+        anchors, positives = self.pairs(batch)
         negatives = self.negatives(anchors, self.negatives_per_row, stream)
         embedded = self.encoder.rows(torch.cat([anchors[:, :, None], positives[:, :, None], negatives], dim=2))
         scores = (embedded[:, :, :1] * embedded[:, :, 1:]).sum(dim=-1)

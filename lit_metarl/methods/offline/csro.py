@@ -25,7 +25,7 @@ from lit_metarl.learners.brac import BRAC
 from lit_metarl.methods.offline.base import OfflineMethod, Step
 from lit_metarl.nn.encoder_losses import EncoderLoss, MetricLoss
 from lit_metarl.nn.encoders import MeanEncoder
-from lit_metarl.nn.mlp import MLP, check_widths
+from lit_metarl.nn.mlp import MLP, Initialisation, check_layers
 from lit_metarl.nn.posteriors import Gaussian
 
 
@@ -46,6 +46,7 @@ class CSRO(OfflineMethod):
         encoder_loss_weight: Multiplies that loss.
         information_weight: λ.
         estimator_sizes: Widths of the estimator's hidden layers.
+        estimator_initialisation: `fan_out` as in rlkit, or `fan_in` as in torch.
         **settings: Those of `OfflineMethod`.
     """
 
@@ -60,22 +61,24 @@ class CSRO(OfflineMethod):
         encoder_loss_weight: float = 10.0,
         information_weight: float = 25.0,
         estimator_sizes: Sequence[int] = (200, 200, 200),
+        estimator_initialisation: Initialisation = "fan_out",
         **settings: Any,
     ) -> None:
         super().__init__(encoder or MeanEncoder(), learner or BRAC(), **settings)
         require_range(0, encoder_loss_weight=encoder_loss_weight, information_weight=information_weight)
-        check_widths(estimator_sizes)
+        check_layers(estimator_sizes, estimator_initialisation)
         if not isinstance(self.encoder, MeanEncoder):
             raise InputError("CSRO needs an embedding of each row. Use a MeanEncoder or an AttentionEncoder.")
         self.encoder_loss = self.settings["encoder_loss"] = encoder_loss or MetricLoss()
         self.loss_weights = {"encoder": encoder_loss_weight, "information": information_weight}
-        self.estimator_sizes = estimator_sizes
+        self.estimator_sizes, self.estimator_initialisation = estimator_sizes, estimator_initialisation
 
     # Networks
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        self.estimator = MLP(self.behaviour_size, self.estimator_sizes, 2 * self.encoder.latent_size, "fan_in")
+        outputs = 2 * self.encoder.latent_size
+        self.estimator = MLP(self.behaviour_size, self.estimator_sizes, outputs, self.estimator_initialisation)
 
     def trained_with_encoder(self) -> list[nn.Module]:
         return [self.encoder_loss]

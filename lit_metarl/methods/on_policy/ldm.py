@@ -53,6 +53,7 @@ class LDM(RL2):
         mixture_size: n, how many of those each draws for a trial. By default all. The more there are,
             the nearer every mixture lies to their mean.
         extrapolation: β. Above 1, a mixture can lie outside the latents that it is made of.
+        pretraining_updates: So many updates at the start train the VAE alone.
         observation_encoder: Replaces the encoder that is chosen from the observation space.
         action_head: Replaces the head that is chosen from the action space.
     """
@@ -71,6 +72,7 @@ class LDM(RL2):
         mixture_of: Literal["running", "finished"] = "running",
         mixture_size: int | None = None,
         extrapolation: float = 1.0,
+        pretraining_updates: int = 0,
         observation_encoder: ObservationEncoder | None = None,
         action_head: ActionHead | None = None,
     ) -> None:
@@ -83,7 +85,7 @@ class LDM(RL2):
             action_head=action_head,
         )
         require_range(1, mixture_workers=mixture_workers, mixture_size=mixture_size)
-        require_range(0, extrapolation=extrapolation)
+        require_range(0, extrapolation=extrapolation, pretraining_updates=pretraining_updates)
         require_choice("mixture_of", mixture_of, ("running", "finished"))
         self.vae = self.settings["vae"] = vae or VAE(reward_decoder=RewardDecoder(dropout=0.5), average_over=("steps",))
         if not isinstance(self.vae.reward_decoder, RewardDecoder):
@@ -95,6 +97,7 @@ class LDM(RL2):
         if mixture_of == "finished":
             require_range(1, self.vae.replay.batches * self.vae.replay.trials, mixture_size=mixture_size)
         self.mixture_workers, self.mixture_size, self.extrapolation = mixture_workers, mixture_size, extrapolation
+        self.pretraining_updates = pretraining_updates
 
     def check_rollouts(self, environments: int, steps: int) -> None:
         super().check_rollouts(environments, steps)
@@ -131,7 +134,7 @@ class LDM(RL2):
 
     def update(self, batch: Experience, stream: Stream) -> Metrics:
         assert batch.replayed is not None
-        metrics = super().update(batch, stream)
+        metrics = super().update(batch, stream) if self.updates >= self.policy_start else {}
         replayed = self.scale.rows(batch.replayed)
         metrics |= self.vae.update(replayed, self.stream("vae", self.vae.replay.trials), self.descend)
         if self.mixture_of == "finished":

@@ -168,16 +168,24 @@ class AMAGO(Method):
             return with_clock(trials)
         return windows(trials, torch.arange(len(trials), device=trials["mask"].device), self.context_steps, stream)
 
+    def _learned_steps(self, trials: TensorDict, stream: Stream) -> tuple[Tensor, Tensor]:
+        """(B, K) each: their places, and their weights.
+
+        A window that begins within its trial spends a quarter on filling the memory. The errors of values that know
+        less than the agent did would drown all others. Its last step has no target, unless the trial ends with it.
+        """
+        first = (trials["step"][:, :1] + trials["episode"][:, :1] > 0) * (trials.shape[1] // 4)
+        end = trials["mask"].sum(dim=1, keepdim=True) - (~trials["trial_over"][:, -1:]).long()
+        if self.steps_per_trial is not None and self.steps_per_trial < trials.shape[1]:
+            now = first + stream.integers((end - first)[:, 0], self.steps_per_trial)
+            return now, (end - first).expand(now.shape)
+        now = torch.arange(trials.shape[1], device=end.device).expand(trials.shape)
+        return now, (first <= now) & (now < end)
+
     def steps_of(self, trials: TensorDict, stream: Stream) -> TensorDict:
         """(B, T) -> (B, K) steps with their `weight`, and the `features` and `clock` before and after each."""
         trials = self.scale.observations(trials if "trial_over" in trials else self._replayable(trials, stream))
-        # A window's last step has no target, unless the trial ends with it.
-        lengths = trials["mask"].sum(dim=1) - (~trials["trial_over"][:, -1]).long()
-        now = torch.arange(trials.shape[1], device=lengths.device).expand(trials.shape)
-        weight = now < lengths[:, None]
-        if self.steps_per_trial is not None and self.steps_per_trial < trials.shape[1]:
-            now = stream.integers(lengths, self.steps_per_trial)
-            weight = lengths[:, None].expand(now.shape)
+        now, weight = self._learned_steps(trials, stream)
         latents = self.encoder(self._with_scaled_rewards(trials))
         # A trial's end is final, so a value depends on the time that is left. Only the critics are shown that.
         step, episode = trials["step"], trials["episode"]

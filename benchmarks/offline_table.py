@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bounds import blind_return
 from common import REFERENCE_RATES, add_result, command, timed_command
 
 from lit_metarl.core.configs import read_config
 from lit_metarl.data import OfflineDataModule
-from lit_metarl.envs.families.point import SPEED
 
 RESULTS = Path(__file__).parent / "results/offline.csv"
 PROTOCOLS = ["offline", "online", "non_prior", "shifted"]
@@ -56,19 +56,6 @@ def run(config, seed):
     add_result(RESULTS.name, {"config": config, "seed": seed, "best_step": report["step"]} | scores | times)
 
 
-def best_blind_return(goals, horizon):
-    """Of the one path that is nearest to all goals. The problem is convex, so projected descent finds it."""
-    actions = torch.zeros(horizon, 2, dtype=goals.dtype, requires_grad=True)
-    optimiser = torch.optim.Adam([actions], lr=0.01)
-    for _ in range(3000):
-        optimiser.zero_grad()
-        cost = torch.cdist(SPEED * actions.cumsum(dim=0), goals).mean(dim=1).sum()
-        cost.backward()
-        optimiser.step()
-        actions.data.clamp_(-1, 1)
-    return -cost.item()
-
-
 def behaviour_return(settings):
     """The mean logged return in the test tasks."""
     data = OfflineDataModule(**settings)
@@ -86,7 +73,7 @@ def print_table(family):
         runs[row["config"]].append(row)
     goals, limits = data.tasks[data.split["test"]], None
     if (oracle := data.family.oracle_return(goals, torch.zeros_like(goals))) is not None:
-        limits = best_blind_return(goals, data.family.horizon), oracle.mean().item()
+        limits = blind_return(data.family, goals, torch.zeros(1, 2)), oracle.mean().item()
         print("Best blind policy {:.2f}, oracle {:.2f}\n".format(*limits))
 
     def cell(values, digits, share=False):

@@ -25,6 +25,7 @@ nav:
   - Home: index.md
   - Tutorials: [tutorials/first-run.md, tutorials/offline.md, glossary.md]
   - Guides:
+      - guides/choosing.md
       - guides/own-data.md
       - guides/own-environment.md
       - guides/own-method.md
@@ -61,6 +62,6 @@ nav:
       - mujoco.md
       - benchmarks.md
       - environments.md
-  - results.md
+  - Results: [results.md, published.md]
   - API: [api.md, reference.md]
   - Project: [architecture.md, contributing.md]

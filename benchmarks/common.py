@@ -22,7 +22,7 @@ def command(*arguments):
 
 
 def find_problems():
-    """Let commands import problems.py."""
+    """Let commands import problems.py, and the other modules here."""
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.getenv("PYTHONPATH")])])
 
 

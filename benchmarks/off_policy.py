@@ -1,9 +1,9 @@
 """Runs shipped PEARL, SMAC, MBPO and SAC configs at full length through the command line, and scores `best.ckpt`.
 
-python benchmarks/off_policy.py CONFIG... [--seeds 0 1 2] [--threads 2] [--narrow]
+python benchmarks/off_policy.py CONFIG... [--seeds 0 1 2] [--threads 2] [--narrow] [--variant NAME]
 
 Each run is added to results/off_policy.csv, and its evaluations during training to results/off_policy_curves.csv.
-`--narrow` gives SMAC a dataset of a few expert episodes per task.
+`--narrow` gives SMAC a dataset of a few expert episodes per task. `--variant` changes a config as `VARIANTS` says.
 """
 
 import argparse
@@ -12,12 +12,16 @@ import shutil
 from pathlib import Path
 
 import torch
-from common import REFERENCE_RATES, add_result, command, timed_command
+from common import REFERENCE_RATES, add_result, command, find_problems, timed_command
 
 from lit_metarl.report.metrics import read_rows
 
 SCORES = ["return", "oracle_return", "episode_3", "info_x_velocity"]
 CURVES = ["online/{}/return", "offline/{}/return", "online/{}/info_x_velocity", "shift/{}/share"]
+VARIANTS = {
+    "frozen": ["--model.online_encoder_rate", 0],
+    "true-rewards": ["--data.class_path", "true_rewards.TrueRewards"],
+}
 
 
 def dataset(family, narrow):
@@ -32,10 +36,11 @@ def rounded(number):
     return None if number in (None, "") else round(float(number), 3)
 
 
-def run(config, seed, narrow):
+def run(config, seed, narrow, variant):
     method, family = config.split("/")
     flags = ["--data.data_dir", dataset(family, narrow)] if method == "smac" else []
-    label = {"config": config + " narrow" * narrow, "seed": seed}
+    flags += VARIANTS.get(variant, [])
+    label = {"config": " ".join(filter(None, [config, "narrow" * narrow, variant])), "seed": seed}
     folder = Path("runs/benchmarks", label["config"], str(seed))
     shutil.rmtree(folder, ignore_errors=True)
     times = timed_command("fit", "-c", config, "--trainer.default_root_dir", folder, "--seed_everything", seed, *flags)
@@ -62,11 +67,13 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--threads", type=int, default=2, choices=REFERENCE_RATES)
     parser.add_argument("--narrow", action="store_true")
+    parser.add_argument("--variant", choices=VARIANTS)
     options = parser.parse_args()
+    find_problems()
     torch.set_num_threads(options.threads)
     for config in options.configs:
         for seed in options.seeds:
-            run(config, seed, options.narrow)
+            run(config, seed, options.narrow, options.variant)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ model:
   kl_weight: 1e-4
   encoder_learning_rate: 4e-3
   encoder_decay: true
+  online_encoder_rate: 4e-3
 data:
   class_path: lit_metarl.data.SelfLabellingDataModule
   consecutive_contexts: true

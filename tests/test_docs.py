@@ -54,6 +54,7 @@ OUTCOMES = {
     "own-environment": ["runs/slider/test.json", "slider.gif"],
     "own-method": ["runs/predictor/test.json"],
     "scoring": [],
+    "choosing": [],
     "after-training": ["heavier.json", "runs/heavy/checkpoints/best.ckpt"],
     "coming-from": [],
     "tuning": ["runs/tuning/*/*/*/seed-1/validate.json", "runs/tuned/*/*/*/seed-3/test.json"],

@@ -9,6 +9,7 @@ model:
     advantage_scale: 1
   offline_updates: 20000
   encoder_learning_rate: 1e-3
+  online_encoder_rate: 1e-3
   online_q_weight: default
 data:
   rows_per_task: 16

@@ -19,6 +19,7 @@ from lit_metarl.report.metrics import read_rows
 SCORES = ["return", "oracle_return", "episode_3", "info_x_velocity"]
 CURVES = ["online/{}/return", "offline/{}/return", "online/{}/info_x_velocity", "shift/{}/share"]
 VARIANTS = {
+    "compiled": ["--graphs.compile", "true"],
     "frozen": ["--model.online_encoder_rate", 0],
     "true-rewards": ["--data.class_path", "true_rewards.TrueRewards"],
 }

@@ -14,7 +14,6 @@ model:
     holdout_every: 10
     holdout_rows: 1000
     patience: 3
-    most_batches: 500
   learner:
     class_path: lit_metarl.learners.SoftActorCritic
     hidden_sizes: [64, 64]

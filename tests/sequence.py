@@ -54,6 +54,7 @@ def small_adaptations(family=None, **settings):
 
 SEQUENCE = {
     "amago": small_amago,
+    "amago on windows": lambda: small_amago(encoder=small_encoder(), context_steps=5, steps_per_trial=2),
     "offline amago": small_offline_amago,
     "ad": small_ad,
     "dpt": small_dpt,

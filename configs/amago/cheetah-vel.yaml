@@ -15,5 +15,5 @@ model:
   exploration: [0, 0]
   late_exploration: [0, 0]
 data: {environments: 16, warm_up_steps: 100000, buffer_trials: 1200}
-trainer: {max_steps: 250}
-evaluation: {interval: 25}
+trainer: {max_steps: 260}
+evaluation: {interval: 26}

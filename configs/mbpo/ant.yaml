@@ -6,6 +6,6 @@ data:
   model_starts: 50000
   schedule: [2000, 200000, 1, 5]
   warm_up_steps: default
-  refit_steps: default
+  refit_steps: 1000
 trainer: {max_steps: 975000, log_every_n_steps: 250}
 evaluation: {interval: 97500}

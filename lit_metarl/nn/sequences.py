@@ -25,9 +25,6 @@ class SequenceEncoder(Configurable, nn.Module, ABC):
         require_range(1, hidden_size=hidden_size)
         self.hidden_size = hidden_size
 
-    def expect_windows(self) -> None:
-        """It is told before `build` if its training sequences will begin anywhere in a trial."""
-
     @abstractmethod
     def build(self, input_size: int, steps: int) -> None:
         """Create the networks and set `memory_shape`. A training sequence has up to `steps` steps."""
@@ -39,6 +36,20 @@ class SequenceEncoder(Configurable, nn.Module, ABC):
     @abstractmethod
     def step(self, inputs: Tensor, memory: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         """The (N, H) output and new memory, after (N, F) inputs that had (N,) `position` steps before them."""
+
+
+def step_by_turns(
+    sequence: SequenceEncoder, inputs: Tensor, memory: Tensor, position: Tensor, turn: int
+) -> tuple[Tensor, Tensor]:
+    """`step` for an encoder that has only learned from short windows, and whose state would drift in a longer one.
+
+    It has (N, 2, ...) memories, of which one is emptied every `turn` steps. The output is that of the other.
+    """
+    ages = torch.stack([position, position + turn], dim=1) % (2 * turn)
+    memory = memory.where((ages > 0).view(*ages.shape, *[1] * (memory.ndim - 2)), 0)
+    hidden, after = sequence.step(inputs.repeat_interleave(2, dim=0), memory.flatten(end_dim=1), ages.flatten())
+    first, second = hidden.unflatten(0, ages.shape).unbind(dim=1)
+    return first.where(((ages[:, 0] >= turn) | (position < turn))[:, None], second), after.view_as(memory)
 
 
 class _Recurrent(SequenceEncoder):

@@ -22,7 +22,7 @@ class Transformer(SequenceEncoder):
         window: Steps that each layer attends to, the current one included. By default as many as it learns from.
         positions: `sinusoidal` counts steps from the start. `alibi` lets attention fade with a step's age (Press et
             al., 2022), which stays valid after the window has filled. With `none`, only causality orders the steps.
-            By default a method that learns from windows has `alibi`, DPT and Prompt-DT `none`, and others `sinusoidal`.
+            By default AD has `alibi`, DPT and Prompt-DT `none`, and every other method `sinusoidal`.
         expansion: How many times as wide the feed-forward layers are.
         dropout: The share of each block's two outputs that is dropped while it learns.
     """
@@ -47,11 +47,6 @@ class Transformer(SequenceEncoder):
             raise InputError(f"hidden_size is {hidden_size}, which {heads} heads cannot share. Make it a multiple.")
         self.layers, self.heads, self.window = layers, heads, window
         self.positions, self.expansion, self.dropout = positions, expansion, dropout
-
-    def expect_windows(self) -> None:
-        if self.positions == "sinusoidal":
-            raise InputError("Sinusoidal positions count from a trial's start, which a window lacks. Use alibi.")
-        self.positions = self.positions or "alibi"
 
     def build(self, input_size: int, steps: int) -> None:
         self._window, size = self.window or steps, self.hidden_size

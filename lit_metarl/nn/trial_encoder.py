@@ -12,7 +12,7 @@ from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.embeddings import Embeddings, token_network
 from lit_metarl.nn.normalisers import Change
 from lit_metarl.nn.observations import build_observation_encoder
-from lit_metarl.nn.sequences import GRU, SequenceEncoder
+from lit_metarl.nn.sequences import GRU, SequenceEncoder, step_by_turns
 
 #: Bounds the memory that embedding a long context takes.
 _ROWS_AT_ONCE = 32
@@ -57,7 +57,7 @@ class TrialEncoder(Configurable, nn.Module):
         self._widths = action_embedding, observation_embedding, reward_embedding, change_embedding
 
     def build(self, spec: Spec, window: int | None = None) -> None:
-        """It will learn from whole trials, or from pieces of `window` steps."""
+        """It will learn from whole trials, or from pieces of `window` steps. It then acts on no more than that."""
         self.observation_encoder = build_observation_encoder(spec)
         sizes = spec.action_size, self.observation_encoder.size + 1, 1, self.observation_encoder.size
         action, observation, reward, change = zip(sizes, self._widths, strict=True)
@@ -65,6 +65,7 @@ class TrialEncoder(Configurable, nn.Module):
         self.change = Change(spec) if "change" in self.embeddings.names else None
         self.tokens = token_network(self.embeddings.size, self.token_sizes)
         steps = spec.episodes * spec.horizon
+        self._turn = (window - 1) // 2 if window and window < steps else None
         self.sequence.build([self.embeddings.size, *self.token_sizes][-1], min(window or steps, steps))
         self.heads = nn.Linear(self.sequence.hidden_size, 2 * self.latent_size)
 
@@ -87,10 +88,8 @@ class TrialEncoder(Configurable, nn.Module):
 
     def prior(self, count: int) -> Belief:
         latent = self.heads.bias.detach().expand(count, -1)
-        memory, position = (
-            latent.new_zeros(count, *self.sequence.memory_shape),
-            latent.new_zeros(count, dtype=torch.long),
-        )
+        memory = latent.new_zeros(count, *([2] if self._turn else []), *self.sequence.memory_shape)
+        position = latent.new_zeros(count, dtype=torch.long)
         return TensorDict({"latent": latent, "memory": memory, "position": position}, batch_size=[count])
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
@@ -113,5 +112,8 @@ class TrialEncoder(Configurable, nn.Module):
 
     def _remember(self, inputs: Tensor, mask: Tensor, memory: Tensor, position: Tensor) -> tuple[Tensor, ...]:
         """The (N, H) output after (N, F) inputs, and the memory and position, which move only where `mask` is true."""
-        hidden, after = self.sequence.step(inputs, memory, position)
+        if self._turn:
+            hidden, after = step_by_turns(self.sequence, inputs, memory, position, self._turn)
+        else:
+            hidden, after = self.sequence.step(inputs, memory, position)
         return hidden, after.where(mask.view(-1, *[1] * (memory.ndim - 1)), memory), position + mask

@@ -15,7 +15,7 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.random import Stream
 from lit_metarl.core.windows import windows, with_clock
 from lit_metarl.methods import AMAGO
-from lit_metarl.nn import GRU, CriticGradient, FilteredImitation, PopArt, Transformer, TwoHot
+from lit_metarl.nn import GRU, LSTM, CriticGradient, FilteredImitation, PopArt, Transformer, TwoHot
 from tests.on_policy import Doors, built, small_encoder, small_rollouts
 from tests.sequence import small_amago
 from tests.support import fit
@@ -200,6 +200,13 @@ def test_a_window_teaches_only_the_steps_whose_past_and_future_it_holds():
     ends_trial = steps["last"][:, -1]
     assert 0 < ends_trial.sum() < 50
     assert steps["weight"].tolist() == [[0, 1, 1, 1] if end else [1, 1, 1, 0] for end in ends_trial]
-    assert model.encoder.sequence.positions == "alibi"
-    with pytest.raises(InputError, match="which a window lacks"):
-        AMAGO(encoder=small_encoder(Transformer(positions="sinusoidal")), context_steps=3)
+
+
+@pytest.mark.parametrize("sequence", [lambda: GRU(8), lambda: LSTM(8), lambda: Transformer(8, heads=2)])
+def test_it_acts_on_windows_like_those_that_it_learns_from(sequence):
+    model, steps = discrete_amago(encoder=small_encoder(sequence()), context_steps=5), trial()[:, [0, 1, 2, 3, 4] * 2]
+    encoder, belief = model.encoder, model.prior(1)
+    for index, first in enumerate([0, 0, 0, 0, 2, 2, 4, 4, 6, 6]):
+        belief = encoder.observe(belief, steps[:, index])
+        torch.testing.assert_close(belief["latent"], encoder(steps[:, first : index + 1])[:, -1])
+    torch.testing.assert_close(encoder.condition(steps)["latent"], belief["latent"])

@@ -62,7 +62,7 @@ class AMAGO(Method):
         gradient_steps: Per rollout.
         trials_per_batch: B, over all devices together.
         context_steps: T. If given, it learns from windows of so many steps in place of whole trials. That is far
-            cheaper in long trials, but teaches it to remember only so long.
+            cheaper in long trials, but it then acts on only the latest T/2 to T steps.
         steps_per_trial: K, drawn at random. The encoder reads all steps, but the heads cost more. By default all.
         exploration: ε on a trial's first step, when training starts and after `exploration_updates`. It is the chance
             of a random choice, or the noise on a continuous action. Each environment takes its own share of it.
@@ -106,7 +106,7 @@ class AMAGO(Method):
         check_widths(hidden_sizes)
         require_range(1, critics=critics, gradient_steps=gradient_steps, trials_per_batch=trials_per_batch)
         require_range(1, steps_per_trial=steps_per_trial, logged_episodes=logged_episodes)
-        require_range(2, context_steps=context_steps)
+        require_range(3, context_steps=context_steps)
         require_range(1, exploration_updates=exploration_updates, decay_updates=decay_updates)
         require_range(0, reward_scale=reward_scale, value_weight=value_weight, learning_rate=learning_rate)
         require_range(0, warm_up_updates=warm_up_updates, weight_decay=weight_decay)
@@ -120,8 +120,6 @@ class AMAGO(Method):
         self.encoder = self.settings["encoder"] = encoder or TrialEncoder(
             sequence=Transformer(), latent_size=32, token_sizes=(128, 64)
         )
-        if context_steps is not None:
-            self.encoder.sequence.expect_windows()
         self.value_loss = self.settings["value_loss"] = value_loss or PopArt()
         self.actor_loss = self.settings["actor_loss"] = actor_loss or CriticGradient()
         self.discounts, self.hidden_sizes, self.critic_count = discounts, hidden_sizes, critics

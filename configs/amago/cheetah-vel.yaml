@@ -1,7 +1,12 @@
 # A bold or short-sighted actor dives onto its back, and then only ever learns to run there. Hence the warm-up, the
 # discount and the penalty, which also keeps the policy broad enough to explore without noise.
 model:
-  encoder: {sequence: {hidden_size: 32}, token_sizes: [64], latent_size: 8, reward_embedding: 32, change_embedding: 0}
+  encoder:
+    sequence: {hidden_size: 32}
+    token_sizes: [64]
+    latent_size: 8
+    reward_embedding: 32
+    change_embedding: default
   actor_loss: {imitation_weight: 0}
   hidden_sizes: [128, 128]
   discounts: [0.98]

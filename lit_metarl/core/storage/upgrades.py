@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import torch
-
 _OFFLINE = ("lit_metarl.data.OfflineDataModule", "lit_metarl.data.SelfLabellingDataModule")
 _SIMULATED = [f"lit_metarl.data.{kind}DataModule" for kind in ("OnPolicy", "OffPolicy", "ContextReplay", "ModelBased")]
 _EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -57,17 +55,19 @@ def upgrade_checkpoint(record: dict[str, Any], checkpoint: dict[str, Any]) -> No
         _give_encoder_adam(checkpoint.get("optimizer_states", []))
 
 
-def _complete_dynamics(weights: dict[str, torch.Tensor]) -> None:
+def _complete_dynamics(weights: dict[str, Any]) -> None:
     """MBPO's model gets targets in their own units, and an Adam that has yet to step."""
     learned = [each for name, each in weights.items() if re.match(r"dynamics\.(weights|biases|highest|lowest)", name)]
     bound = weights["dynamics.highest"]
-    weights["dynamics.target_shift"], weights["dynamics.target_scale"] = torch.zeros_like(bound), torch.ones_like(bound)
+    weights["dynamics.target_shift"], weights["dynamics.target_scale"] = 0 * bound, bound.new_ones(bound.shape)
     weights["dynamics.adam_moments"] = bound.new_zeros(2, sum(each.numel() for each in learned))
-    weights["dynamics.adam_steps"] = torch.tensor(0)
+    weights["dynamics.adam_steps"] = bound.new_zeros(()).long()
 
 
 def _give_encoder_adam(optimisers: list[dict[str, Any]]) -> None:
     """Only A2C has RMSprop. If it has a second, that is the encoder's, whose mean squares Adam can go on with."""
+    import torch  # The quick commands read this file, and must not wait for torch.
+
     for optimiser in [each for each in optimisers if "alpha" in each["param_groups"][0]][1:]:
         adam = torch.optim.Adam([torch.zeros(1)], fused=True).state_dict()["param_groups"][0]
         optimiser["param_groups"] = [adam | {"params": optimiser["param_groups"][0]["params"]}]

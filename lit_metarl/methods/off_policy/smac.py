@@ -207,13 +207,11 @@ class SMAC(ContextMethod):
             return after
         after["step"] = step = belief["step"] + happened
         if self.inference_period is not None:
-            after["mean"], after["variance"] = self._infer(
-                after, happened & (belief["step"] % self.inference_period == 0)
-            )
+            due = happened & (belief["step"] % self.inference_period == 0)
+            after["mean"], after["variance"] = self._infer(after, due)
         if isinstance(self.redraw, int):
-            noise = belief["noise"].take_along_dim(
-                (step // self.redraw % belief["noise"].shape[1])[:, None, None], dim=1
-            )
-            drawn = Gaussian(after["mean"], after["variance"]).sample(noise[:, 0])
+            index = step // self.redraw % belief["noise"].shape[1]
+            noise = belief["noise"].take_along_dim(index[:, None, None], dim=1)[:, 0]
+            drawn = Gaussian(after["mean"], after["variance"]).sample(noise)
             after["latent"] = drawn.where((happened & (step % self.redraw == 0))[:, None], belief["latent"])
         return after

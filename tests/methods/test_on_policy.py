@@ -150,7 +150,9 @@ def test_gradients_are_bounded_network_by_network_and_rates_decay():
     assert rates == pytest.approx([7e-4 / 2, 7.5e-4, 7.5e-4, 7.5e-4])
     fit(None, "rl2", model=small_rl2(learner=A2C(encoder_max_gradient_norm=1e-4)), steps=2)
     assert float(metric_rows("rl2")[-1]["gradient_norm/encoder"]) == pytest.approx(1e-4, rel=1e-2)
-    assert all("square_avg" in state["state"][0] for state in load("rl2")["optimizer_states"])
+    policy, encoder = (state["state"][0] for state in load("rl2")["optimizer_states"])
+    assert "square_avg" in policy, "RMSprop"
+    assert "exp_avg" in encoder, "Adam"
 
 
 @pytest.mark.parametrize(

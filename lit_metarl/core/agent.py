@@ -145,6 +145,28 @@ class Memoryless(Agent):
         return belief
 
 
+class Delegating(Agent):
+    """Is another agent, except where a subclass says otherwise."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    def prior(self, count: int) -> Belief:
+        return self.agent.prior(count)
+
+    def condition(self, context: TensorDict) -> Belief:
+        return self.agent.condition(context)
+
+    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
+        return self.agent.begin_episode(belief, mask, stream)
+
+    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
+        return self.agent.act(belief, observation, greedy=greedy, stream=stream)
+
+    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
+        return self.agent.observe(belief, transition)
+
+
 def observe_all(observe: Callable[[Belief, TensorDict], Belief], belief: Belief, context: TensorDict) -> Belief:
     """The belief after observing an (N, rows) context, row by row."""
     for transition in context.unbind(1):

@@ -13,7 +13,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from lit_metarl.core.agent import Agent, Belief
+from lit_metarl.core.agent import Agent, Belief, Delegating
 from lit_metarl.core.needs import Demonstrations, LearningAgent
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import episode_return, run_episode
@@ -60,23 +60,8 @@ class Estimates:
         return {name: float(value) for name, value in figures.items()}
 
 
-@dataclass(frozen=True)
-class _Unlearning(Agent):
+class _Unlearning(Delegating):
     """Keeps the belief that it begins with."""
-
-    agent: Agent
-
-    def prior(self, count: int) -> Belief:
-        return self.agent.prior(count)
-
-    def condition(self, context: TensorDict) -> Belief:
-        return self.agent.condition(context)
-
-    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
-        return self.agent.begin_episode(belief, mask, stream)
-
-    def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
-        return self.agent.act(belief, observation, greedy=greedy, stream=stream)
 
     def observe(self, belief: Belief, transition: TensorDict) -> Belief:
         return belief

@@ -13,7 +13,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from lit_metarl.core.agent import Agent, Belief
+from lit_metarl.core.agent import Agent, Belief, Delegating
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
@@ -185,29 +185,18 @@ def _online(trials: Trials, rows: int) -> TensorDict:
     return replace(trials, episodes=math.ceil(rows / trials.family.horizon)).run("online").flatten(1)
 
 
-class _RandomAtFirst(Agent):
+class _RandomAtFirst(Delegating):
     """For one episode: that agent, but with uniform actions on the first `steps`."""
 
     def __init__(self, agent: Agent, family: TaskFamily, steps: int) -> None:
-        self._agent, self._uniform, self._left = agent, Uniform(family, agent.device), steps
+        super().__init__(agent)
+        self._uniform, self._left = Uniform(family, agent.device), steps
         vars(self).update(privilege=agent.privilege)
-
-    def prior(self, count: int) -> Belief:
-        return self._agent.prior(count)
-
-    def condition(self, context: TensorDict) -> Belief:
-        return self._agent.condition(context)
-
-    def begin_episode(self, belief: Belief, mask: Tensor, stream: Stream) -> Belief:
-        return self._agent.begin_episode(belief, mask, stream)
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         self._left -= 1
-        actor = self._uniform if self._left >= 0 else self._agent
+        actor = self._uniform if self._left >= 0 else self.agent
         return actor.act(belief, observation, greedy=greedy, stream=stream).select("action")
-
-    def observe(self, belief: Belief, transition: TensorDict) -> Belief:
-        return self._agent.observe(belief, transition)
 
 
 def _non_prior(trials: Trials, rows: int) -> TensorDict:

@@ -104,8 +104,8 @@ def _is_harmless(text: str, keys: tuple[str, ...]) -> bool:
         return text in _TRAINER_WORDS
     if keys == ("data", "init_args", "data_dir"):
         return "class_path" not in text
-    if keys[-1] in ("termination", "first_policy"):
-        return text == "never"
+    if keys[-1] in ("termination", "first_policy"):  # These import even a bare word.
+        return (keys[-1], text) == ("termination", "never")
     # os.path takes text of any length.
     names_a_file = keys[-1] not in _ONLY_WORDS and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
     return not (_IMPORT_PATH.search(text) or "class_path" in text or names_a_file)

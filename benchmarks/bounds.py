@@ -6,16 +6,20 @@ A task-blind agent is shown no reward. Where tasks differ only in their rewards,
 every step, in the reachable place that pays most on average over the test tasks. On the cheetah that is a speed, with
 no cost of control or of getting there. In the wind there is no such bound, so the figure is that of a controller that
 steers for the goal as if there were none. Starts are those of `test`, and returns are per episode.
+
+The cheetah has no known optimum. Its oracle is the SAC of `collect/cheetah-vel`, which is told the speed.
+Collect first for that figure.
 """
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
 from tensordict import TensorDict
 
-from lit_metarl import Memoryless
+from lit_metarl import Memoryless, evaluate
 from lit_metarl.callbacks import Evaluation
 from lit_metarl.core.configs import read_config
 from lit_metarl.core.rollout import Uniform
@@ -25,12 +29,14 @@ from lit_metarl.envs.families.board import GoalBoard
 from lit_metarl.envs.families.point import SPEED
 from lit_metarl.envs.registry import make_family
 from lit_metarl.evaluation.protocols import Trials
+from lit_metarl.methods import SAC
 
 #: Each with the episodes of its trial, which decide where the last one starts.
 CONFIGS = {
     **dict.fromkeys(["focal/sparse-point-robot", "focal/point-robot", "focal/semicircle", "focal/point-robot-wind"], 4),
     **{"unicorn/semicircle": 2, "unicorn/t2da-point-robot": 2, "pearl/point-robot": 5, "smac/point-robot": 10},
     **dict.fromkeys(["varibad/sparse-semicircle", "maml/maml-point", "varibad/grid-5x5", "ldm/grid-7x7"], 1),
+    **dict.fromkeys(["borel/sparse-semicircle", "pearl/sparse-semicircle"], 1),
     **dict.fromkeys(["ad/dark-room", "dpt/dpt-dark-room"], 1),
     **dict.fromkeys([f"{method}/cheetah-vel" for method in ("focal", "unicorn", "pearl", "varibad", "amago")], 1),
 }
@@ -71,11 +77,18 @@ def blind_return(family, tasks, starts):
     return sum(float(paid.where(steps_to <= step + 1, -torch.inf).amax(dim=1).mean()) for step in range(family.horizon))
 
 
+def trained_oracle_return(family, tasks):
+    if (path := Path(f"data/{family.name}-behaviour/checkpoints/last.ckpt")).exists():
+        return evaluate(SAC.load_from_checkpoint(path), family, parameters=tasks, episodes=1, repeats=2)["return"]
+    return None
+
+
 def bounds(name, episodes):
     config = read_config(name)
     family, source, indices = scored_tasks(config)
     if isinstance(family, CheetahVel):
-        return len(indices), blind_return(family, source.tasks[indices], None), None
+        speeds = source.tasks[indices]
+        return len(indices), blind_return(family, speeds, None), trained_oracle_return(family, speeds)
     repeats = config.get("evaluation", {}).get("repeats", 10)
     trials = Trials(Uniform(family), source, family, indices, repeats, episodes, greedy=True)
     starts = trials.run("online")["observation"][:, -1, 0]

@@ -41,6 +41,7 @@ _COLLECT: _Options = {
     ),
     "qualities": (list[str], "Any of [random, medium, expert]. By default all."),
     "noise": (float, "Standard deviation of the action noise. By default 0.5."),
+    "margin": (float, "How far a wanderer's aims reach beyond the tasks, as a share of their range. By default 0."),
     "updates": (int, "How long SAC trains. By default 100000."),
     "stages": (int, "At how many points of that it writes episodes, or a Q-learner's episodes. By default 5."),
     "learner": (dict[str, Any], "Arguments of its SoftActorCritic, such as --learner.discount 0.9."),

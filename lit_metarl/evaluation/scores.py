@@ -28,6 +28,9 @@ def score(family: TaskFamily, tasks: Tensor, episodes: TensorDict) -> TensorDict
     if "diverged" in episodes:
         scores["diverged"] = episodes["diverged"].flatten(1).any(dim=1)
     scores |= {f"episode_{index}": value for index, value in enumerate(returns.unbind(dim=1), start=1)}
+    if family.has_success:
+        successes = (episodes["success"] & episodes["mask"]).any(dim=-1).unbind(dim=1)
+        scores |= {f"success_{index}": success for index, success in enumerate(successes, start=1)}
     if family.terminates:
         scores |= {f"length_{index}": mask.sum(dim=1) for index, mask in enumerate(episodes["mask"].unbind(1), start=1)}
     return TensorDict({name: value.cpu().double() for name, value in scores.items()}, batch_size=[len(tasks)])

@@ -5,6 +5,9 @@
 The authors take y in its own units. Then the widest entries rule the holdout error, which ends a fit and chooses the
 elites, and a narrow one such as a robot's height is hardly learned. So by default y is standardised.
 
+The likelihood also lets a member give up on hard rows, such as a foot's impact, by calling them noise: their
+gradient shrinks with exp(-v). Weighting each term by a constant exp(βv) undoes that (Seitzer et al., 2022).
+
 Shapes: E members, B rows, I = observation size + action size, O = 1 + observation size.
 """
 
@@ -46,6 +49,7 @@ class DynamicsModel(Configurable, nn.Module):
         patience: A fit stops after so many passes in a row in which no member gains 1% on the holdout.
         most_batches: It also stops after so many steps.
         standardise_targets: Bring each entry of y to mean 0 and spread 1, anew at each fit.
+        beta: β. With 0 the loss is the likelihood, and with 1 the means learn as from a squared error.
     """
 
     shift: Tensor
@@ -70,6 +74,7 @@ class DynamicsModel(Configurable, nn.Module):
         patience: int = 6,
         most_batches: int | None = None,
         standardise_targets: bool = True,
+        beta: float = 0.0,
     ) -> None:
         super().__init__()
         check_widths(hidden_sizes)
@@ -78,7 +83,8 @@ class DynamicsModel(Configurable, nn.Module):
         require_range(1, members, elites=elites)
         require_range(2, holdout_every=holdout_every)
         require_range(0, learning_rate=learning_rate, weight_decay=weight_decay)
-        self.members, self.elites, self.hidden_sizes = members, elites, hidden_sizes
+        require_range(0, 1, beta=beta)
+        self.members, self.elites, self.hidden_sizes, self.beta = members, elites, hidden_sizes, beta
         self.learning_rate, self.weight_decay, self.batch_size = learning_rate, weight_decay, batch_size
         self.holdout_every, self.holdout_rows = holdout_every, holdout_rows
         self.patience, self.most_batches, self.standardise_targets = patience, most_batches, standardise_targets
@@ -130,7 +136,8 @@ class DynamicsModel(Configurable, nn.Module):
     def loss(self, inputs: Tensor, targets: Tensor, rows: float) -> Tensor:
         """On (E, B, I) and (E, B, O), which are this rank's share of a batch with so many `rows` per rank."""
         mean, log_variance = self(inputs)
-        errors = ((mean - targets).square() * (-log_variance).exp() + log_variance).mean(dim=-1).sum() / rows
+        terms = (mean - targets).square() * (-log_variance).exp() + log_variance
+        errors = (terms * (self.beta * log_variance.detach()).exp()).mean(dim=-1).sum() / rows
         shares = [*(min(index + 1, 3) / 4 for index in range(len(self.hidden_sizes))), 1]
         decay = sum(share * weight.square().sum() for share, weight in zip(shares, self.weights, strict=True))
         return errors + _BOUNDS_WEIGHT * (self.highest - self.lowest).sum() + self.weight_decay * decay / 2

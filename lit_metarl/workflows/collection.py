@@ -43,7 +43,7 @@ _BY_SAC = ("per-task", "conditioned")
 #: Those that only some policies have a use for.
 _SETTINGS = {
     "scripted": ("qualities", "noise"),
-    "wandering": (),
+    "wandering": ("margin",),
     "q-learning": ("stages",),
     **dict.fromkeys(_BY_SAC, ("updates", "stages", "learner", "replay")),
 }
@@ -59,6 +59,7 @@ def collect(
     policy: str | None = None,
     qualities: Sequence[str] = ("random", "medium", "expert"),
     noise: float = 0.5,
+    margin: float = 0.0,
     updates: int = 100_000,
     stages: int = 5,
     learner: Mapping[str, Any] | None = None,
@@ -83,6 +84,7 @@ def collect(
             nothing of the task, as DPT needs. In a grid or room, `q-learning` writes each episode of tabular learners.
         qualities: Of the controller: any of random, medium and expert, written as steps 0, 2400 and 4800.
         noise: Standard deviation of the controller's action noise. A discrete one takes the highest entry after it.
+        margin: For `wandering`, how far its made-up tasks reach beyond the real ones, as a share of their range.
         updates: How long SAC trains.
         stages: At how many evenly spaced points of that it writes episodes. For `q-learning`, each learner's episodes.
         learner: Arguments of its `SoftActorCritic`. By default its rate decays over the `updates`.
@@ -99,7 +101,7 @@ def collect(
     policy = policy or ("scripted" if scripted else "conditioned")
     possible = [*["scripted", "wandering"] * scripted, *["q-learning"] * isinstance(family, Board), *_BY_SAC]
     require_choice(f"policy for {family.name}", policy, possible)
-    given: dict[str, Any] = {"qualities": tuple(qualities), "noise": noise}
+    given: dict[str, Any] = {"qualities": tuple(qualities), "noise": noise, "margin": margin}
     given |= {"updates": updates, "stages": stages, "learner": learner, "replay": replay}
     others = {name: value for name, value in given.items() if name not in _SETTINGS[policy]}
     if unused := [name for name, value in others.items() if value != defaults(collect)[name]]:
@@ -122,7 +124,7 @@ def collect(
         )
         return collect_from(checkpoints, out, episodes=episodes, seed=seed, overwrite=overwrite)
 
-    require_range(0, noise=noise)
+    require_range(0, noise=noise, margin=margin)
     require_range(1, LARGEST["stages"], stages=stages)
     if not qualities:
         raise InputError(f"qualities is empty. Name some of {', '.join(_QUALITIES)}.")
@@ -135,7 +137,7 @@ def collect(
         if policy == "scripted":
             behaviour = [play.scripted(quality, noise) for quality in dict.fromkeys(qualities)]
         else:
-            behaviour = play.wandering() if policy == "wandering" else play.q_learning(stages)
+            behaviour = play.wandering(margin) if policy == "wandering" else play.q_learning(stages)
         _write_manifest(root, family, task_list, tasks, seed, behaviour)
     return out
 
@@ -231,8 +233,8 @@ class _Play:
         policy = {"quality": quality, "policy": "scripted oracle", "noise": noise, "random_share": random_share}
         return {"step": step, **policy, **summary}
 
-    def wandering(self) -> list[dict[str, Any]]:
-        summary, _ = self._stage(Wanderer(self._family, self._tasks), None, 0, "wandering")
+    def wandering(self, margin: float) -> list[dict[str, Any]]:
+        summary, _ = self._stage(Wanderer(self._family, self._tasks, margin), None, 0, "wandering")
         return [{"step": 0, "policy": "wandering", **summary}]
 
     def q_learning(self, stages: int) -> list[dict[str, Any]]:

@@ -49,10 +49,13 @@ class Wanderer(Memoryless):
 
     Args:
         tasks: (any, P). Made-up tasks are uniform within the range of each parameter.
+        margin: Widens that range on both sides, by this share of it. Logs that end where the outermost task lies
+            never show a learner that nothing pays beyond.
     """
 
-    def __init__(self, family: TaskFamily, tasks: Tensor) -> None:
-        self._family, self._low, self._high = family, tasks.amin(dim=0), tasks.amax(dim=0)
+    def __init__(self, family: TaskFamily, tasks: Tensor, margin: float) -> None:
+        low, high = tasks.aminmax(dim=0)
+        self._family, self._low, self._high = family, low.lerp(high, -margin), high.lerp(low, -margin)
 
     def _made_up(self, count: int, stream: Stream) -> Tensor:
         return self._low.lerp(self._high, stream.uniform(self._low.expand(count, -1)))

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from lit_metarl import InputError
 from lit_metarl.core.needs import Demonstrations, Histories, LabelledSteps
 from lit_metarl.core.random import Stream
+from lit_metarl.core.rollout import run_episode
 from lit_metarl.data import OfflineDataModule, write_dataset
 from lit_metarl.data.datasets.sequences import sequences_for
-from lit_metarl.envs import DarkRoom
+from lit_metarl.envs import DarkRoom, Semicircle
 from lit_metarl.workflows import collect
+from lit_metarl.workflows.scripted import Wanderer
 from tests.sequence import small_ad, small_dpt, small_prompt_dt, small_transformer
 from tests.support import as_cells, episode, fit, load, small_data
 
@@ -128,6 +130,15 @@ def test_a_wanderers_actions_tell_nothing_of_its_task():
     data = opened(collect("gaussian-bandit", "logs", policy="wandering", task_count=300, episodes=1))
     pulls = data.sampler.episodes(torch.arange(300), 1, Stream(0))["action"][:, 0].mean(dim=1)
     assert pulls.gather(1, data.tasks.argmax(dim=1, keepdim=True)).mean() == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(("margin", "reach"), [(0, 1), (0.25, 1.5)])
+def test_a_margin_takes_a_wanderer_beyond_the_tasks(margin, reach):
+    family = Semicircle(40)
+    goals = family.as_tasks([[-1, 0], [1, 1]]).float().repeat(200, 1)
+    agent, draws = Wanderer(family, goals, margin), {"stream": Stream(0), "starts": Stream(1)}
+    episodes, _ = run_episode(agent, agent.prior(400), family, goals, greedy=False, **draws)
+    assert episodes["observation"][..., 0].abs().amax(dim=1).quantile(0.95) == pytest.approx(reach, abs=0.15)
 
 
 @pytest.mark.parametrize(

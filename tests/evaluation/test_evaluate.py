@@ -112,6 +112,22 @@ def test_mistakes_are_named(agent, settings, message):
         evaluate(agent, PointRobot(), **settings)
 
 
+def test_success_is_given_for_each_episode():
+    class UpAndThenStill(Constant):
+        episodes = 0
+
+        def begin_episode(self, belief, mask, stream):
+            self.episodes += 1
+            return belief
+
+        def act(self, *arguments, **options):
+            return super().act(*arguments, **options).apply(lambda action: action * (self.episodes == 1))
+
+    goals = torch.tensor([[0.0, 1.0], [1.0, 0.0]])
+    scores = evaluate(UpAndThenStill(0, 1), "sparse-semicircle", parameters=goals, episodes=2, repeats=1)
+    assert [scores[name] for name in ("success_1", "success_2", "success")] == [0.5, 0, 0]
+
+
 def test_a_discrete_action_must_be_one_hot():
     assert evaluate(Constant(0, 1, 0, 0, 0), "grid-5x5", tasks=torch.tensor([0]), episodes=1)["success"] == 1
     with pytest.raises(InputError, match="not one-hot"):

@@ -66,6 +66,18 @@ def test_the_loss_in_numpy(seed):
     assert float(dynamics.loss(inputs, targets, 9)) == pytest.approx(expected)
 
 
+@given(seed=st.integers(0, 999))
+def test_with_beta_1_the_means_learn_as_from_a_squared_error(seed):
+    dynamics = model(seed, weight_decay=0, beta=1).double().requires_grad_()
+    dynamics.biases[-1].data += torch.randn_like(dynamics.biases[-1])
+    inputs, targets = torch.randn(2, 3, 9, 3).double()
+    squared = (dynamics(inputs)[0] - targets).square().mean(dim=(1, 2)).sum()
+    ours, plain = (
+        torch.autograd.grad(loss, dynamics.weights[-1])[0] for loss in (dynamics.loss(inputs, targets, 9), squared)
+    )
+    torch.testing.assert_close(ours[..., :3], plain[..., :3])
+
+
 @given(count=st.integers(1, 99), more=st.integers(0, 99))
 def test_no_held_out_row_was_ever_trained_on(count, more):
     dynamics = model(holdout_rows=6)

@@ -17,7 +17,7 @@ import torch
 from bounds import blind_return
 from common import REFERENCE_RATES, add_result, command, timed_command
 
-from lit_metarl.core.configs import read_config
+from lit_metarl.core.configs import read_config, shipped_names
 from lit_metarl.data import OfflineDataModule
 
 RESULTS = Path(__file__).parent / "results/offline.csv"
@@ -28,6 +28,7 @@ ROWS = {
     "CORRO": "corro/{}",
     "UNICORN": "unicorn/{}",
     "UNICORN, supervised": "unicorn/{}-supervised",
+    "UNICORN, stepwise": "unicorn/{}-stepwise",
     "BOReL": "borel/{}",
     "Told the task (an oracle)": "offline-oracle/{}",
     "Told nothing": "offline-blind/{}",
@@ -113,7 +114,8 @@ def main():
         command("collect", "--config", f"collect/{options.family}")
     for seed in SEEDS[options.family] if options.seeds is None else options.seeds:
         for config in (ROWS[row].format(options.family) for row in options.rows):
-            if (config, str(seed)) not in {(row["config"], row["seed"]) for row in finished()}:
+            done = {(row["config"], row["seed"]) for row in finished()}
+            if config in shipped_names() and (config, str(seed)) not in done:
                 run(config, seed)
     print_table(options.family)
 

@@ -1,4 +1,4 @@
 # A search can be learned only from logs that cross the whole arc, and pass beyond it.
 policy: wandering
-margin: 0.25
+margin: 0.1
 episodes: 100

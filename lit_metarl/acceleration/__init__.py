@@ -1,1 +1,1 @@
-"""What only makes runs faster. Without this folder, everything but `Graphs` still runs."""
+"""What only makes runs faster. Without this folder, everything still runs."""

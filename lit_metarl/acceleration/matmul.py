@@ -24,22 +24,22 @@ _AVAILABLE = hasattr(torch.ops.mkldnn, "_linear_pointwise") and torch.backends.c
 )
 
 
-_fixed_shapes = ContextVar("fixed_shapes", default=False)
+_plain_only = ContextVar("plain_only", default=False)
 
 
 @contextmanager
-def fixed_shapes() -> Iterator[None]:
-    """For recording: skip no rows by their values."""
-    token = _fixed_shapes.set(True)
+def plain_products() -> Iterator[None]:
+    """For recording, which has products of its own and cannot skip rows by their values."""
+    token = _plain_only.set(True)
     try:
         yield
     finally:
-        _fixed_shapes.reset(token)
+        _plain_only.reset(token)
 
 
 def is_large(inputs: Tensor, weights_per_row: int) -> bool:
     """Whether `relu_network` would take these (rows, features) through oneDNN."""
-    if torch.compiler.is_compiling() or hidden_type.get():
+    if torch.compiler.is_compiling() or hidden_type.get() or _plain_only.get():
         return False
     fits = _AVAILABLE and inputs.is_cpu and inputs.dtype == torch.float32
     return fits and len(inputs) * weights_per_row >= _LEAST_WORK
@@ -91,7 +91,7 @@ class _Fused(torch.autograd.Function):
             return tuple(next(found) if needed else None for needed in context.needs_input_grad)
         learning = any(context.needs_input_grad[1:])
         # Of twin critics, each row follows only the lower one. Rows without a gradient need no products.
-        rows = None if learning or _fixed_shapes.get() else gradient.any(dim=1).nonzero().squeeze(1)
+        rows = None if learning else gradient.any(dim=1).nonzero().squeeze(1)
         gradient = gradient if rows is None else gradient[rows]
 
         gradients: list[Tensor | None] = [None] * (1 + 2 * len(weights))

@@ -5,57 +5,24 @@ that a recording is replayed only while they would come out the same.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_metarl.core.random import Draw, Stream
 from lit_metarl.core.schedules import stream_at, value_at
-
-
-class HostRoundTrip(RuntimeError):
-    """An operation that makes the host wait for the device."""
-
-
-class _NoReading(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if function in (Tensor.tolist, Tensor.numpy, Tensor.cpu):
-            raise HostRoundTrip(f"it calls {function.__name__}")
-        return function(*args, **kwargs or {})
-
-
-class NoRoundTrips(TorchDispatchMode):
-    """Raises, on any device, at what would wait for a GPU: reading a value, or a shape that depends on one."""
-
-    def __enter__(self) -> "NoRoundTrips":
-        self._reading = _NoReading().__enter__()
-        return super().__enter__()
-
-    def __exit__(self, *raised: Any) -> None:
-        super().__exit__(*raised)
-        self._reading.__exit__(*raised)
-
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        waits = not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(operation.tags)
-        if operation.overloadpacket in (torch.ops.aten.index, torch.ops.aten.index_put, torch.ops.aten.index_put_):
-            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
-        if waits:
-            raise HostRoundTrip(f"{operation} reads a tensor's values")
-        return operation(*args, **kwargs or {})
 
 
 class Tape:
     """The tensors that one recording takes in besides its batch, and the updates that it holds for."""
 
     def __init__(self, update: int, like: Tensor) -> None:
-        self.update, self._like = update, like
+        self.update, self._like, self.device = update, like, like.device
         self._conditions: list[tuple[Callable[[int], bool], bool]] = []
         self._placeholders: list[tuple[Tensor, Callable[[], Tensor | float]]] = []
-        self._streams: list[tuple[Stream, Callable[[int], Stream]]] = []
+        self._makers: list[Callable[[int], Stream]] = []
+        self._streams: list[Stream] = []
         self._played: list[Tensor] | None = None
 
     def holds_for(self, update: int) -> bool:
@@ -70,9 +37,11 @@ class Tape:
 
     def stream(self, make: Callable[[int], Stream]) -> Stream:
         """From the update's number to one of its streams."""
-        real = make(self.update)
-        self._streams.append((real, make))
-        return _Taped(lambda *what: self._slot(lambda: real.draw(*what)))
+        at, real = len(self._streams), make(self.update)
+        if self._played is None:
+            self._makers.append(make)
+            self._streams.append(real)
+        return _Taped(real, lambda *what: self._slot(lambda: self._streams[at].draw(*what)))
 
     def _slot(self, source: Callable[[], Tensor | float]) -> Tensor:
         if self._played is not None:
@@ -89,16 +58,14 @@ class Tape:
 
     def fill(self, update: int) -> None:
         """Put that update's values into the tensors."""
-        self.update = update
-        for real, make in self._streams:
-            real.generator = make(update).generator
+        self.update, self._streams = update, [make(update) for make in self._makers]
         for placeholder, source in self._placeholders:
             placeholder.copy_(value) if isinstance(value := source(), Tensor) else placeholder.fill_(value)
 
 
 class _Taped(Stream):
-    def __init__(self, draw: Callable[[Draw, tuple[int, ...]], Tensor]) -> None:
-        self._draw = draw
+    def __init__(self, real: Stream, draw: Callable[[Draw, tuple[int, ...]], Tensor]) -> None:
+        self._share, self._draw = real._share, draw
 
     def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
         return self._draw(kind, shape)

@@ -74,6 +74,8 @@ class TaskFamily(Configurable, ABC):
     own_action_bounds: list[list[float]] | None = None
     #: The outlines of a wrapped environment's `observation` and `action` spaces.
     own_spaces: dict[str, Any] | None = None
+    #: Whether `step` is made of torch's operations alone, so that it can be recorded.
+    in_torch = False
     #: Whether `step` shares its work among as many threads as torch has.
     threaded = False
     #: How many tasks an online method gets by default.

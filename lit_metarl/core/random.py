@@ -60,7 +60,7 @@ class Stream:
     def places(self, like: Tensor) -> Tensor:
         """(N,): where each row of `like` lies in the whole batch, evenly spaced within (0, 1). It draws nothing."""
         rows, total = self._share or (slice(None), len(like))
-        return ((torch.arange(total).to(like.dtype) + 0.5) / total)[rows].to(like.device)
+        return ((torch.arange(total, device=like.device).to(like) + 0.5) / total)[rows]
 
     def draw(self, kind: Draw, shape: tuple[int, ...]) -> Tensor:
         if self.log is not None:

@@ -6,6 +6,7 @@ Shapes: N tasks, P task parameters, R steps of a rollout.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from tensordict import TensorDict
@@ -17,6 +18,7 @@ from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Relabeller
 from lit_metarl.core.random import Draw, Stream
+from lit_metarl.core.repeating import repeated
 
 _CPU = torch.device("cpu")
 
@@ -73,18 +75,20 @@ def _check_discrete(agent: Agent, family: TaskFamily, steps: TensorDict) -> None
             )
 
 
-def _step(
+def _choose(agent: Agent, belief: Belief, observation: Tensor, greedy: bool, stream: Stream) -> TensorDict:
+    return agent.act(belief, observation, greedy=greedy, stream=stream)
+
+
+def _take(
     agent: Agent,
-    belief: Belief,
+    transition: TensorDict,
     family: TaskFamily,
     dtype: torch.dtype,
     observation: Tensor,
     mask: Tensor,
     step: Tensor | int,
-    greedy: bool,
-    stream: Stream,
 ) -> TensorDict:
-    transition = agent.act(belief, observation, greedy=greedy, stream=stream)
+    """Step the family, and make a whole transition of what the agent has chosen."""
     _check_choice(agent, transition, (len(observation), family.action_size))
     if transition["action"].dtype != dtype:
         transition["action"] = transition["action"].to(dtype)
@@ -124,7 +128,8 @@ def run_episode(
     for step in range(family.horizon):
         stream.log = draws = list[tuple[Draw, tuple[int, ...]]]()
         label = family.oracle_action(tasks, observation) if labelled and family.has_controller else None
-        transition = _step(agent, belief, family, tasks.dtype, observation, running, step, greedy, stream)
+        choice = agent.act(belief, observation, greedy=greedy, stream=stream)
+        transition = _take(agent, choice, family, tasks.dtype, observation, running, step)
         stream.log = None
         transitions.append(transition if label is None else transition.copy().set("optimal_action", label))
         belief = agent.observe(belief, transition)
@@ -166,6 +171,63 @@ def episode_return(episodes: TensorDict) -> Tensor:
 
 #: Gives the stream of a name, shared among the ranks by environment.
 Streams = Callable[..., Stream]
+
+
+#: A transition, where it ended an episode, and then the workers' state, the agent's belief and any relabeller's.
+_Advanced = tuple[TensorDict, Tensor, TensorDict, Belief, Belief | None]
+
+
+@dataclass(frozen=True)
+class _Stepper:
+    """One step of `Workers`. It is `repeated` as a whole, and in the agent's two halves for families that cannot be."""
+
+    agent: Agent
+    family: TaskFamily
+    dtype: torch.dtype
+    episodes: int
+    relabeller: Relabeller | None
+
+    def advance(self, *arguments: Any) -> _Advanced:
+        if not self.family.in_torch:
+            return self._advance(*arguments)
+        advanced, self.family.state = repeated(_Stepper._advance_from, self, self.family.state, *arguments)
+        return advanced
+
+    def _advance_from(self, simulated: dict[str, Tensor], *arguments: Any) -> tuple[_Advanced, dict[str, Tensor]]:
+        self.family.state = simulated
+        return self._advance(*arguments), self.family.state
+
+    def _advance(
+        self, state: TensorDict, belief: Belief, labelling: Belief | None, mask: Tensor, stream: Stream
+    ) -> _Advanced:
+        choice = repeated(_choose, self.agent, belief, state["observation"], False, stream)
+        transition = _take(self.agent, choice, self.family, self.dtype, state["observation"], mask, state["step"])
+        return repeated(_take_in, self.agent, self.relabeller, self.episodes, transition, state, belief, labelling, stream)
+
+
+def _take_in(
+    agent: Agent,
+    relabeller: Relabeller | None,
+    episodes: int,
+    transition: TensorDict,
+    state: TensorDict,
+    belief: Belief,
+    labelling: Belief | None,
+    stream: Stream,
+) -> _Advanced:
+    if "sparse_reward" in transition:  # The dense one would give the task away.
+        transition["reward"] = transition.pop("sparse_reward")
+    if relabeller is not None and labelling is not None:
+        transition.update(relabeller.relabel(labelling, state["imagined"], transition, stream))
+        labelling = relabeller.observe(labelling, transition)
+    belief = agent.observe(belief, transition)
+
+    ended = transition["terminated"] | transition["truncated"]
+    over = ended & (state["episode"] == episodes - 1)
+    counters = {key: state[key] for key in ("task", "position", "step", "episode")}
+    transition.update(counters | {"trial_over": over, "next_latent": belief["latent"]})
+    moved = {"observation": transition["next_observation"], "position": state["position"] + 1, "step": state["step"] + 1}
+    return transition, ended, state.copy().update(moved), belief, labelling
 
 
 @dataclass(frozen=True)
@@ -217,35 +279,13 @@ class Workers:
         state, everywhere = state.copy(), torch.ones_like(state["task"], dtype=torch.bool)
         belief = self._begin_episodes(self._recall(agent, history), state, everywhere, streams)
         labelling = None if relabeller is None else self._recall(relabeller, history)
-        transitions = []
+        transitions, stepper = [], _Stepper(agent, self.family, self.tasks.dtype, self.episodes, relabeller)
         for index in range(steps):
-            transition = _step(
-                agent,
-                belief,
-                self.family,
-                self.tasks.dtype,
-                state["observation"],
-                everywhere,
-                state["step"],
-                False,
-                stream,
-            )
-            if "sparse_reward" in transition:  # The dense one would give the task away.
-                transition["reward"] = transition.pop("sparse_reward")
-            if relabeller is not None and labelling is not None:
-                transition.update(relabeller.relabel(labelling, state["imagined"], transition, stream))
-                labelling = relabeller.observe(labelling, transition)
-            belief = agent.observe(belief, transition)
-
-            ended = transition["terminated"] | transition["truncated"]
-            over = ended & (state["episode"] == self.episodes - 1)
-            counters = {key: state[key] for key in ("task", "position", "step", "episode")}
-            transitions.append(transition.update(counters | {"trial_over": over, "next_latent": belief["latent"]}))
-            state["observation"] = transition["next_observation"]
-            state["position"], state["step"] = counters["position"] + 1, counters["step"] + 1
+            transition, ended, state, belief, labelling = stepper.advance(state, belief, labelling, everywhere, stream)
+            transitions.append(transition)
             if ended.any():
                 # Ranks differ in when they get here, so each step has streams of its own for it.
-                own = partial(streams, index)
+                own, over = partial(streams, index), transition["trial_over"]
                 state = self._move_on(state, ended, over, own)
                 belief = self._begin_episodes(agent.prior(self.count).where(over, belief), state, ended, own)
                 if relabeller is not None and labelling is not None:

@@ -24,6 +24,7 @@ from lit_metarl.core.needs import LearningAgent, Logs, Needs
 from lit_metarl.core.precision import hidden_layers_alone_in_autocast
 from lit_metarl.core.process.devices import check_trainer
 from lit_metarl.core.random import Stream, seeded_globally
+from lit_metarl.core.repeating import repeater
 from lit_metarl.core.schedules import stream_at
 from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.core.storage.checkpoint import RECORD, chosen_checkpoint, read_checkpoint
@@ -38,7 +39,6 @@ from lit_metarl.nn.observations import ObservationEncoder
 
 #: Episodes per trial, for an agent that has not been trained on trials.
 ADAPTING_EPISODES = 3
-_CHECK_EVERY = 50
 
 
 class Method(Configurable, LightningModule, LearningAgent, ABC):
@@ -57,6 +57,8 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
     pretraining_updates = 0
     #: Whether, in a sparse family, it infers from the sparse reward.
     sparse_context = True
+    #: Updates between checks for NaN, each of which waits for the device.
+    check_every = 50
     dtype: torch.dtype
 
     def __init__(
@@ -211,11 +213,17 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         self.lineage.train_on(trainer.datamodule, trainer.callbacks)
 
     def training_step(self, batch: Sized) -> Metrics:
+        metrics = self._learn_from(batch)
+        for further in repeater.get().further_batches():
+            metrics = self._learn_from(further)
+        return metrics
+
+    def _learn_from(self, batch: Sized) -> Metrics:
         step = self.global_step
         self.prepare(step)
         layers = seeded_globally(self.seed, "layers", step, rank(), device=self.device)
         with layers, hidden_layers_alone_in_autocast(self.device):
-            metrics = self.make_update(batch)
+            metrics = repeater.get().update(self, batch)
         self.updates, self.policy_updates = step + 1, self.policy_updates + (step >= self.policy_start)
         return metrics
 
@@ -225,7 +233,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
 
     def prepare(self, update: int) -> None:
         """Set the learning rates for that update, and drop the last one's gradients."""
-        self._set_updates(update)
+        self.set_updates(update)
         for name, optimiser in self._optimisers.items():
             self.set_rate(name, self._trainables[name].rate_at(update))
             for parameter in optimiser.param_groups[0]["params"]:
@@ -234,12 +242,12 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
     def set_rate(self, name: str, rate: float | Tensor) -> None:
         self._optimisers[name].param_groups[0]["lr"] = rate
 
-    def _set_updates(self, update: int) -> None:
+    def set_updates(self, update: int) -> None:
         for part in (self, *(child for child in self.children() if isinstance(child, Learner))):
             vars(part)["updates"] = update  # A module's own assignment is slow.
 
     def update_as(self, update: int, batch: Sized) -> Metrics:
-        self._set_updates(update)
+        self.set_updates(update)
         metrics = self.update(batch, self.stream("update", len(batch) * world_size()))
         return {name: value.detach() for name, value in metrics.items()}
 
@@ -273,11 +281,11 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
             # Not in place, as autograd may give two parameters the same tensor.
             for parameter, gradient in zip(parameters, torch._foreach_mul(gradients, factor), strict=True):
                 parameter.grad = gradient
-        self.count_update(name) if self.uncounted else optimiser.step()
+        self._counted_step(name) if self.uncounted else optimiser.step()
 
-    def count_update(self, name: str | None = None) -> None:
-        """Step a wrapper of Lightning's, which advances `global_step`. Without gradients, it does nothing else."""
-        wrappers, index = self.optimizers(), 0 if name is None else list(self._optimisers).index(name)
+    def _counted_step(self, name: str) -> None:
+        """Through a wrapper of Lightning's, which advances `global_step`."""
+        wrappers, index = self.optimizers(), list(self._optimisers).index(name)
         (wrappers[index] if isinstance(wrappers, list) else wrappers).step()
         self.uncounted = False
 
@@ -292,7 +300,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
             )
 
     def on_train_batch_end(self, *_: Any) -> None:
-        if self.updates % _CHECK_EVERY == 0 or self.updates == self.trainer.max_steps:
+        if self.updates % self.check_every == 0 or self.updates == self.trainer.max_steps:
             self.check_finite()
 
     # Held-out losses

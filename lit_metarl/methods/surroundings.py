@@ -34,6 +34,12 @@ class Surroundings(Callback):
 
             self._during_stage.enter_context(accelerated(method, trainer.datamodule, stage))
 
+    def on_train_start(self, trainer: Any, method: Any) -> None:
+        with suppress(ModuleNotFoundError):
+            from lit_metarl.acceleration.defaults import replaying
+
+            self._during_stage.enter_context(replaying(trainer))
+
     def teardown(self, *_: Any, **__: Any) -> None:
         self._during_stage.close()
 

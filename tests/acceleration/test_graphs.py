@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lit_metarl import InputError
-from lit_metarl.acceleration.tape import HostRoundTrip, NoRoundTrips
+from lit_metarl.acceleration.rehearsal import HostRoundTrip, NoRoundTrips
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets import prefetch

@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import platformdirs
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("LIT_METARL_CACHE") or platformdirs.user_cache_path("lit_metarl"))
 
 
 @contextmanager

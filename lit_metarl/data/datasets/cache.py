@@ -20,7 +20,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from filelock import FileLock, Timeout
 
 from lit_metarl.core.errors import InputError
@@ -32,7 +31,6 @@ from lit_metarl.data.datasets.files.episodes import Shape
 from lit_metarl.data.datasets.files.shapes import CommonShape
 from lit_metarl.data.datasets.formats.base import Source
 
-CACHE_VARIABLE = "LIT_METARL_CACHE"
 # Raise this when the table's contents change. Old entries are then rebuilt.
 _LAYOUT = 5
 _ROWS_AT_ONCE, _NUMBERS_AT_ONCE = 16_384, 2**24
@@ -90,10 +88,6 @@ class Table:
     def shuffled(self) -> bool:
         """Whether most episodes have one row, as when the rows of a replay are out of order."""
         return bool(np.median(self.lengths) < 2)
-
-
-def default_cache_dir() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("lit_metarl"))
 
 
 def open_table(

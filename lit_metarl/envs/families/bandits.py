@@ -26,7 +26,7 @@ class Bandit(TaskFamily):
     """Each arm's mean is uniform in [0, 1]. The observation is always 1."""
 
     observation_size = 1
-    discrete = True
+    discrete = in_torch = True
     check_tasks = False
     scoring = Scoring(adapting=0, scored=1)
 

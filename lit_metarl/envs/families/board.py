@@ -31,7 +31,7 @@ class Board(TaskFamily):
 
     action_size = 5
     discrete = True
-    has_success = True
+    has_success = in_torch = True
     check_tasks = False
     #: What each action adds to (x, y).
     moves: tuple[tuple[int, int], ...]

@@ -42,6 +42,7 @@ class _Point(TaskFamily):
     observation_size = 2
     action_size = 2
     task_size = 2
+    in_torch = True
 
     def _goals(self, tasks: Tensor) -> Tensor:
         return tasks

@@ -22,6 +22,7 @@ from lit_metarl.core.distributed import weighted_mean
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.needs import Experience, FinishedTrials, LoggedTrials, Logs, Rollouts
 from lit_metarl.core.random import Stream
+from lit_metarl.core.schedules import value_at
 from lit_metarl.core.windows import windows, with_clock
 from lit_metarl.learners.base import Metrics, Trainable, adamw
 from lit_metarl.methods.base import Method
@@ -308,7 +309,7 @@ class AMAGO(Method):
 
     def _explored(self, action: Tensor, position: Tensor, stream: Stream) -> Tensor:
         """The environments take evenly spaced shares of ε, so that some always show what the policy itself does."""
-        progress = min(self.updates / self.exploration_updates, 1)
+        progress = value_at(self.updates, lambda update: min(update / self.exploration_updates, 1))
         early, late = (first + (last - first) * progress for first, last in self.exploration)
         epsilon = early + (late - early) * position.to(action) / (self.episodes * self.horizon)
         epsilon = (epsilon * stream.places(action))[:, None]

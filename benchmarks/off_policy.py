@@ -19,8 +19,7 @@ from lit_metarl.report.metrics import read_rows
 SCORES = ["return", "oracle_return", "episode_3", "info_x_velocity"]
 CURVES = ["online/{}/return", "offline/{}/return", "online/{}/info_x_velocity", "shift/{}/share"]
 VARIANTS = {
-    "compiled": ["--graphs.compile", "true"],
-    "no-model": ["--graphs.compile", "true", "--data.real_share", 1],
+    "no-model": ["--data.real_share", 1],
     "frozen": ["--model.online_encoder_rate", 0],
     "true-rewards": ["--data.class_path", "true_rewards.TrueRewards"],
 }

@@ -11,8 +11,8 @@ from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent, ModelReplay, needs_of
 from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import Workers
 from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.core.workers import Workers
 from lit_metarl.data.buffers.packing import pack
 from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.off_policy import OffPolicyDataModule

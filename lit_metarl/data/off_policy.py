@@ -15,8 +15,9 @@ from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import Uniform, Workers
+from lit_metarl.core.rollout import Uniform
 from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.core.workers import Workers
 from lit_metarl.data.buffers.packing import pack
 from lit_metarl.data.buffers.replay import ReplayBuffer, draw_tasks
 from lit_metarl.data.collectors.episode_log import EpisodeLog

@@ -18,8 +18,8 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
 from lit_metarl.core.needs import LearningAgent, LoggedTrials, Logs, Sequences, needs_of
 from lit_metarl.core.random import Stream
-from lit_metarl.data.base import TaskDataModule
 from lit_metarl.core.storage.files import default_cache_dir
+from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.datasets.dataset import Dataset, FolderTasks, Reading
 from lit_metarl.data.datasets.files.folders import MAX_TASKS, Actions, Selection
 from lit_metarl.data.datasets.prefetch import Prefetched, sent, table_fits

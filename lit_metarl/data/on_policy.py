@@ -13,8 +13,8 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import check_steps
 from lit_metarl.core.needs import Experience, FinishedTrials, LearningAgent, Rollouts, needs_of
 from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import Workers
 from lit_metarl.core.storage.checkpoint import BUFFER
+from lit_metarl.core.workers import Workers
 from lit_metarl.data.buffers.trials import TrialBuffer, cut_into_trials
 from lit_metarl.data.loaders import Updates
 from lit_metarl.data.simulated import SimulatedDataModule, TaskChoice, note_lost_buffer

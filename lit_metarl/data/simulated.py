@@ -13,9 +13,9 @@ from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import require_range
 from lit_metarl.core.family import WITHOUT_EFFECT, TaskFamily
 from lit_metarl.core.needs import LearningAgent, Relabeller
-from lit_metarl.core.rollout import Workers
 from lit_metarl.core.settings import defaults, describe
 from lit_metarl.core.tasks import Portion, near_tasks, task_identities
+from lit_metarl.core.workers import Workers
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.collectors.steps import StepCollector
 from lit_metarl.data.collectors.units import measure_units

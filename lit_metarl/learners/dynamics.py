@@ -12,6 +12,7 @@ Shapes: E members, B rows, I = observation size + action size, O = 1 + observati
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import pairwise
@@ -25,6 +26,7 @@ from lit_metarl.core.agent import Spec
 from lit_metarl.core.distributed import average, own_share, world_size
 from lit_metarl.core.errors import InputError, TrainingDiverged, require_range
 from lit_metarl.core.random import Stream
+from lit_metarl.core.repeating import repeated
 from lit_metarl.core.settings import Configurable
 from lit_metarl.nn.mlp import check_widths
 from lit_metarl.nn.observations import refuse_images
@@ -206,7 +208,7 @@ class DynamicsModel(Configurable, nn.Module):
         self, inputs: Tensor, targets: Tensor, stream: Stream, check_signals: Callable[[], None]
     ) -> Iterator[None]:
         """Train, each member on a bootstrap sample of its own, and yield after every pass."""
-        parameters, optimiser, steps = list(self.parameters()), self._optimiser(), 0
+        optimiser, steps = self._optimiser(), 0
         samples = stream.integers(torch.full([self.members], len(inputs), device=inputs.device), len(inputs))
         while steps != self.most_batches:
             shuffled = samples.gather(1, stream.uniform(inputs.new_empty(samples.shape)).argsort(dim=1))
@@ -214,15 +216,21 @@ class DynamicsModel(Configurable, nn.Module):
                 if steps % _BATCHES_PER_SIGNAL_CHECK == 0:
                     check_signals()
                 own = batch[:, own_share(batch.shape[1])]
-                with torch.enable_grad():
-                    loss = self.loss(inputs[own], targets[own], batch.shape[1] / world_size())
-                for parameter, gradient in zip(parameters, average(torch.autograd.grad(loss, parameters)), strict=True):
-                    parameter.grad = gradient.contiguous()
-                optimiser.step()
-                self.adam_steps += 1
+                step = DynamicsModel._descend, self, optimiser, inputs[own], targets[own], batch.shape[1] / world_size()
+                # A pass's last batch has another size in every fit, so a recording of it would not pay.
+                (repeated if batch.shape[1] == self.batch_size else operator.call)(*step)
                 if (steps := steps + 1) == self.most_batches:
                     break
             yield
+
+    def _descend(self, optimiser: torch.optim.Adam, inputs: Tensor, targets: Tensor, rows: float) -> None:
+        parameters = list(self.parameters())
+        with torch.enable_grad():
+            gradients = torch.autograd.grad(self.loss(inputs, targets, rows), parameters)
+        for parameter, gradient in zip(parameters, average(gradients), strict=True):
+            parameter.grad = gradient.contiguous()
+        optimiser.step()
+        self.adam_steps += 1
 
     @torch.no_grad()
     def _adopt(self, other: "DynamicsModel", members: Tensor) -> None:

@@ -212,7 +212,11 @@ class _Writer:
     def text(self) -> str:
         lines = [f"const auto p{at} = ({TYPES[own.dtype]}*)p[{at}];" for at, own in enumerate(self.pointers)]
         for loop, size in enumerate(self._sizes):
-            lines += [*self._before[loop], *self._pragma(loop), f"for (i64 i{loop} = 0; i{loop} < {size}; i{loop}++) {{"]
+            lines += [
+                *self._before[loop],
+                *self._pragma(loop),
+                f"for (i64 i{loop} = 0; i{loop} < {size}; i{loop}++) {{",
+            ]
         lines += [*self._before[-1], *self._after[-1]]
         for after in self._after[-2::-1]:
             lines += ["}", *after]

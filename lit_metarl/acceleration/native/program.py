@@ -15,7 +15,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 Reduction = Literal["sum", "larger", "smaller"]
 #: Sizes and strides from the outermost loop on. Neighbours that can be walked as one are joined.
 Walk = tuple[tuple[int, int], ...]
-_IN_A_THREAD = 2**20
+#: Fewer multiplications are done before another thread has woken.
+_IN_A_THREAD = 2**22
 
 
 @dataclass(eq=False)

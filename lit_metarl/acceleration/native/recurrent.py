@@ -47,7 +47,9 @@ class _Recurrence(torch.autograd.Function):
             hidden, cell = (program.temporary([steps * kept + 1, rows, size], added.dtype) for kept in (True, lstm))
             for states, state in zip((hidden, cell), first, strict=False):
                 program.assign(states[:1], "{x}", x=state)
-            _note(program, "recurrence", [gates, hidden, cell, weight, bias, added, 0, 0, 0], [gates, hidden, cell], lstm)
+            _note(
+                program, "recurrence", [gates, hidden, cell, weight, bias, added, 0, 0, 0], [gates, hidden, cell], lstm
+            )
         context.program, context.lstm = program, lstm
         context.save_for_backward(gates, hidden, cell, weight)
         context.mark_non_differentiable(cell)

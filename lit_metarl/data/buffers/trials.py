@@ -36,6 +36,8 @@ def cut_into_trials(
     """
     over, steps = rollout["trial_over"], rollout.select(*_KEPT, strict=False)
     index, finished_count = over.cumsum(dim=1) - over.long(), over.sum(dim=1)
+    if over.shape[1] == length and (rollout["position"][:, -1] == length - 1).all():  # Each is one whole trial.
+        return index, steps.unsqueeze(1), steps, _blank(steps, len(rollout), length)
     environments = torch.arange(len(rollout), device=over.device)
     trials = _blank(steps, len(rollout), int(finished_count.max()) + 1, length)
     if unfinished is not None:

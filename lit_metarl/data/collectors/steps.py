@@ -13,7 +13,7 @@ from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import LearningAgent, Relabeller
 from lit_metarl.core.random import Stream
-from lit_metarl.core.rollout import Streams, Workers
+from lit_metarl.core.workers import Streams, Workers
 
 
 class StepCollector:

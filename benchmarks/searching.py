@@ -50,11 +50,11 @@ def run(method, seed):
 
 def draw():
     figure = Figure(figsize=(10, 6), layout="constrained")
-    for row, (method, kind) in zip(figure.subplots(2, 2, sharex=True, sharey=True), METHODS.items(), strict=True):
+    for row, (method, kind) in zip(figure.subplots(2, 2), METHODS.items(), strict=True):
         family, goals, trials = trials_of(method, 0, repeats=1)
         for axes, episode in zip(row, (1, EPISODES[method]), strict=True):
             family.draw(axes, goals, trials[:, episode - 1], task_colours(goals[:, 0].numpy()))
-            axes.set(title=f"{kind.__name__}, episode {episode}", xlim=(-1.4, 1.4), ylim=(-0.3, 1.3))
+            axes.set(title=f"{kind.__name__}, episode {episode}")
     figure.savefig("docs/searches.png", dpi=80)
 
 

@@ -21,4 +21,4 @@ model:
     target_entropy: null
 data: {tasks_per_batch: 60, rows_per_task: 12, val_tasks: 20}
 trainer: {max_steps: 13000}
-evaluation: {protocols: [online], interval: 1000, splits: [val], repeats: 1}
+evaluation: {protocols: [online], splits: [val], repeats: 1}

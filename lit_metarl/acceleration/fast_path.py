@@ -127,6 +127,7 @@ class FastPath(Repeater):
         return replay() if replay else function(*arguments)
 
     def update(self, method: Any, batch: Sized) -> Metrics:
+        self._checked = -1  # Callbacks have had a turn since the batch was made.
         arguments = method, self._trainer.optimizers, batch
         if not (replay := self._whole_updates and self._is_on() and self._replayed(_update, _update, arguments)):
             return method.make_update(batch)
@@ -137,7 +138,7 @@ class FastPath(Repeater):
         return {name: value.clone() for name, value in metrics.items()}
 
     def further_batches(self) -> Iterator[Sized]:
-        return self._strides.batches() if self._is_on() else iter(())
+        return self._strides.batches() if self._on and self._backend else iter(())
 
 
 def _update(tape: Tape, method: Any, optimisers: Any, batch: Sized) -> tuple[Metrics, list[Tensor | None]]:

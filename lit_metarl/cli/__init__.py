@@ -114,6 +114,10 @@ def _dispatch(arguments: list[str]) -> None:
         from lit_metarl.cli import datasets
 
         getattr(datasets, command)(rest)
+    elif command in ("fit", "validate", "test") and {"-h", "--help"} & set(rest):
+        from lit_metarl.cli.usage import print_usage
+
+        print_usage(command)
     elif command in ("fit", "validate", "test"):
         from lit_metarl.cli.request import read_request
         from lit_metarl.core.process.slurm import requeueing_before_training

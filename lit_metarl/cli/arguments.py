@@ -10,6 +10,7 @@ from typing import Any
 from yaml import YAMLError
 
 from lit_metarl.core.configs import read_config
+from lit_metarl.core.settings import flatten
 from lit_metarl.core.storage.yaml_files import EXPONENT, load_yaml
 
 
@@ -31,6 +32,17 @@ def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> lis
         else:
             joined.append(flag)
     return [*(_as_flag(config) for config in configs if config), *map(_as_meant, joined)]
+
+
+def settings_in(argument: str) -> dict[str, Any]:
+    """What one of the arguments that `as_arguments` gives sets, by dotted key."""
+    key, _, text = argument.removeprefix("--").partition("=")
+    try:
+        value = json.loads(text) if key == "config" else load_yaml(text, f"--{key}")
+    except (YAMLError, json.JSONDecodeError):
+        return {}  # The parser has the better message.
+    flat = flatten(value if key == "config" else {key: value})
+    return {str(name).replace(".init_args", ""): leaf for name, leaf in flat.items()}
 
 
 def _as_flag(config: dict[str, Any]) -> str:

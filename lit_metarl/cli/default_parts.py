@@ -9,12 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
 from lit_metarl import learners, methods, nn
+from lit_metarl.cli.arguments import settings_in
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.settings import Configurable, class_path, describe, flatten, rebuild
-from lit_metarl.core.storage.yaml_files import load_yaml
 
 
 def with_default_parts(arguments: list[str]) -> Iterator[str]:
@@ -35,17 +33,6 @@ def with_default_parts(arguments: list[str]) -> Iterator[str]:
                     classes |= inner | {key: value for key, value in replaced.items() if value}
                     yield f"--config={json.dumps(_nested(names[:depth], part, classes))}"
         yield argument
-
-
-def settings_in(argument: str) -> dict[str, Any]:
-    """What one of the arguments that `as_arguments` gives sets, by dotted key."""
-    key, _, text = argument.removeprefix("--").partition("=")
-    try:
-        value = json.loads(text) if key == "config" else load_yaml(text, f"--{key}")
-    except (yaml.YAMLError, json.JSONDecodeError):
-        return {}  # The parser has the better message.
-    flat = flatten(value if key == "config" else {key: value})
-    return {str(name).replace(".init_args", ""): leaf for name, leaf in flat.items()}
 
 
 def _default_part(owner: str | None, name: str) -> Mapping[str, Any] | None:

@@ -6,8 +6,7 @@ from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
-from lit_metarl.cli.arguments import as_arguments
-from lit_metarl.cli.default_parts import settings_in
+from lit_metarl.cli.arguments import as_arguments, settings_in
 from lit_metarl.cli.request import Request
 from lit_metarl.core.configs import General, with_values
 from lit_metarl.core.rules import Problem

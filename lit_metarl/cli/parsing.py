@@ -9,7 +9,8 @@ from typing import Any
 
 from jsonargparse import ArgumentError
 
-from lit_metarl.core.errors import InputError, suggest
+from lit_metarl.cli.precheck import no_such_key
+from lit_metarl.core.errors import InputError
 
 #: Without abbreviations, a new option can never make an old command ambiguous.
 STRICT: dict[str, Any] = {"exit_on_error": False, "allow_abbrev": False}
@@ -37,13 +38,11 @@ def _condense(message: str, keys: Iterable[str]) -> str:
     path = re.findall(r"""(?:Parser key "|Group ')(.+?)["']""", message)
     if unknown := _UNKNOWN.search(message):
         key = ".".join([*path, unknown[1] or unknown[2]])
-        if key == "data.data_dir" and "class_path" in message:
-            return "This method needs a simulator, and reads no data_dir. Give data.family, or for logs use unicorn."
         if classes := re.findall(r"class_path '(.+?)'", message):
             known = [".".join([*path, name]) for name in inspect.signature(resolve_name(classes[-1])).parameters]
         else:
             known = [*keys, "print_config"]
-        return f"There is no key {key!r}. {suggest(key, known)}"
+        return no_such_key(key, known)
 
     lines = (line.strip().removeprefix("- ") for line in message.splitlines())
     causes = [line for line in lines if line and not line.startswith(_NOISE) and "NoneType'>" not in line]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lit_metarl.cli.arguments import take_configs
+from lit_metarl.cli.precheck import precheck
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.settings import flatten
 from lit_metarl.core.storage import runs
@@ -38,7 +39,7 @@ class Request:
 
 def read_request(command: str, arguments: list[str]) -> Request:
     configs, flags = take_configs(arguments)
-    if any(flag == "-h" or flag.partition("=")[0].endswith(("--help", ".help")) for flag in flags):
+    if any(flag.partition("=")[0].endswith(".help") for flag in flags):
         return Request(command, configs, flags)
 
     given: dict[str, Any] = {}
@@ -68,6 +69,7 @@ def read_request(command: str, arguments: list[str]) -> Request:
     if data_is_settled and given.get("data.data_dir") is not None and not is_table(root):
         open_logs(root)
 
+    precheck(configs, flags)
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
     found = None if runs.run_of(found) == runs.run_of(named) else found
     trust = str(given.get("trust_checkpoint")).lower() in ("true", "yes")

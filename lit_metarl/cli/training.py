@@ -14,12 +14,13 @@ from rich.table import Table
 
 from lit_metarl.callbacks import Checkpoints, Evaluation, Graphs, Latents, Plots, Videos, standard_callbacks
 from lit_metarl.callbacks.run_folder import require_branch, run_folder
-from lit_metarl.cli import COMMANDS, TRUST_HELP
+from lit_metarl.cli import COMMANDS
 from lit_metarl.cli.arguments import as_arguments
 from lit_metarl.cli.default_parts import with_default_parts
 from lit_metarl.cli.general import fit_to_problem, given_settings, held_out_anew
 from lit_metarl.cli.parsing import STRICT, plain_errors
 from lit_metarl.cli.request import Request
+from lit_metarl.cli.usage import TRAINER_DEFAULTS
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.limits import check_sizes
 from lit_metarl.core.process.console import console, quieten_lightning
@@ -35,7 +36,6 @@ from lit_metarl.report.metrics import CLOCKS
 from lit_metarl.workflows.scoring import score_checkpoints
 
 _CALLBACKS = (Evaluation, Checkpoints, Latents, Plots, Videos, Graphs)
-_TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
 # Lightning gives some text settings, such as `Timer.interval`, a default that its parser cannot write.
 yaml.SafeDumper.add_multi_representer(LightningEnum, lambda dumper, member: dumper.represent_str(member.value))
 
@@ -83,7 +83,7 @@ class _CLI(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             seed_everything_default=0,
-            trainer_defaults=_TRAINER_DEFAULTS,
+            trainer_defaults=TRAINER_DEFAULTS,
             parser_kwargs={"prog": f"lit-metarl {request.command}", "description": COMMANDS[request.command], **STRICT},
             run=False,
         )
@@ -91,11 +91,9 @@ class _CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for callback in _CALLBACKS:
             parser.add_class_arguments(callback, callback.section)
-        parser.add_argument("--trust_checkpoint", type=bool, nargs="?", const=True, default=False, help=TRUST_HELP)
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or last or best in default_root_dir.")
-        parser.add_argument(
-            "--start_from", type=str | None, help="A run or checkpoint whose weights a new run begins with."
-        )
+        parser.add_argument("--trust_checkpoint", type=bool, nargs="?", const=True, default=False)
+        parser.add_argument("--ckpt_path", type=str | None)
+        parser.add_argument("--start_from", type=str | None)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         earlier, configs = self.request.named or self.request.start, self.request.configs

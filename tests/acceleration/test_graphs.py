@@ -1,6 +1,7 @@
 """What a GPU needs of a run, as far as a CPU can check it."""
 
 import contextlib
+from functools import partial
 
 import pytest
 import torch
@@ -9,7 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lit_metarl import InputError
+from lit_metarl.acceleration import fast_path
 from lit_metarl.acceleration.rehearsal import HostRoundTrip, NoRoundTrips
+from lit_metarl.acceleration.traced import traced
 from lit_metarl.callbacks import Evaluation, Graphs, resume_point
 from lit_metarl.core.random import Stream
 from lit_metarl.data.datasets import prefetch
@@ -23,6 +26,7 @@ from tests.off_policy import small_pearl, small_rounds
 from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_data, small_focal
 
 QUICK = ("csro", "sac per task", "task-blind")
+UNCOMPILED = partial(Graphs, capture=True, compile=False)
 NEVER = {"evaluation": Evaluation(interval=None)}
 #: In float32, Adam turns a gradient that is all rounding, such as that of the bias of FOCAL's z, into a whole step.
 IN_FLOAT64 = NEVER | {"precision": "64-true"}
@@ -72,29 +76,16 @@ def test_that_check_can_fail(dataset, monkeypatch, slip, error):
             dataset,
             "recorded",
             model=small_focal(encoder_loss=SpreadLoss()),
-            graphs=Graphs(capture=True),
+            graphs=UNCOMPILED(),
             steps=1,
             **NEVER,
         )
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in METHODS]
-)
-def test_a_recorded_update_is_the_plain_one(dataset, name):
-    fit(dataset, "plain", model=METHODS[name](), **IN_FLOAT64)
-    fit(dataset, model=METHODS[name](), graphs=Graphs(capture=True), **IN_FLOAT64)
-    assert_near("run", "plain")
-    plain = {row["step"]: row for row in metric_rows("plain")}
-    for row in metric_rows("run"):
-        logged = {key: float(cell) for key, cell in row.items() if cell}
-        assert logged == pytest.approx({key: float(plain[row["step"]][key]) for key in logged}, rel=1e-6, abs=1e-8)
-
-
 def test_an_lstm_is_recorded_step_by_step_where_there_is_no_onednn(dataset, monkeypatch):
     """As on a GPU."""
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    for run, graphs in {"plain": Graphs(), "run": Graphs(capture=True)}.items():
+    for run, graphs in {"plain": Graphs(), "run": UNCOMPILED()}.items():
         fit(dataset, run, model=METHODS["recurrent pearl"](), graphs=graphs, steps=3, **IN_FLOAT64)
     assert_near("run", "plain")
 
@@ -105,7 +96,7 @@ def assert_near(first, second):
 
 def test_a_recorded_run_resumes_exactly(dataset):
     def train(run, **settings):
-        fit(dataset, run, model=METHODS["offline oracle"](), graphs=Graphs(capture=True), **settings)
+        fit(dataset, run, model=METHODS["offline oracle"](), graphs=UNCOMPILED(), **settings)
 
     train("whole")
     with pytest.raises(ZeroDivisionError):
@@ -117,16 +108,16 @@ def test_a_recorded_run_resumes_exactly(dataset):
 @pytest.mark.parametrize(
     ("name", "backend"),
     [
+        *((name, None) for name in QUICK),
         ("sac", "aot_eager"),
         *(pytest.param(name, "aot_eager", marks=pytest.mark.slow) for name in METHODS if name != "sac"),
         *(pytest.param(name, "inductor", marks=pytest.mark.slow) for name in ("focal", "sac")),
     ],
 )
-def test_it_compiles_as_one_graph(dataset, name, backend):
-    graphs = Graphs(compile=True)
-    graphs.backend = backend
+def test_what_a_gpu_would_launch_is_the_plain_run(dataset, monkeypatch, name, backend):
+    monkeypatch.setattr(fast_path, "traced", lambda function, device, **_: traced(function, device, backend))
     fit(dataset, "plain", model=METHODS[name](), **IN_FLOAT64)
-    fit(dataset, model=METHODS[name](), graphs=graphs, **IN_FLOAT64)
+    fit(dataset, model=METHODS[name](), graphs=UNCOMPILED(), **IN_FLOAT64)
     assert_near("run", "plain")
 
 

@@ -113,7 +113,7 @@ MISTAKES = {
     "FIT --trainer.max_step 3": "no key 'trainer.max_step'. Did you mean 'trainer.max_steps'?",
     "FIT --model.learner.discont 1": "Did you mean 'model.learner.discount'?",
     "FIT --data.datadir x": "Did you mean 'data.data_dir'?",
-    "FIT --model.learner.mode pr": "model.learner.mode: Expected a Literal['none', 'policy', 'value']",
+    "FIT --model.learner.mode pr": "model.learner.mode cannot be 'pr'. Choose from: none, policy, value.",
     "FIT --print_confg": "Did you mean 'print_config'?",
     "FIT --trainer.logger CSVLogger": "trainer.logger: the following arguments are required: save_dir",
     "FIT --model.learner.discount 3": "discount is 3.0, which is out of range",
@@ -169,6 +169,10 @@ def test_a_batch_that_the_ranks_cannot_share():
         "fit --config focal/nothing",
         "fit --config focal/semicircle --data.data_dir nowhere",
         "test --ckpt_path nothing.ckpt",
+        "fit --help",
+        "fit --config rl2/grid-5x5 --model.learner.discont 1",
+        "fit --config rl2 --data.family grid-5x5 --model.learner.discount 3",
+        "fit --config pearl/point-robot --trainer.max_steps many",
     ],
 )
 def test_what_needs_no_torch_does_not_load_it(line):

@@ -225,7 +225,7 @@ def test_shipped_offline_configs_run_shrunk(name, shrunk_logs, monkeypatch):
     monkeypatch.setattr(sequences, "_check_progress", lambda *_: None)  # Shrunk logs are too short to show any.
     config = read_config(name)
     data, stages = config["data"]["init_args"], flatten(describe(rebuild(config["model"], Method)))
-    family = re.sub("-(paper|shared|supervised|long)$", "", name.partition("/")[2])
+    family = re.sub("-(paper|shared|supervised|stepwise|long)$", "", name.partition("/")[2])
     logs = shrunk_logs(family, data.get("task_list") if name.endswith("-paper") else None)
     flags = f"--data.data_dir {logs} --data.context_size 3 --data.rows_per_task 4 --trainer.max_steps 3"
     for stage in ("offline_updates", "vae_updates", "encoder_updates", "pretraining_updates", "negatives.updates"):

@@ -1,38 +1,41 @@
-"""Our speed beside other libraries', at equal network sizes, batch sizes and threads, in true fp32.
+"""Our speed beside other libraries', at equal sizes and equal work, on one core and in true fp32.
 
 pip install --no-deps -r benchmarks/peers.txt
-python benchmarks/peers.py [--threads 1] [--repeats 7]
+python benchmarks/peers.py [--repeats 3] [--only WORD]
 
-Blocks of ours and theirs take turns, so both meet the same machine. Ours are timed inside an ordinary run. Theirs
-are bare loops of sampling and updating, with their defaults otherwise.
+Blocks of ours and theirs take turns, so both meet the same machine. Ours are timed inside an ordinary run with
+default settings. Theirs are bare loops, with their defaults otherwise. Both have been compiled, where they can be.
 """
 
 import argparse
 import logging
 import os
+import subprocess
+import sys
 import time
 import warnings
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import gymnasium
 import numpy as np
 import torch
-from stopwatch import spread, timed_fit
+from stopwatch import shipped, spread, timed_fit
 
-from lit_metarl.callbacks import Graphs
-from lit_metarl.data import OfflineDataModule, OffPolicyDataModule, OnPolicyDataModule, write_dataset
-from lit_metarl.learners import IQL, PPO, TD3BC
-from lit_metarl.methods import RL2, SAC, OfflineBlind
-from lit_metarl.nn import LSTM, ActorCritic, TrialEncoder
+from lit_metarl.data import OfflineDataModule, OffPolicyDataModule, write_dataset
+from lit_metarl.envs import GymnasiumFamily
+from lit_metarl.learners import IQL, TD3BC, SoftActorCritic
+from lit_metarl.methods import SAC, OfflineBlind
+from lit_metarl.report.metrics import read_rows
 
 #: The cheetah's sizes, with two hidden layers.
 OBSERVATION, ACTION, WIDTH, BATCH, ROWS = 17, 6, 256, 256, 20_000
-#: For the recurrent agents: the sizes of `rl2/semicircle`.
-EPISODES, HORIZON, MEMORY, EPOCHS, PER_MINIBATCH = 2, 20, 64, 2, 16
+#: A trial's return on the 5×5 grid, whose limit is 37.2.
+TARGET = 36
 
 
-def random_logs(rows):
-    generator = np.random.default_rng(0)
+def random_logs(rows, seed=0):
+    generator = np.random.default_rng(seed)
     observations = generator.normal(size=(rows + 1, OBSERVATION)).astype("f4")
     return {
         "observation": observations[:-1],
@@ -105,42 +108,22 @@ def d3rlpy_learner(name):
     return lambda updates: [learner.update(dataset.sample_transition_batch(BATCH)) for _ in range(updates)]
 
 
-class SemicircleTrial(gymnasium.Env):
-    """In plain NumPy. One of its episodes is a whole trial, and it shows the last action and reward, as RL² needs."""
+def sbx_sac(width, steps):
+    """Its ordinary loop, which also steps the environment."""
+    import jax
+    from sbx import SAC
 
-    observation_space, action_space = gymnasium.spaces.Box(-9, 9, (6,)), gymnasium.spaces.Box(-1, 1, (2,))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        angle = self.np_random.uniform(0, np.pi)
-        self.goal, self.position, self.steps = np.array([np.cos(angle), np.sin(angle)]), np.zeros(2), 0
-        return np.zeros(6, np.float32), {}
-
-    def step(self, action):
-        self.position, self.steps = self.position + 0.1 * action, self.steps + 1
-        reward, ended = -float(np.hypot(*(self.position - self.goal))), self.steps % HORIZON == 0
-        self.position *= not ended
-        seen = np.array([*self.position, *action, reward, ended], np.float32)
-        return seen, reward, self.steps == EPISODES * HORIZON, False, {}
+    sizes = {"batch_size": BATCH, "policy_kwargs": {"net_arch": [width] * 2}}
+    model = SAC("MlpPolicy", "Pendulum-v1", learning_starts=500, train_freq=steps, gradient_steps=steps, **sizes)
+    model.learn(500)
+    return lambda updates: jax.block_until_ready(model.learn(updates, reset_num_timesteps=False).policy.qf_state)
 
 
-def recurrent_ppo(environments):
-    from sb3_contrib import RecurrentPPO
-    from stable_baselines3.common.vec_env import DummyVecEnv
+def jax_rl2():
+    from rl2_jax import training
 
-    steps = EPISODES * HORIZON
-    # One memory for the actor and the critic, as ours has.
-    networks = {"lstm_hidden_size": MEMORY, "net_arch": [MEMORY], "shared_lstm": True, "enable_critic_lstm": False}
-    model = RecurrentPPO(
-        "MlpLstmPolicy",
-        DummyVecEnv([SemicircleTrial] * environments),
-        n_steps=steps,
-        batch_size=PER_MINIBATCH * steps,
-        n_epochs=EPOCHS,
-        policy_kwargs=networks | {"activation_fn": torch.nn.ReLU},
-        device="cpu",
-    )
-    return lambda updates: model.learn(updates * environments * steps, reset_num_timesteps=False)
+    networks = training(seed=0)
+    return lambda updates: [next(networks) for _ in range(updates)]
 
 
 # Ours
@@ -152,68 +135,103 @@ def our_sac():
 
 def our_offline(learner):
     if not os.path.exists("logs"):  # noqa: PTH110
-        write_dataset("logs", [random_logs(ROWS // 10)] * 10)
+        write_dataset("logs", [random_logs(ROWS // 10, task) for task in range(10)])
     sizes = {"tasks_per_batch": 2, "rows_per_task": BATCH // 2, "context_size": 1}
     return OfflineBlind(learner=learner()), OfflineDataModule("logs", **sizes, cache_dir="cache")
 
 
-def our_rl2(environments):
-    parts = environments // PER_MINIBATCH
-    raw = dict.fromkeys(["action_embedding", "observation_embedding", "reward_embedding"])
-    model = RL2(
-        encoder=TrialEncoder(sequence=LSTM(MEMORY), latent_size=MEMORY // 2, **raw),
-        policy=ActorCritic(
-            hidden_sizes=[MEMORY], observation_embedding=None, latent_embedding=None, standardise=(), activation="relu"
-        ),
-        learner=PPO(epochs=EPOCHS, minibatches=parts, minibatch_of="environments", time_limit="terminal"),
+def our_pendulum(width, steps):
+    data = OffPolicyDataModule(
+        GymnasiumFamily("Pendulum-v1"), warm_up_steps=500, rollout_steps=steps, updates_per_rollout=steps
     )
-    return model, OnPolicyDataModule("semicircle", episodes=EPISODES, environments=environments)
+    return SAC(learner=SoftActorCritic(hidden_sizes=[width] * 2)), data
 
 
 #: Theirs, ours, the updates in a block, and what is counted per update.
 RACES = {
-    "SAC, Stable-Baselines3": (stable_baselines_sac, our_sac, 150, 1),
-    "SAC, TorchRL": (torchrl_sac, our_sac, 150, 1),
-    "IQL, d3rlpy": (lambda: d3rlpy_learner("IQLConfig"), lambda: our_offline(IQL), 150, 1),
-    "TD3+BC, d3rlpy": (lambda: d3rlpy_learner("TD3PlusBCConfig"), lambda: our_offline(TD3BC), 150, 1),
-    "RL² frames, RecurrentPPO": (lambda: recurrent_ppo(128), lambda: our_rl2(128), 3, 128 * EPISODES * HORIZON),
+    "RL² frames, JAX": (jax_rl2, lambda: shipped("rl2/grid-5x5"), 25, 128 * 60),
+    **{
+        f"SAC of width {width}, SBX{words}": (
+            partial(sbx_sac, width, steps),
+            partial(our_pendulum, width, steps),
+            block,
+            1,
+        )
+        for steps, words in ((1, ""), (50, ", by turns of 50 steps and updates"))
+        for width, block in ((256, 200), (64, 600))
+    },
+    "SAC, Stable-Baselines3": (stable_baselines_sac, our_sac, 200, 1),
+    "SAC, TorchRL": (torchrl_sac, our_sac, 200, 1),
+    "IQL, d3rlpy": (lambda: d3rlpy_learner("IQLConfig"), lambda: our_offline(IQL), 200, 1),
+    "TD3+BC, d3rlpy": (lambda: d3rlpy_learner("TD3PlusBCConfig"), lambda: our_offline(TD3BC), 200, 1),
 }
 
 
-def race(train, ours, block, repeats, graphs):
-    """Their seconds per update in each block, and ours."""
+def race(train, ours, block, repeats):
+    """Their seconds of the processor per update in each block, and ours."""
     theirs = []
 
     def their_turn():
-        started = time.perf_counter()
+        started = time.process_time()
         train(block)
-        theirs.append((time.perf_counter() - started) / block)
+        theirs.append((time.process_time() - started) / block)
 
-    blocks, _ = timed_fit(*ours(), warm_up=4, block=block, repeats=repeats, between=their_turn, graphs=graphs)
-    return np.array(theirs), np.array([own["all"] for own in blocks])
+    blocks, _ = timed_fit(*ours(), block=block, repeats=repeats, between=their_turn)
+    return np.array(theirs), np.array([own["processor"] for own in blocks])
+
+
+def seconds_to_target(command, scores):
+    """From the start of a command with an empty cache, until one of `scores()` reaches the target."""
+    with TemporaryDirectory() as cache, Path("output").open("w") as output:
+        started = time.perf_counter()
+        run = subprocess.Popen(
+            command, stdout=output, stderr=subprocess.DEVNULL, env=os.environ | {"LIT_METARL_CACHE": cache}
+        )
+        while run.poll() is None and max(scores(), default=0) < TARGET:
+            time.sleep(0.2)
+        seconds = time.perf_counter() - started
+        run.kill()
+        run.wait()
+    return seconds if max(scores()) >= TARGET else np.inf
+
+
+def race_to_target(seed):
+    """Both score their greedy policy in all 21 goals after every 50 updates."""
+    metrics = Path(f"run-{seed}/metrics.csv")
+
+    def our_scores():
+        rows = read_rows(metrics) if metrics.exists() else []
+        return [float(score) for row in rows if (score := row.get("online/train/trial_return"))]
+
+    def their_scores():
+        return [float(line.split()[1]) for line in Path("output").read_text().splitlines()]
+
+    fit = ["fit", "-c", "rl2/grid-5x5", "--seed_everything", str(seed), "--trainer.default_root_dir", metrics.parent]
+    theirs = seconds_to_target([sys.executable, Path(__file__).with_name("rl2_jax.py"), str(seed)], their_scores)
+    return theirs, seconds_to_target([sys.executable, "-m", "lit_metarl", *fit], our_scores)
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="Part of a row's name.")
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # JAX takes as many threads as it has cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    print("| Per second | Theirs | Ours | Ratio | With `graphs` | Ratio |\n|---|---|---|---|---|---|")
+    print("| Per second | Theirs | Ours | Ratio |\n|---|---|---|---|")
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for name, (make, ours, block, counted) in RACES.items():
             if options.only in name:
-                (train := make())(4)
-                cells = []
-                # PPO's sixteen recurrent passes take over ten minutes to compile on a CPU.
-                for graphs in (Graphs(), Graphs(capture=True, compile=counted == 1)):
-                    theirs, own = race(train, ours, block, options.repeats, graphs)
-                    cells += [f"{np.median(counted / each):,.0f}" for each in (theirs, own)[bool(cells) :]]
-                    cells.append(spread(theirs / own))
-                print("|", " | ".join([name, *cells]), "|", flush=True)
+                (train := make())(min(block, 100))
+                theirs, own = race(train, ours, block, options.repeats)
+                cells = [f"{np.median(counted / each):,.0f}" for each in (theirs, own)]
+                print("|", " | ".join([name, *cells, spread(theirs / own)]), "|", flush=True)
+        if options.only in (name := f"Seconds to a return of {TARGET}"):
+            theirs, own = np.array([race_to_target(seed) for seed in range(options.repeats)]).T
+            print(f"| {name} | {spread(theirs, 0)} | {spread(own, 0)} | {np.median(own) / np.median(theirs):.2f} |")
 
 
 if __name__ == "__main__":

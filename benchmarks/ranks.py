@@ -29,7 +29,9 @@ class Traffic(Callback):
     def __init__(self):
         self.sizes, self._counting = [], False
 
-    def setup(self, *_, **__):
+    def on_train_start(self, *_, **__):
+        self._plain = {name: getattr(torch.distributed, name) for name in ("all_reduce", "broadcast", "all_gather")}
+
         def counted(collective, place):
             def call(*arguments, **settings):
                 self.sizes += [arguments[place].nbytes] * self._counting
@@ -42,13 +44,15 @@ class Traffic(Callback):
 
     def on_train_batch_start(self, trainer, *_):
         self._counting = trainer.global_step == 4
+        if trainer.global_step == 5:  # A recording must meet the real ones.
+            vars(torch.distributed).update(self._plain)
 
 
 def measure(config, ranks, parts, out):
     traffic, work, devices = Traffic(), Work(), {"devices": ranks, "strategy": "ddp" if ranks > 1 else "auto"}
     model, data = shipped(config)
     data.tasks_per_batch //= parts
-    (block,), trainer = timed_fit(model, data, warm_up=6, block=25, repeats=1, extra=[traffic, work], **devices)
+    (block,), trainer = timed_fit(model, data, block=15, repeats=1, extra=[traffic, work], **devices)
     if trainer.is_global_zero:
         Path(out).write_text(json.dumps([block["all"], traffic.sizes, work.per_update]))
 

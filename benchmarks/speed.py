@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [CONFIG...] [--threads 1] [--repeats 5] [--device cuda]
 
-On a GPU it also times the update recorded, compiled and in mixed precision. Without one, `--device cuda` skips.
+On a GPU it also times the update plain, compiled and in mixed precision. Without one, `--device cuda` skips.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 from pytorch_lightning import Callback
-from stopwatch import shipped, spread, timed_fit
+from stopwatch import bare_fit, shipped, spread, timed_fit
 from torch.utils.flop_counter import FlopCounterMode
 
 from lit_metarl.callbacks import Evaluation, Graphs
@@ -25,9 +25,10 @@ BLOCKS = {
     "focal/sparse-point-robot-paper": 6,
     "pearl/point-robot-paper": 8,
     "varibad/grid-5x5-paper": 4,
-    "focal/sparse-point-robot": 50,
-    **dict.fromkeys(["csro/semicircle", "corro/semicircle", "unicorn/semicircle", "borel/semicircle"], 50),
+    "focal/sparse-point-robot": 250,
+    **dict.fromkeys(["csro/semicircle", "corro/semicircle", "unicorn/semicircle", "borel/semicircle"], 100),
     **dict.fromkeys(["varibad/grid-5x5", "rl2/grid-5x5", "ldm/grid-7x7"], 3),
+    "amago/grid-5x5": 3,
     "pearl/point-robot": 150,
     "smac/point-robot": 50,
     "sac/hopper": 100,
@@ -110,10 +111,11 @@ class Evaluating(Callback):
 
 def row(config, repeats, device, compiled):
     (model, data), products = shipped(config), []
-    work, evaluating = Work(), Evaluating(read_config(config).get("evaluation", {}))
-    timing = {"warm_up": 5, "block": BLOCKS.get(config, 20), "repeats": repeats, "accelerator": device}
+    bare_fit(*shipped(config), 4, [work := Work()], accelerator=device)
+    evaluating = Evaluating(read_config(config).get("evaluation", {}))
+    timing = {"block": BLOCKS.get(config, 20), "repeats": repeats, "accelerator": device}
     blocks, _ = timed_fit(
-        model, data, between=lambda: products.append(product_rates(device)), extra=[work, evaluating], **timing
+        model, data, between=lambda: products.append(product_rates(device)), extra=[evaluating], **timing
     )
     flop, rates = work.per_update, max(zip(*products, strict=True), key=statistics.median)
     if config.startswith(("focal/", "pearl/")) and config.endswith("-paper"):
@@ -123,7 +125,7 @@ def row(config, repeats, device, compiled):
     split = [sampling, update, evaluating.per_update, whole - sampling - update]
     cells = [f"`{config}`", spread([1000 * own["all"] for own in blocks], 1), f"{flop / 1e9:.2f}"]
     cells += [f"{statistics.median(rates):.0f}", spread(shares, 0), *(f"{part / sum(split):.0%}" for part in split)]
-    faster = {"graphs": Graphs(capture=True)}, {"graphs": Graphs(compile=True)}, {"precision": "bf16-mixed"}
+    faster = {"graphs": Graphs(capture=False)}, {"graphs": Graphs(compile=True)}, {"precision": "bf16-mixed"}
     for settings, wanted in zip(faster, (True, compiled, True), strict=True) if device == "cuda" else ():
         if not wanted:
             cells.append("")
@@ -145,7 +147,7 @@ def main():
     torch.set_num_threads(options.threads)
     warnings.simplefilter("ignore")
     names = ["Config", "ms", "GFLOP", "Best GFLOP/s", "% of that", "Sampling", "Update", "Evaluation", "Lightning"]
-    names += ["ms, captured", "ms, compiled", "ms, bf16"] * (options.device == "cuda")
+    names += ["ms, plain", "ms, compiled", "ms, bf16"] * (options.device == "cuda")
     print("|", " | ".join(names), "|\n" + "|---" * len(names) + "|")
     with TemporaryDirectory() as folder:
         os.chdir(folder)

@@ -1,24 +1,29 @@
 """Times updates inside an ordinary run: with its logs and checkpoints, and Lightning."""
 
-import functools
 import statistics
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer
 
+from lit_metarl.acceleration.fast_path import first_fast_update
 from lit_metarl.callbacks import Evaluation, Latents, Plots, standard_callbacks
-from lit_metarl.core.configs import read_config
+from lit_metarl.callbacks.base import Periodic, find, parts
+from lit_metarl.callbacks.logs import Logs
+from lit_metarl.core.configs import General, read_config
 from lit_metarl.core.process.console import quieten_lightning
 from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.workflows import collect
+from lit_metarl.workflows.choosing import problem_of
 
 
 def shipped(name):
     """A config's method and data, with any pretraining cut to one update. Logs are written here, by the script."""
     config = read_config(name)
+    if isinstance(config, General):
+        config = config.for_problem(problem_of(config["data"]), {})[0]
     model, data = config["model"]["init_args"], config["data"]["init_args"]
     if "pretraining_updates" in model:
         model["pretraining_updates"] = 1
@@ -34,59 +39,58 @@ def shipped(name):
     return rebuild(config["model"], Configurable), rebuild(config["data"], Configurable)
 
 
-class Stopwatch(Callback):
-    """After `warm_up` updates, it notes each further block's seconds, in all and in sampling and in the method.
+class Stopwatch(Periodic):
+    """Once the run is compiled, it notes each block's seconds: in all, on the processor, in sampling and in updates.
 
-    `between` is called after each block, and is not timed.
+    `between` is called after each block, and is not timed. Being periodic, it does not shorten the run's strides.
     """
 
-    def __init__(self, warm_up, block, between=lambda: None):
-        self.warm_up, self.block, self.between = warm_up, block, between
-        self.blocks, self._own = [], {"sampling": 0, "update": 0}
+    section = "stopwatch"
 
-    def on_train_start(self, trainer, module):
-        def timed(function, name):
-            @functools.wraps(function)
-            def call(*arguments):
-                started = time.perf_counter()
-                result = function(*arguments)
-                if module.device.type == "cuda":
-                    torch.cuda.synchronize()
-                self._own[name] += time.perf_counter() - started
-                return result
+    def __init__(self, block, repeats):
+        super().__init__(block)
+        self.repeats, self.blocks, self.between, self._before = repeats, [], lambda: None, None
 
-            return call
-
-        self._started = time.perf_counter()
-        module.training_step = timed(module.training_step, "update")
-        loader = trainer.train_dataloader
-        loader._batch_at = timed(loader._batch_at, "sampling")
-
-    def on_train_batch_end(self, trainer, *_):
-        done = trainer.global_step - self.warm_up
-        if done >= 0 and done % self.block == 0:
-            if done:
-                self.blocks.append(self._own | {"all": time.perf_counter() - self._started})
-                self.between()
-            self._own, self._started = dict.fromkeys(self._own, 0), time.perf_counter()
+    def run(self, trainer):
+        if self._before is not None and len(self.blocks) < self.repeats:
+            self.blocks.append(
+                {name: (now - self._before[name]) / self.interval for name, now in _clocks(trainer).items()}
+            )
+            self.between()
+        trainer.should_stop = len(self.blocks) == self.repeats
+        if trainer.global_step > first_fast_update(*parts(trainer)) + 2:
+            self._before = _clocks(trainer)
 
 
-def timed_fit(model, data, *, warm_up, block, repeats, between=lambda: None, graphs=None, extra=(), **settings):
-    """Each block's seconds per update, and the trainer."""
+def _clocks(trainer):
+    if trainer.lightning_module.on_gpu:
+        torch.cuda.synchronize()
+    spent = {"sampling": trainer.train_dataloader.seconds, "update": find(trainer, Logs).training_seconds}
+    return spent | {"all": time.perf_counter(), "processor": time.process_time()}
+
+
+def bare_fit(model, data, steps, extra, graphs=None, **settings):
+    """Without evaluation and pictures."""
     quieten_lightning()
     off = {"evaluation": Evaluation(interval=None), "latents": Latents(interval=None), "plots": Plots(interval=None)}
-    stopwatch = Stopwatch(warm_up, block, between)
     with TemporaryDirectory() as folder:
         trainer = Trainer(
-            max_steps=warm_up + block * repeats,
+            max_steps=steps,
             default_root_dir=folder,
-            callbacks=[*standard_callbacks(**off, graphs=graphs, progress_bar=False), *extra, stopwatch],
+            callbacks=[*standard_callbacks(**off, graphs=graphs, progress_bar=False), *extra],
             **{"accelerator": "cpu", "devices": 1, "logger": False} | settings,
             enable_progress_bar=False,
             enable_model_summary=False,
         )
         trainer.fit(model, datamodule=data)
-    return [{name: seconds / block for name, seconds in own.items()} for own in stopwatch.blocks], trainer
+    return trainer
+
+
+def timed_fit(model, data, *, block, repeats, between=lambda: None, extra=(), **settings):
+    """Each block's seconds per update, and the trainer."""
+    stopwatch = Stopwatch(block, repeats)
+    stopwatch.between = between
+    return stopwatch.blocks, bare_fit(model, data, 10**6, [*extra, stopwatch], **settings)
 
 
 def spread(values, digits=2):

@@ -73,7 +73,7 @@ def test_saving_a_buffer_takes_no_room_on_the_device():
 
 @every_method
 def test_a_cuda_graph_makes_the_plain_update(dataset, name):
-    for run, graphs in {"plain": Graphs(), "graph": Graphs(capture=True)}.items():
+    for run, graphs in {"plain": Graphs(capture=False), "graph": Graphs(capture=True)}.items():
         fit(
             dataset, run, model=METHODS[name](), accelerator="cuda", graphs=graphs, evaluation=Evaluation(interval=None)
         )

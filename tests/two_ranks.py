@@ -1,6 +1,7 @@
 """Trains every small method on two ranks, each in a folder of its name. One launch saves the ranks' start-up.
 
 They run as if `acceleration/` had been deleted, and are then compared with one rank that has it.
+Given names after the dataset, they train those alone, and compiled.
 """
 
 import atexit
@@ -9,10 +10,10 @@ import os
 import sys
 from pathlib import Path
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not sys.argv[2:]:
     sys.modules["lit_metarl.acceleration"] = None
 
-from lit_metarl.callbacks import Checkpoints, Evaluation
+from lit_metarl.callbacks import Checkpoints, Evaluation, Graphs
 from lit_metarl.envs import HopperParams
 from tests.off_policy import small_replay, small_sac
 from tests.on_policy import small_rollouts, small_varibad
@@ -41,8 +42,9 @@ def note_threads():
 
 if __name__ == "__main__":
     atexit.register(note_threads)  # The first to be registered is the last to run.
-    for name in [*METHODS, *HOPPING]:
+    for name in sys.argv[2:] or [*METHODS, *HOPPING]:
         Path(name).mkdir(exist_ok=True)
         with contextlib.chdir(name):
             settings = {"precision": "64-true", "devices": 2, "steps": 4 if name in HOPPING else 12}
+            settings["graphs"] = Graphs(compile=bool(sys.argv[2:]) or None)
             fit(None, "two", **parts(name, sys.argv[1]), extra=[SaveEachRank()], **sparingly(), **settings)

@@ -1,2 +1,3 @@
-extends: sparse-point-robot
-data: {task_list: csro, task_count: 40, val_tasks: default, test_tasks: default, tasks_per_batch: 32, rows_per_task: 16}
+extends: point-robot-wind
+model: {encoder: {latent_size: 8}, encoder_loss: {decorrelation: 200}, learner: {cloning_weight: 0.25}}
+data: {task_list: csro, task_count: 40, val_tasks: default, test_tasks: default}

@@ -48,8 +48,9 @@ def accelerated(method: nn.Module, data: LightningDataModule, stage: str) -> Ite
 def replaying(trainer: Any) -> Iterator[None]:
     """From when the optimisers exist, until training ends."""
     graphs = next((own for own in trainer.callbacks if getattr(own, "section", None) == "graphs"), None)
-    token = repeater.set(FastPath(trainer, *(getattr(graphs, name, None) for name in ("capture", "compile"))))
+    token = repeater.set(path := FastPath(trainer, *(getattr(graphs, name, None) for name in ("capture", "compile"))))
     try:
         yield
     finally:
         repeater.reset(token)
+        path.close()

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from lit_metarl.acceleration.native.compiler import check_compiler
 from lit_metarl.acceleration.native.recording import compiled
+from lit_metarl.acceleration.neighbours import MOST_NEIGHBOURS, Neighbours, meet_neighbours
 from lit_metarl.acceleration.outsiders import Outsiders, is_ours
 from lit_metarl.acceleration.replay import Backend, Replay, Unrecordable
 from lit_metarl.acceleration.strides import Strides
@@ -47,15 +49,24 @@ class FastPath(Repeater):
         self._asked, self._compile = bool(capture or compile), compile
         self._first = 0 if self._asked else first_fast_update(self._method, data)
         self._outsiders, self._strides = Outsiders(trainer), Strides(trainer)
-        self._on = self._asked or (capture is None and self._outsiders.allow_replays() and self._pays())
+        # All ranks must take the same path, and a hook may be on only one.
+        self._on = self._asked or (
+            capture is None and self._pays() and all(gather_objects(self._outsiders.allow_replays()))
+        )
         # Where trials end early, a batch is as long as its longest, and would seldom meet its recording.
         self._whole_updates = self._asked or not (data.kind == "OnPolicyDataModule" and data.family.terminates)
         self._backend: Backend | None = None
-        self._checked = -1
+        self._neighbours: Neighbours | None = None
+        #: Callbacks have a turn before and after each step of Lightning's, and none within its stride.
+        self._checked = self._striding = False
         self._replays: dict[Callable[..., Any], deque[tuple[Any, Replay | None]]] = {}
         self._recording, self._parameters = False, list(self._method.parameters())
         if self._asked and trainer.world_size > 1 and (self._on_gpu() or compile is False):
             raise InputError("Several devices replay only compiled code on CPUs. Leave the graphs settings out.")
+
+    def close(self) -> None:
+        if self._neighbours:
+            self._neighbours.close()
 
     def _on_gpu(self) -> bool:
         return self._trainer.strategy.root_device.type == "cuda"
@@ -68,8 +79,8 @@ class FastPath(Repeater):
     def _is_on(self) -> bool:
         if not self._on or self._recording or self._method.updates < self._first:
             return False
-        if self._checked != self._method.updates:
-            self._on, self._checked = self._asked or not self._outsiders.have_interfered(), self._method.updates
+        if not (self._checked or self._striding):
+            self._on, self._checked = self._asked or not self._outsiders.have_interfered(), True
         if self._on and self._backend is None:
             self._backend = self._choose_backend()
             self._on = self._backend is not None
@@ -81,7 +92,9 @@ class FastPath(Repeater):
             return partial(traced, device=device, backend="inductor" if self._compile else None)
         # Ranks that rounded differently would drift apart.
         if not (faults := [fault for fault in gather_objects(check_compiler()) if fault]):
-            return compiled
+            if self._trainer.num_nodes == 1 < self._trainer.world_size <= MOST_NEIGHBOURS:
+                self._neighbours = meet_neighbours()
+            return partial(compiled, group=self._neighbours or torch.distributed)
         if self._compile:
             raise InputError(f"graphs.compile needs a C++ compiler, but {faults[0]}")
         if self._asked and self._trainer.world_size == 1:
@@ -114,6 +127,11 @@ class FastPath(Repeater):
                     f"{type(method).__name__}'s update cannot be recorded, as {error}. Turn graphs.capture off."
                 ) from error
             return None
+        except RuntimeError as error:  # The compiler's, or CUDA's.
+            if self._asked or self._trainer.world_size > 1:
+                raise
+            warnings.warn(f"A part of training is not replayed, and so is slower: {error}", stacklevel=1)
+            return None
         finally:
             self._recording = False
             method.prepare(update) if function is _update else method.set_updates(update)
@@ -127,7 +145,7 @@ class FastPath(Repeater):
         return replay() if replay else function(*arguments)
 
     def update(self, method: Any, batch: Sized) -> Metrics:
-        self._checked = -1  # Callbacks have had a turn since the batch was made.
+        self._checked = False
         arguments = method, self._trainer.optimizers, batch
         if not (replay := self._whole_updates and self._is_on() and self._replayed(_update, _update, arguments)):
             return method.make_update(batch)
@@ -138,11 +156,14 @@ class FastPath(Repeater):
         return {name: value.clone() for name, value in metrics.items()}
 
     def further_batches(self) -> Iterator[Sized]:
-        return self._strides.batches() if self._on and self._backend else iter(())
+        self._striding = True
+        yield from self._strides.batches() if self._on and self._backend else ()
+        self._checked = self._striding = False
 
 
 def _update(tape: Tape, method: Any, optimisers: Any, batch: Sized) -> tuple[Metrics, list[Tensor | None]]:
     method.prepare(tape.update)
+    method.drop_gradients()
     for name, own in method.trainables().items():
         if own.decay_updates is not None or own.warm_up_updates:
             rate = tape.scalar(own.rate_at)

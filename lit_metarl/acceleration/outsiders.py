@@ -7,6 +7,7 @@ from typing import Any
 from pytorch_lightning import Callback
 from torch import nn
 
+from lit_metarl.core.distributed import largest
 from lit_metarl.core.settings import Configurable
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
@@ -59,10 +60,12 @@ class Outsiders:
         return is_ours(self._trainer.lightning_module) and not listeners(self._trainer, "on_before_optimizer_step")
 
     def have_interfered(self) -> bool:
+        """On any rank."""
         if not self._watched:
             return False
         values = [own.get(name) for own, name in self._held]
-        return any(map(is_not, values, self._values)) or any(self._hooks) or self._storages_now() != self._storages
+        changed = any(map(is_not, values, self._values)) or any(self._hooks) or self._storages_now() != self._storages
+        return bool(largest([changed], self._trainer.lightning_module.device)[0])
 
     def _storages_now(self) -> list[tuple[int, bool]]:
         return [(tensor.data_ptr(), tensor.requires_grad) for tensor in self._tensors]

@@ -43,7 +43,9 @@ class Logs(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._started = time.perf_counter()
-        self._training_seconds = 0.0
+        #: Spent on updates since training started.
+        self.training_seconds = 0.0
+        self._logged_seconds = 0.0, 0.0
         if trainer.is_global_zero:
             data = parts(trainer)[1]
             for logger in trainer.loggers:
@@ -55,13 +57,13 @@ class Logs(Callback):
             )
             trainer.loggers = [*trainer.loggers, self._logger]
 
-    def on_train_batch_start(self, *_: Any) -> None:
+    def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
         if self._logger is not None:
             self._logger.write_row()
-        self._update_started = time.perf_counter()
+        self._update_started = _time_outside_loader(trainer)
 
     def on_train_batch_end(self, trainer: Any, module: LightningModule, outputs: Any, *_: Any) -> None:
-        self._training_seconds += time.perf_counter() - self._update_started
+        self.training_seconds += _time_outside_loader(trainer) - self._update_started
         every, step = trainer.log_every_n_steps, trainer.global_step
         if every and (step % every == 0 or step == trainer.max_steps):
             method, data = parts(trainer)
@@ -71,12 +73,13 @@ class Logs(Callback):
             record(trainer, metrics | data.metrics() | self._costs(trainer, method))
 
     def _costs(self, trainer: Any, method: Method) -> dict[str, float]:
+        before, now = self._logged_seconds, (trainer.train_dataloader.seconds, self.training_seconds)
         costs = {
-            "time/sampling": round(trainer.train_dataloader.seconds, 4),
-            "time/training": round(self._training_seconds, 4),
+            "time/sampling": round(now[0] - before[0], 4),
+            "time/training": round(now[1] - before[1], 4),
             "memory/resident_mb": psutil.Process().memory_info().rss // 2**20,
         }
-        trainer.train_dataloader.seconds = self._training_seconds = 0.0
+        self._logged_seconds = now
         if method.device.type == "cuda":
             costs["memory/device_mb"] = torch.cuda.max_memory_allocated(method.device) // 2**20
         return costs
@@ -91,6 +94,11 @@ class Logs(Callback):
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
         with suppress(OSError):  # A full disk would fail again, and keep Lightning from cleaning up.
             self.on_fit_end(trainer)
+
+
+def _time_outside_loader(trainer: Any) -> float:
+    """One step of Lightning's may draw several batches."""
+    return time.perf_counter() - trainer.train_dataloader.seconds
 
 
 @torch.no_grad()

@@ -7,6 +7,7 @@ A checkpoint therefore needs only the seed and the step to continue every stream
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -42,8 +43,12 @@ class Stream:
         device: torch.device | str = "cpu",
         share: tuple[slice | Tensor, int] | None = None,
     ) -> None:
-        self.generator = torch.Generator(device).manual_seed(derive_seed(seed, *name))
-        self._share = share
+        self._seed, self._name, self._device, self._share = seed, name, device, share
+
+    @cached_property
+    def generator(self) -> torch.Generator:
+        """Made at the first draw, as many streams never have one."""
+        return torch.Generator(self._device).manual_seed(derive_seed(self._seed, *self._name))
 
     def normal(self, like: Tensor) -> Tensor:
         """Standard normal numbers with the shape and type of `like`."""
@@ -68,9 +73,9 @@ class Stream:
         rows, total = self._share or (None, shape[0])
         # Always single precision, so that a float64 run follows the same noise.
         dtype = torch.int64 if kind == "integers" else torch.float32
-        drawn = torch.empty(total, *shape[1:], dtype=dtype, device=self.generator.device)
+        drawn = torch.empty(total, *shape[1:], dtype=dtype, device=self._device)
         _FILL[kind](drawn, generator=self.generator)
-        return drawn if rows is None else drawn[rows]
+        return drawn if rows is None or (isinstance(rows, slice) and shape[0] == total) else drawn[rows]
 
 
 @contextmanager

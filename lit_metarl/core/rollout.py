@@ -3,6 +3,7 @@
 Shapes: N tasks, P task parameters.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -27,11 +28,11 @@ def random_actions(family: TaskFamily, like: Tensor, stream: Stream) -> Tensor:
 
 def check_finite(family: TaskFamily, steps: TensorDict) -> None:
     """Blame the family for NaN in masked (N, T) steps, unless an action had it first."""
-    finite = steps["reward"].isfinite()
-    if not family.observes_bytes:
-        finite &= (0 * steps["next_observation"]).sum(dim=-1) == 0  # As `isfinite`, in a fifth of the time.
-    spoiled = steps["mask"] & ~finite
-    if spoiled.any() and (spoiled & (spoiled.cumsum(dim=1) == 1) & steps["action"].isfinite().all(dim=-1)).any():
+    reward, observation = steps["reward"], steps["next_observation"]
+    if math.isfinite(reward.sum() if family.observes_bytes else reward.sum() + observation.sum()):
+        return
+    spoiled = steps["mask"] & ~(reward.isfinite() & observation.isfinite().all(dim=-1))
+    if (spoiled & (spoiled.cumsum(dim=1) == 1) & steps["action"].isfinite().all(dim=-1)).any():
         raise InputError(f"{family.name}: `step` gave an observation or reward with NaN or infinity. Keep them finite.")
 
 
@@ -152,6 +153,15 @@ def replay_in_tasks(family: TaskFamily, tasks: Tensor, logged: TensorDict) -> Te
         replayed = outcome.select("next_observation", "reward", "sparse_reward", "terminated", strict=False)
         rows.append(row.copy().update(replayed).set("mask", mask))
     return TensorDict.stack(rows, dim=1)
+
+
+def stacked(steps: list[TensorDict]) -> TensorDict:
+    """(N,) each -> (N, steps). TensorDict's own takes longer than a compiled step does."""
+    columns = {key: [step.get(key) for step in steps] for key in steps[0].keys()}  # noqa: SIM118
+    joined = {
+        key: parts[0].unsqueeze(1) if len(parts) == 1 else torch.stack(parts, 1) for key, parts in columns.items()
+    }
+    return TensorDict(joined, batch_size=[len(steps[0]), len(steps)])
 
 
 def episode_return(episodes: TensorDict) -> Tensor:

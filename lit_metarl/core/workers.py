@@ -17,7 +17,7 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Relabeller
 from lit_metarl.core.random import Stream
 from lit_metarl.core.repeating import repeated
-from lit_metarl.core.rollout import check_discrete, check_finite, take, told
+from lit_metarl.core.rollout import check_discrete, check_finite, stacked, take, told
 
 #: Gives the stream of a name, shared among the ranks by environment.
 Streams = Callable[..., Stream]
@@ -148,7 +148,7 @@ class Workers:
                 belief = self._begin_episodes(agent.prior(self.count).where(over, belief), state, ended, own)
                 if relabeller is not None and labelling is not None:
                     labelling = relabeller.prior(self.count).where(over, labelling)
-        rollout = TensorDict.stack(transitions, dim=1)
+        rollout = stacked(transitions)
         check_discrete(agent, self.family, rollout)
         check_finite(self.family, rollout)
         return rollout, state, belief

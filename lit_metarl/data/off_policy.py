@@ -155,8 +155,10 @@ class OffPolicyDataModule(SimulatedDataModule):
         rollout, _ = self._run(workers, seed, None, steps)
         self._episodes.add(rollout)
         tasks = torch.searchsorted(self._train.to(workers.tasks.device), rollout["task"])
-        tasks = gather(tasks.where(~rollout["diverged"], -1) if "diverged" in rollout else tasks).flatten()
-        self._buffer.add(tasks[tasks >= 0], gather(pack(rollout)).flatten(end_dim=1)[tasks >= 0])
+        tasks, rows = gather(tasks).flatten(), gather(pack(rollout)).flatten(end_dim=1)
+        if "diverged" in rollout and (void := gather(rollout["diverged"]).flatten()).any():
+            tasks, rows = tasks[~void], rows[~void]
+        self._buffer.add(tasks, rows)
 
     def _draw(self, method: LearningAgent, step: int) -> TensorDict:
         count, size = len(self._train), self.tasks_per_batch

@@ -12,7 +12,6 @@ Shapes: E members, B rows, I = observation size + action size, O = 1 + observati
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import pairwise
@@ -216,9 +215,11 @@ class DynamicsModel(Configurable, nn.Module):
                 if steps % _BATCHES_PER_SIGNAL_CHECK == 0:
                     check_signals()
                 own = batch[:, own_share(batch.shape[1])]
-                step = DynamicsModel._descend, self, optimiser, inputs[own], targets[own], batch.shape[1] / world_size()
-                # A pass's last batch has another size in every fit, so a recording of it would not pay.
-                (repeated if batch.shape[1] == self.batch_size else operator.call)(*step)
+                step = optimiser, inputs[own], targets[own], batch.shape[1] / world_size()
+                if batch.shape[1] == self.batch_size:
+                    repeated(DynamicsModel._descend, self, *step)
+                else:  # A pass's last batch has another size in every fit, so a recording of it would not pay.
+                    self._descend(*step)
                 if (steps := steps + 1) == self.most_batches:
                     break
             yield

@@ -224,18 +224,22 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         layers = seeded_globally(self.seed, "layers", step, rank(), device=self.device)
         with layers, hidden_layers_alone_in_autocast(self.device):
             metrics = repeater.get().update(self, batch)
-        self.updates, self.policy_updates = step + 1, self.policy_updates + (step >= self.policy_start)
+        vars(self).update(updates=step + 1, policy_updates=self.policy_updates + (step >= self.policy_start))
         return metrics
 
     def make_update(self, batch: Sized) -> Metrics:
         self.uncounted = True
+        self.drop_gradients()
         return self.update_as(self.global_step, batch)
 
     def prepare(self, update: int) -> None:
-        """Set the learning rates for that update, and drop the last one's gradients."""
+        """Set the learning rates for that update."""
         self.set_updates(update)
-        for name, optimiser in self._optimisers.items():
-            self.set_rate(name, self._trainables[name].rate_at(update))
+        for name, trainable in self._trainables.items():
+            self.set_rate(name, trainable.rate_at(update))
+
+    def drop_gradients(self) -> None:
+        for optimiser in self._optimisers.values():
             for parameter in optimiser.param_groups[0]["params"]:
                 parameter.grad = None
 
@@ -243,7 +247,7 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         self._optimisers[name].param_groups[0]["lr"] = rate
 
     def set_updates(self, update: int) -> None:
-        for part in (self, *(child for child in self.children() if isinstance(child, Learner))):
+        for part in (self, *(child for child in self._modules.values() if isinstance(child, Learner))):
             vars(part)["updates"] = update  # A module's own assignment is slow.
 
     def update_as(self, update: int, batch: Sized) -> Metrics:

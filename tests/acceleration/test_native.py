@@ -32,6 +32,7 @@ def with_gradients(outputs, inputs):
     return [*outputs, *torch.autograd.grad(loss, inputs, materialize_grads=True)]
 
 
+LOSSES = functional.mse_loss, functional.huber_loss
 OPERATIONS = {
     "entries": lambda x, y: [
         *(x + y, x.sub(y, alpha=2), 3 - x, x * y, x / (y.abs() + 1), x.square(), x**3, (x * x + 1) ** -1, x.sign() * y),
@@ -45,7 +46,7 @@ OPERATIONS = {
     "reductions": lambda x, y: [
         *(x.sum(), x.sum(0), x.mean((0, 2)), x.sum(-1, keepdim=True), x.amax(1), x.amin((1, 2)), y.norm(dim=-1)),
         *(x.softmax(1), x.log_softmax(-1), x.log_softmax(0), x * (x > 1).any(-1, keepdim=True), x * (x > 0).sum(0)),
-        *(loss(x, y.expand_as(x), reduction=way) for loss in (functional.mse_loss, functional.huber_loss) for way in ("none", "mean", "sum")),
+        *(loss(x, y.expand_as(x), reduction=way) for loss in LOSSES for way in ("none", "mean", "sum")),
     ],
     "moves": lambda x, y: [
         *(torch.cat([x, x[:, :2] * 2, x[:, :0]], 1), torch.stack([x, -x], 2), x[1], x[:, 1:, ::2], x.mT.reshape(-1)),
@@ -79,7 +80,7 @@ def test_products_of_any_size_and_layout(dtype):
     chance, factors = random.Random(0), []
     torch.manual_seed(0)
     for _ in range(60):
-        rows, depth, columns = (chance.choice([1, 2, 5, 6, 7, 8, 16, 17, 33, 257, 300]) for _ in range(3))
+        rows, depth, columns = (chance.choice([1, 2, 5, 6, 7, 8, 16, 17, 50, 257, 1100]) for _ in range(3))
         for shape in ((rows, depth), (depth, columns), (columns,)):
             whole = torch.randn(2, *shape[::-1], dtype=dtype).movedim(1, -1) if chance.random() < 0.5 else None
             factors.append(torch.randn(2, *shape, dtype=dtype) if whole is None else whole)
@@ -87,6 +88,7 @@ def test_products_of_any_size_and_layout(dtype):
     def products(*given):
         triples = list(zip(given[::3], given[1::3], given[2::3], strict=True))
         single = [bias[0].addmm(left[1], right[0]) for left, right, bias in triples]
+        single += [(left[0] * (left[1, :, :1] > 0)) @ right[0] for left, right, _ in triples]  # Rows of 0 are skipped.
         return [*single, *(left @ right for left, right, _ in triples), given[0][0] @ given[1][0, :, 0]]
 
     assert_compiles(products, *factors, tolerance=1e-4 if dtype == torch.float32 else 1e-12)

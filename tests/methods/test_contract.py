@@ -133,6 +133,18 @@ def test_two_ranks_make_the_update_of_one(dataset, subtests):
             torch.testing.assert_close(load("two")["state_dict"], load("one")["state_dict"], rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "names", [["focal", "sac"], pytest.param([*METHODS], marks=pytest.mark.slow)], ids=["some", "all"]
+)
+def test_so_do_two_compiled_ranks(dataset, subtests, names):
+    launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2, "-m", "tests.two_ranks", dataset]
+    done = command(*launch, *names, module="torch.distributed.run")
+    assert done.returncode == 0, done.stderr
+    for name in names:
+        with subtests.test(name), contextlib.chdir(name):
+            assert_as_on_one_rank(dataset, METHODS[name], **sparingly())
+
+
 def test_the_command_line_launches_two_ranks(dataset):
     config = write_config("config.yaml", dataset)
     done = command(

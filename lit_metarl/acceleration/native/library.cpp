@@ -108,6 +108,31 @@ template <class T> static void multiply(const Product<T>& p) {
         }
 }
 
+// Of twin critics, each row's gradient follows only the lower one. The other's row is 0, and so is its product.
+template <class T> static void multiply_rows_that_count(const Product<T>& p) {
+    if (p.start.first || p.left.column_stride != 1 || p.depth < 8 * ROWS || p.columns < 8 * ROWS) return multiply(p);
+    const auto counts = [&](i64 i) {
+        i64 k = 0;
+        while (k < p.depth && p.left(i, k) == 0) k++;
+        return k < p.depth;
+    };
+    i64 sampled = 0;
+    for (i64 i = 0; i < 16; i++) sampled += counts(i * p.rows / 16);
+    constexpr i64 AT_ONCE = 80 * ROWS;
+    T* const room = sampled < 14 ? (T*)__builtin_malloc(AT_ONCE * (p.depth + p.columns) * sizeof(T)) : nullptr;
+    if (!room) return multiply(p);
+
+    const Matrix<T> left = {room, p.depth, 1}, out = {room + AT_ONCE * p.depth, p.columns, 1};
+    for (i64 i = 0, kept[AT_ONCE], count; i < p.rows;) {
+        for (count = 0; i < p.rows && count < AT_ONCE; i++)
+            if (counts(i)) kept[count] = i, __builtin_memcpy(&left(count++, 0), &p.left(i, 0), p.depth * sizeof(T));
+            else __builtin_memset(&p.out(i, 0), 0, p.columns * sizeof(T));
+        multiply<T>({out, left, p.right, p.start, count, p.depth, p.columns, p.threads});
+        while (count--) __builtin_memcpy(&p.out(kept[count], 0), &out(count, 0), p.columns * sizeof(T));
+    }
+    __builtin_free(room);
+}
+
 // ---- Recurrent layers ----
 // Arrays are (steps, rows, any). A step's products are too small to pay for packing, so weights are packed once.
 
@@ -219,7 +244,7 @@ struct Step {
 };
 
 extern "C" {
-void product(const Product<REAL>* p) { multiply(*p); }
+void product(const Product<REAL>* p) { multiply_rows_that_count(*p); }
 void recurrence(const Recurrence<REAL>* r) { remember(*r); }
 void recurrence_backward(const Recurrence<REAL>* r) { trace_back(*r); }
 void run(const Step* steps, i64 count) {

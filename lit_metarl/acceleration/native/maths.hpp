@@ -20,13 +20,14 @@ INLINE double logarithm(double x) { return __builtin_log(x); }
 INLINE double hyperbolic_tangent(double x) { return __builtin_tanh(x); }
 
 INLINE float root(float x) { return __builtin_sqrtf(x); }
-INLINE float from_bits(i32 bits) { return __builtin_bit_cast(float, bits); }
+INLINE float from_bits(i32 bits) { float x; __builtin_memcpy(&x, &bits, 4); return x; }
+INLINE i32 bits_of(float x) { i32 bits; __builtin_memcpy(&bits, &x, 4); return bits; }
 INLINE float power_of_two(i32 k) { return from_bits((k + 127) << 23); }
 
 // Gives p and k, such that exp(x) = (1 + p) 2^k. That leaves at most log(2) / 2 for the series.
 INLINE float reduced(float x, i32& k) {
     const float shifted = x * 1.44269504f + 0x1.8p23f, whole = shifted - 0x1.8p23f;
-    k = __builtin_bit_cast(i32, shifted) - 0x4b400000;
+    k = bits_of(shifted) - 0x4b400000;
     const float r = x - whole * 0x1.62e4p-1f - whole * 0x1.7f7d1cp-20f;
     return r + r * r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040))))));
 }
@@ -46,7 +47,7 @@ INLINE float hyperbolic_tangent(float x) {
 // With x = m 2^k and m within a factor of √2 of 1, log(m) = 2 artanh(s) for s = (m - 1) / (m + 1).
 INLINE float logarithm(float x) {
     const bool tiny = x < 0x1p-126f;
-    const i32 bits = __builtin_bit_cast(i32, tiny ? x * 0x1p24f : x) - 0x3f3504f3;
+    const i32 bits = bits_of(tiny ? x * 0x1p24f : x) - 0x3f3504f3;
     const float m = from_bits((bits & 0x7fffff) + 0x3f3504f3), k = float(bits >> 23) - (tiny ? 24.f : 0.f);
     const float s = (m - 1) / (m + 1), z = s * s;
     const float usual = k * 0.693147181f + 2 * (s + s * z * (1.f / 3 + z * (1.f / 5 + z * (1.f / 7 + z * (1.f / 9)))));

@@ -21,18 +21,24 @@ Result = TypeVar("Result")
 _BLANK = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 
 
-def compiled(function: Callable[[], Result]) -> Callable[[], Result]:
+def compiled(function: Callable[[], Result], group: Any = torch.distributed) -> Callable[[], Result]:
     """Each call does what `function` did, to the same tensors, and writes over the results of the last.
 
     Recording calls it once, with wrong values. The caller must undo what that changes.
+    `group` has the collectives that a replay calls in place of torch's.
     """
     program = Program()
-    with _Layers(program), _Operations(program):
+    with _Layers(program, group), _Operations(program):
         result = function()
     for tensor in _tensors(result):
         program.keep(tensor)
     executable = Executable(program)
-    return lambda: executable() or result
+
+    def run() -> Result:
+        executable()
+        return result
+
+    return run
 
 
 def _tensors(tree: Any) -> list[Tensor]:
@@ -42,14 +48,15 @@ def _tensors(tree: Any) -> list[Tensor]:
 class _Layers(TorchFunctionMode):
     """What must be caught before torch takes it apart."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, group: Any) -> None:
         super().__init__()
-        self._program = program
+        self._program, self._group = program, group
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if function in COLLECTIVES:
             pretend(function, *args)
-            return self._program.leave_to_torch(function, (args, kwargs or {}), _tensors(args[0]), [])
+            collective = getattr(self._group, function.__name__)
+            return self._program.leave_to_torch(collective, (args, {}), _tensors(args[0]), [])
         if function in (torch.lstm, torch.gru) and (result := recurrent_layer(self._program, *args)):
             return result
         return function(*args, **kwargs or {})

@@ -324,7 +324,7 @@ def _index(program: Program, out: Tensor, x: Tensor, indices: list[Tensor | None
 
 
 def _scatter(add: bool, program: Program, out: Tensor, x: Tensor, dim: int, index: Tensor, **given: Any) -> None:
-    values = given.get("src", given.get("value"))
+    values = given["src" if "src" in given else "value"]
     _require("reduce" not in given and out.dtype != torch.bool and getattr(values, "shape", index.shape) == index.shape)
     target = _along(program, out, dim, index)
     _copy(program, out, x)

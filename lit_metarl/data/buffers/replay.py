@@ -72,6 +72,12 @@ class ReplayBuffer:
         self._add(tasks, *take_pixels(rows, self._shape, self._images) if self._images else [rows])
 
     def _add(self, tasks: Tensor, *parts: Tensor) -> None:
+        if len(self._added) == 1 and (first := self.added) + len(tasks) <= self._tables["rows"].shape[1] > 1:
+            # One task's rows need no sorting, which would take longer than the step that they come from.
+            for table, part in zip(self._tables.values(), parts, strict=True):
+                table[0, first : first + len(part)] = part
+            self._added = self._added.to(tasks.device) + len(tasks)
+            return
         tasks, order = tasks.sort(stable=True)
         counts, before = tasks.bincount(minlength=len(self._added)), self._added.to(tasks.device)
         # Each row's number among all that its task has ever had.
@@ -98,9 +104,10 @@ class ReplayBuffer:
             places = (oldest[:, None] + consecutive(sizes, rows, stream)) % sizes.clamp(min=1)[:, None]
         else:
             places = stream.integers(sizes.clamp(min=1), rows)
-        places = tasks[:, None] * self._tables["rows"].shape[1] + places
-        drawn = (table.flatten(end_dim=1).index_select(0, places.flatten()) for table in self._tables.values())
-        return self._named((sizes > 0)[:, None].expand_as(places), *(part.unflatten(0, places.shape) for part in drawn))
+        flat = places.add(tasks[:, None], alpha=self._tables["rows"].shape[1]).view(-1)
+        drawn = (table.flatten(end_dim=1).index_select(0, flat) for table in self._tables.values())
+        shaped = (part.view(*places.shape, *part.shape[1:]) for part in drawn)
+        return self._named((sizes > 0)[:, None].expand_as(places), *shaped)
 
     def everything(self, task: int) -> TensorDict:
         """(any,), in the order of their places. That is oldest first until the ring has wrapped round."""

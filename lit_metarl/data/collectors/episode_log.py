@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -25,11 +26,12 @@ class EpisodeLog:
         reward, ended = rollout["reward"], rollout["terminated"] | rollout["truncated"]
         columns = torch.stack([rollout["step"] > 0, ended, torch.ones_like(reward), reward], dim=-1)
         columns = torch.cat([columns, rollout["info"]], dim=-1) if self._info_names else columns
-        finished = [self._finished]
-        for step in gather(columns).cpu().unbind(dim=1):
-            self._running = self._running.where(step[:, :1] > 0, 0) + step[:, 2:]
-            finished.append(self._running[step[:, 1] > 0])
-        self._finished = torch.cat(finished)[-self._kept :]
+        running = self._running.numpy()  # For so few numbers, NumPy's calls take a third of the time.
+        for step in gather(columns).cpu().numpy().swapaxes(0, 1):
+            running = np.where(step[:, :1], running, 0) + step[:, 2:]
+            if step[:, 1].any():
+                self._finished = torch.cat([self._finished, torch.from_numpy(running[step[:, 1] > 0])])[-self._kept :]
+        self._running = torch.from_numpy(running)
 
     def metrics(self) -> dict[str, float]:
         if not len(self._finished):

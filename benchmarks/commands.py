@@ -1,6 +1,6 @@
-"""Times `--help`, `list`, and a report of 100 runs that are copies of the given ones with other seeds and settings.
+"""Times `--help`, `list`, a mistake, and a report of 100 copies of the given runs, with other seeds and settings.
 
-python benchmarks/commands.py RUN...
+python benchmarks/commands.py [RUN...]
 """
 
 import itertools
@@ -9,7 +9,9 @@ import shutil
 import statistics
 import sys
 import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
 
 from common import command
@@ -19,15 +21,18 @@ def timed(label, *arguments):
     seconds = []
     for _ in range(5):
         started = time.perf_counter()
-        command(*arguments)
+        with suppress(CalledProcessError) if "misspelt" in label else nullcontext():
+            command(*arguments)
         seconds.append(time.perf_counter() - started)
     print(f"{label}: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})", flush=True)
 
 
 def main():
     timed("--help", "--help")
+    timed("fit --help", "fit", "--help")
     timed("list", "list")
-    for seeds in (10, 2):
+    timed("a misspelt key", "fit", "--config", "rl2/grid-5x5", "--model.learner.discont", 1)
+    for seeds in (10, 2) if sys.argv[1:] else ():
         with TemporaryDirectory() as folder:
             for group, source in zip(range(100 // seeds), itertools.cycle(sys.argv[1:])):
                 for seed in range(seeds):

@@ -1,6 +1,7 @@
 """Our speed beside other libraries', at equal sizes and equal work, on one core and in true fp32.
 
-pip install --no-deps -r benchmarks/peers.txt
+python3 -m venv .venv/peers && .venv/peers/bin/pip install torch==2.13.0 -r benchmarks/peers.txt
+export PYTHONPATH=$(echo $PWD/.venv/lib/*/site-packages):$(echo $PWD/.venv/peers/lib/*/site-packages)
 python benchmarks/peers.py [--repeats 3] [--only WORD]
 
 Blocks of ours and theirs take turns, so both meet the same machine. Ours are timed inside an ordinary run with

@@ -1,15 +1,18 @@
 """Where each method's time goes, and how near its update comes to this machine's best matrix product.
 
-python benchmarks/speed.py [CONFIG...] [--threads 1] [--repeats 5] [--device cuda]
+python benchmarks/speed.py [CONFIG...] [--threads 1] [--repeats 5] [--device cuda] [--scaling]
 
 On a GPU it also times the update plain, compiled and in mixed precision. Without one, `--device cuda` skips.
 """
 
 import argparse
 import os
+import resource
 import statistics
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from tempfile import TemporaryDirectory
 
 import torch
@@ -134,6 +137,22 @@ def row(config, repeats, device, compiled):
     return cells
 
 
+def print_scaling(config):
+    """With ten times the environments, or tasks in a batch. Each size has a process of its own, for its peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        (seconds, memory), (more_seconds, more_memory) = pool.map(costs, [config] * 2, [1, 10])
+    print(f"`{config}`: {more_seconds / seconds:.1f} times the time, and {more_memory / memory:.1f} times the memory")
+
+
+def costs(config, factor):
+    torch.set_num_threads(1)
+    (model, data), block = shipped(config), BLOCKS.get(config, 20)
+    size = "tasks_per_batch" if "tasks_per_batch" in data.settings else "environments"
+    larger = type(data)(**data.settings | {size: factor * getattr(data, size)})
+    blocks, _ = timed_fit(model, larger, block=min(block, 25), repeats=3)
+    return statistics.median(own["all"] for own in blocks), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("configs", nargs="*", default=list(BLOCKS))
@@ -141,6 +160,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--compile", nargs="*", help="On a GPU, compile only these configs.")
+    parser.add_argument("--scaling", action="store_true", help="Compare with ten times the environments or tasks.")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         return print("Skipped: there is no GPU.")
@@ -148,10 +168,14 @@ def main():
     warnings.simplefilter("ignore")
     names = ["Config", "ms", "GFLOP", "Best GFLOP/s", "% of that", "Sampling", "Update", "Evaluation", "Lightning"]
     names += ["ms, plain", "ms, compiled", "ms, bf16"] * (options.device == "cuda")
-    print("|", " | ".join(names), "|\n" + "|---" * len(names) + "|")
+    if not options.scaling:
+        print("|", " | ".join(names), "|\n" + "|---" * len(names) + "|")
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for config in options.configs:
+            if options.scaling:
+                print_scaling(config)
+                continue
             compiled = options.compile is None or config in options.compile
             print("|", " | ".join(row(config, options.repeats, options.device, compiled)), "|", flush=True)
 

@@ -4,6 +4,7 @@ from operator import is_not
 from types import FunctionType, MethodType
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback
 from torch import nn
 
@@ -57,7 +58,8 @@ class Outsiders:
         self._values, self._storages = [own[name] for own, name in self._held], self._storages_now()
 
     def allow_replays(self) -> bool:
-        return is_ours(self._trainer.lightning_module) and not listeners(self._trainer, "on_before_optimizer_step")
+        inspected = listeners(self._trainer, "on_before_optimizer_step") or torch.is_anomaly_enabled()
+        return is_ours(self._trainer.lightning_module) and not inspected
 
     def have_interfered(self) -> bool:
         """On any rank."""

@@ -41,7 +41,7 @@ def taken_apart(tree: Any, leaves: Leaves) -> Any:
         leaves.tensors.append(tree)
         return Tensor, tree.shape, tree.dtype
     if kind is TensorDict:
-        return kind, tree.batch_size, tree.device, taken_apart(tree._tensordict, leaves)
+        return kind, tree.batch_size, taken_apart(tree._tensordict, leaves)
     if isinstance(tree, dict):
         return dict, tuple(tree), tuple([taken_apart(part, leaves) for part in tree.values()])
     if isinstance(tree, tuple | list):
@@ -62,7 +62,7 @@ def put_together(outline: Any, tensors: Iterator[Tensor], streams: Iterator[Stre
     if kind is Tensor:
         return next(tensors)
     if kind is TensorDict:
-        return TensorDict._new_unsafe(put_together(outline[3], tensors, streams), outline[1], outline[2])
+        return TensorDict._new_unsafe(put_together(outline[2], tensors, streams), outline[1])
     if kind is dict:
         return {key: put_together(part, tensors, streams) for key, part in zip(outline[1], outline[2], strict=True)}
     if kind is list:

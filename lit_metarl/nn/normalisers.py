@@ -84,7 +84,7 @@ class DatasetScale(nn.Module):
     def batch(self, batch: TensorDict) -> TensorDict:
         """The transitions that a learner trains on, scaled."""
         scaled = batch.exclude("context")
-        for part in {"transitions", "extra"}.intersection(scaled.keys()):
+        for part in sorted({"transitions", "extra"}.intersection(scaled.keys())):
             scaled[part] = self.observations(batch[part]).set("reward", self._for_learner(batch[part]))
         return scaled
 

@@ -25,7 +25,7 @@ from lit_metarl.nn import MeanEncoder
 from tests.off_policy import small_pearl, small_rounds
 from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_data, small_focal
 
-QUICK = ("csro", "sac per task", "task-blind")
+QUICK = ("csro", "sac per task")
 UNCOMPILED = partial(Graphs, capture=True, compile=False)
 NEVER = {"evaluation": Evaluation(interval=None)}
 #: In float32, Adam turns a gradient that is all rounding, such as that of the bias of FOCAL's z, into a whole step.

@@ -175,5 +175,6 @@ def test_the_private_names_that_we_override_or_read_exist():
         DDPStrategy(): ["_start_method"],
         (trainer := Trainer(logger=False)): ["_accelerator_connector"],
         trainer._checkpoint_connector: ["_user_managed"],
+        torch.nn.Module(): ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"],
     }
     assert [name for owner, names in owners.items() for name in names if not hasattr(owner, name)] == []

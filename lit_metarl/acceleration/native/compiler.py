@@ -54,13 +54,23 @@ def built(source: str) -> ctypes.CDLL:
     """`source` may use maths.hpp."""
     source = (_HERE / "maths.hpp").read_text(encoding="utf-8") + source
     target = _target(os.environ.get("CXX"), torch.get_num_threads() > 1)
-    path = default_cache_dir() / "compiled" / f"{hashlib.sha256(f'{source}{target}{_FLAGS}'.encode()).hexdigest()}.so"
-    if path.is_file() and path.with_suffix(".sum").is_file() and path.with_suffix(".sum").read_bytes() == _digest(path):
-        return ctypes.CDLL(str(path))
-    with TemporaryDirectory() as folder:
-        _compile("-o", fresh := Path(folder, path.name), source=source)
-        _store(fresh, path)
-        return ctypes.CDLL(str(fresh))
+    name = hashlib.sha256(f"{source}{target}{_FLAGS}{os.getuid()}".encode()).hexdigest()
+    try:
+        if _is_sound(path := default_cache_dir() / "compiled" / f"{name}.so"):
+            return ctypes.CDLL(str(path))
+        with TemporaryDirectory() as folder:
+            _compile("-o", fresh := Path(folder, path.name), source=source)
+            _store(fresh, path)
+            return ctypes.CDLL(str(path if _is_sound(path) else fresh))
+    except OSError as error:  # As where a file system allows no code to be run.
+        raise NoCompiler(f"compiled code cannot be loaded: {error}") from None
+
+
+def _is_sound(path: Path) -> bool:
+    """Loading a damaged library would crash, and one that another user has put in a shared cache could do anything."""
+    with suppress(OSError):
+        return path.stat().st_uid == os.getuid() and path.with_suffix(".sum").read_bytes() == _digest(path)
+    return False
 
 
 def _digest(path: Path) -> bytes:
@@ -68,7 +78,7 @@ def _digest(path: Path) -> bytes:
 
 
 def _store(fresh: Path, path: Path) -> None:
-    """With a checksum, since loading a damaged library would crash. A cache that cannot be written only costs time."""
+    """A cache that cannot be written only costs time."""
     with suppress(OSError):
         for name, content in {path: fresh.read_bytes(), path.with_suffix(".sum"): _digest(fresh)}.items():
             with replacing(name) as file:

@@ -168,7 +168,9 @@ def test_code_is_kept_on_disk_and_built_anew_if_damaged(monkeypatch):
     monkeypatch.setattr(compiler, "_compile", lambda *own, **more: calls.append(own[0]) or original(*own, **more))
     assert compiler.built(source).answer() == 42
     (path,) = Path("kept").rglob("*.so")
-    path.write_bytes(path.read_bytes()[:2000])
+    start = path.read_bytes()[:2000]
+    path.unlink()  # This process has the file itself mapped.
+    path.write_bytes(start)
     assert [compiler.built(source).answer() for _ in range(2)] == [42, 42]
     assert calls.count("-o") == 2
 

@@ -47,7 +47,7 @@ def test_the_authors_settings_owe_nothing_to_ours(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["focal/grid-7x7", "belief-oracle/semicircle", "mbpo/point-robot", "rl2/hopper", "shared/offline"]
+    "name", ["focal/metaworld-ml10", "belief-oracle/semicircle", "mbpo/point-robot", "rl2/hopper", "shared/offline"]
 )
 def test_pairs_that_make_no_sense_do_not_exist(name):
     with pytest.raises(InputError, match="neither a config file nor a shipped config"):

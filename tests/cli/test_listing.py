@@ -64,7 +64,7 @@ def test_quick_commands_import_nothing_slow(arguments):
         ("lit-metarl fit --config rl2/grid-7", ["rl2/grid-7x7", "rl2/grid-7x7-paper"]),
         ("lit-metarl test -c mi", ["mine.yaml"]),
         ("lit-metarl fit -c varibad/grid-5x5 --model.vae.kl", ["--model.vae.kl_weight"]),
-        ("lit-metarl sweep rl2/grid-5x5 ldm/grid-7x7-l", ["ldm/grid-7x7-long "]),
+        ("lit-metarl sweep rl2/grid-5x5 ldm/grid-7x7-l", ["ldm/grid-7x7-long"]),
         ("lit-metarl collect --family ant-", ["ant-dir", "ant-goal"]),
         ("lit-metarl sweep rl2/grid-5x5 --trainer.max", ["--trainer.max_steps"]),
         ("lit-metarl list fam", ["families"]),

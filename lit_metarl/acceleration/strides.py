@@ -29,7 +29,7 @@ class Strides:
             self._ends = [1]
 
     def count_update(self) -> None:
-        """Advance `global_step`. The public way, a step of one of Lightning's optimisers, takes 0.2 ms."""
+        """Advance `global_step`. The public way, a step of one of Lightning's optimisers, runs all their hooks."""
         self._progress.increment_ready()
         self._progress.increment_completed()
 

@@ -1,4 +1,4 @@
-"""Taking nested arguments apart into their tensors, in a few microseconds. Torch's pytrees take ten times as long."""
+"""Taking nested arguments apart into their tensors, which happens at every replay and so must be quick."""
 
 from collections.abc import Iterator
 from dataclasses import is_dataclass

@@ -26,7 +26,7 @@ class EpisodeLog:
         reward, ended = rollout["reward"], rollout["terminated"] | rollout["truncated"]
         columns = torch.stack([rollout["step"] > 0, ended, torch.ones_like(reward), reward], dim=-1)
         columns = torch.cat([columns, rollout["info"]], dim=-1) if self._info_names else columns
-        running = self._running.numpy()  # For so few numbers, NumPy's calls take a third of the time.
+        running = self._running.numpy()  # For so few numbers, NumPy's calls are quicker.
         for step in gather(columns).cpu().numpy().swapaxes(0, 1):
             running = np.where(step[:, :1], running, 0) + step[:, 2:]
             if step[:, 1].any():

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.batches import batch_of
 from lit_metarl.core.needs import Experience
 from lit_metarl.core.random import Stream
 
 _VALUES = (type(None), bool, int, float, str, torch.dtype, torch.device)
+_is_dataclass = cache(is_dataclass)
 
 
 class Same:
@@ -43,16 +46,16 @@ def taken_apart(tree: Any, leaves: Leaves) -> Any:
     if kind is TensorDict:
         return kind, tree.batch_size, taken_apart(tree._tensordict, leaves)
     if isinstance(tree, dict):
-        return dict, tuple(tree), tuple([taken_apart(part, leaves) for part in tree.values()])
-    if isinstance(tree, tuple | list):
-        return list, kind, tuple([taken_apart(part, leaves) for part in tree])
+        return dict, tuple(tree), [taken_apart(part, leaves) for part in tree.values()]
+    if isinstance(tree, (tuple, list)):
+        return list, kind, [taken_apart(part, leaves) for part in tree]
     if kind in _VALUES:
         return None, tree
     if kind is Stream:
         leaves.streams.append(tree)
         return (Stream,)
     leaves.objects.append(tree)
-    if kind is Experience or is_dataclass(kind):
+    if kind is Experience or _is_dataclass(kind):
         return object, kind, taken_apart(vars(tree), leaves)
     return Same, Same(tree)
 
@@ -62,7 +65,7 @@ def put_together(outline: Any, tensors: Iterator[Tensor], streams: Iterator[Stre
     if kind is Tensor:
         return next(tensors)
     if kind is TensorDict:
-        return TensorDict._new_unsafe(put_together(outline[2], tensors, streams), outline[1])
+        return batch_of(put_together(outline[2], tensors, streams), outline[1])
     if kind is dict:
         return {key: put_together(part, tensors, streams) for key, part in zip(outline[1], outline[2], strict=True)}
     if kind is list:

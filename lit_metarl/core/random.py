@@ -7,17 +7,18 @@ A checkpoint therefore needs only the seed and the step to continue every stream
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 Draw = Literal["normal", "uniform", "integers"]
-_FILL: dict[Draw, Callable[..., Tensor]] = {
-    "normal": Tensor.normal_,
-    "uniform": Tensor.uniform_,
-    "integers": lambda blank, generator: blank.random_(2**62, generator=generator),
+# Always single precision, so that a float64 run follows the same noise.
+_DRAW: dict[Draw, Callable[..., Tensor]] = {
+    "normal": partial(torch.randn, dtype=torch.float32),
+    "uniform": partial(torch.rand, dtype=torch.float32),
+    "integers": partial(torch.randint, 2**62),
 }
 
 
@@ -60,7 +61,7 @@ class Stream:
 
     def integers(self, limits: Tensor, count: int) -> Tensor:
         """(N,) limits -> (N, count) integers, each below the limit of its row."""
-        return self.draw("integers", (len(limits), count)).to(limits.device) % limits[:, None]
+        return self.draw("integers", (len(limits), count)).to(limits.device) % limits.unsqueeze(1)
 
     def places(self, like: Tensor) -> Tensor:
         """(N,): where each row of `like` lies in the whole batch, evenly spaced within (0, 1). It draws nothing."""
@@ -71,10 +72,7 @@ class Stream:
         if self.log is not None:
             self.log.append((kind, shape))
         rows, total = self._share or (None, shape[0])
-        # Always single precision, so that a float64 run follows the same noise.
-        dtype = torch.int64 if kind == "integers" else torch.float32
-        drawn = torch.empty(total, *shape[1:], dtype=dtype, device=self._device)
-        _FILL[kind](drawn, generator=self.generator)
+        drawn = _DRAW[kind]((total, *shape[1:]), generator=self.generator, device=self._device)
         return drawn if rows is None or (isinstance(rows, slice) and shape[0] == total) else drawn[rows]
 
 

@@ -11,6 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Belief, Memoryless, scored_reward
+from lit_metarl.core.batches import extended, stacked
 from lit_metarl.core.choices import best_action
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.family import TaskFamily
@@ -83,10 +84,9 @@ def take(
     _check_choice(agent, transition, (len(observation), family.action_size))
     if transition["action"].dtype != dtype:
         transition["action"] = transition["action"].to(dtype)
-    transition.update(family.step(transition["action"]))
-    # The time limit holds even if a family forgets it.
-    truncated = transition["truncated"] | (step >= family.horizon - 1)
-    transition.update({"observation": observation, "mask": mask, "truncated": truncated})
+    outcome = family.step(transition["action"])
+    truncated = outcome["truncated"] | (step >= family.horizon - 1)  # Even if the family forgets its time limit.
+    transition = extended(transition, outcome, observation=observation, mask=mask, truncated=truncated)
     if agent.privilege == "posterior":
         transition["likelihood"] = family.likelihood(transition)
     return transition
@@ -131,7 +131,7 @@ def run_episode(
     left = family.horizon - len(transitions)
     for draw in draws * left:  # So a trial's later draws do not depend on which others share its batch.
         stream.draw(*draw)
-    episodes = TensorDict.stack(transitions, dim=1)
+    episodes = stacked(transitions)
     if left:
         padding = transitions[-1].copy().set("mask", running).unsqueeze(1).expand(len(tasks), left)
         episodes = TensorDict.cat([episodes, padding], dim=1)
@@ -152,16 +152,7 @@ def replay_in_tasks(family: TaskFamily, tasks: Tensor, logged: TensorDict) -> Te
         mask = row["mask"] & recovered & ~outcome.get("diverged", ~row["mask"])
         replayed = outcome.select("next_observation", "reward", "sparse_reward", "terminated", strict=False)
         rows.append(row.copy().update(replayed).set("mask", mask))
-    return TensorDict.stack(rows, dim=1)
-
-
-def stacked(steps: list[TensorDict]) -> TensorDict:
-    """(N,) each -> (N, steps). TensorDict's own takes longer than a compiled step does."""
-    columns = {key: [step.get(key) for step in steps] for key in steps[0].keys()}  # noqa: SIM118
-    joined = {
-        key: parts[0].unsqueeze(1) if len(parts) == 1 else torch.stack(parts, 1) for key, parts in columns.items()
-    }
-    return TensorDict(joined, batch_size=[len(steps[0]), len(steps)])
+    return stacked(rows)
 
 
 def episode_return(episodes: TensorDict) -> Tensor:

@@ -13,11 +13,12 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Belief
+from lit_metarl.core.batches import stacked
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.needs import Relabeller
 from lit_metarl.core.random import Stream
 from lit_metarl.core.repeating import repeated
-from lit_metarl.core.rollout import check_discrete, check_finite, stacked, take, told
+from lit_metarl.core.rollout import check_discrete, check_finite, take, told
 
 #: Gives the stream of a name, shared among the ranks by environment.
 Streams = Callable[..., Stream]
@@ -134,7 +135,7 @@ class Workers:
             keys, transitions have the state's counters, `trial_over`, `next_latent` and `imagined`.
         """
         agent, relabeller, stream = self.agent, self.relabeller, streams("actions")
-        state, everywhere = state.copy(), torch.ones_like(state["task"], dtype=torch.bool)
+        everywhere = torch.ones_like(state["task"], dtype=torch.bool)
         belief = self._begin_episodes(self._recall(agent, history), state, everywhere, streams)
         labelling = None if relabeller is None else self._recall(relabeller, history)
         transitions, stepper = [], _Stepper(agent, self.family, self.tasks.dtype, self.episodes, relabeller)

@@ -10,6 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Agent, Unit
+from lit_metarl.core.batches import batch_of
 from lit_metarl.core.distributed import gather
 from lit_metarl.core.errors import InputError, require_range
 from lit_metarl.core.family import TaskFamily
@@ -166,7 +167,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
         if method.privilege == "task":
             batch["task_parameters"] = self._parameters[tasks]
-        return TensorDict(batch, batch_size=[len(tasks)])
+        return batch_of(batch, tasks.shape)
 
     def _rows(self, tasks: Tensor, stream: Stream) -> TensorDict:
         return self._buffer.sample(tasks, self.rows_per_task, stream)

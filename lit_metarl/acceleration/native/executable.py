@@ -48,9 +48,8 @@ class Executable:
                 self._calls.append(partial(run, self._row(table), len(table) // 2))
 
     def __call__(self) -> None:
-        with torch.no_grad():
-            for call in self._calls:
-                call()
+        for call in self._calls:
+            call()
         if self._faults:
             self._faults[...] = 0
             raise IndexError("An index is out of range in compiled code. Set graphs.capture to false to see where.")

@@ -16,8 +16,9 @@ OBSERVATIONS = ("observation", "next_observation")
 
 def pack(transitions: TensorDict) -> Tensor:
     """(...) -> (..., W): the columns of an episode file, then `terminated`."""
-    parts = [transitions[key] for key in ("observation", "action", "reward", "next_observation", "terminated")]
-    return torch.cat([part.reshape(*transitions.shape, -1) for part in parts], dim=-1)
+    reward = transitions["reward"].unsqueeze(-1)
+    parts = [transitions["observation"], transitions["action"], reward, transitions["next_observation"]]
+    return torch.cat([*parts, transitions["terminated"].unsqueeze(-1).to(reward.dtype)], dim=-1)
 
 
 def take_pixels(rows: Tensor, shape: Shape, images: Images) -> tuple[Tensor, Tensor]:

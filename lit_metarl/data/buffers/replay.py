@@ -12,6 +12,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Spec
+from lit_metarl.core.batches import batch_of
 from lit_metarl.core.distributed import own_share
 from lit_metarl.core.needs import LearningAgent
 from lit_metarl.core.random import Stream
@@ -98,16 +99,16 @@ class ReplayBuffer:
         They are drawn uniformly and with replacement, or are `ordered`: consecutive, from a random one on.
         """
         tasks = tasks.to(self._added.device)
-        sizes = self.sizes[tasks]
+        added = self._added.index_select(0, tasks)
+        sizes = added.clamp(1, self._capacity)
         if ordered:
-            oldest = self._added[tasks] - sizes
-            places = (oldest[:, None] + consecutive(sizes, rows, stream)) % sizes.clamp(min=1)[:, None]
+            places = ((added - sizes)[:, None] + consecutive(sizes, rows, stream)) % sizes[:, None]
         else:
-            places = stream.integers(sizes.clamp(min=1), rows)
-        flat = places.add(tasks[:, None], alpha=self._tables["rows"].shape[1]).view(-1)
+            places = stream.integers(sizes, rows)
+        flat = places.add(tasks.unsqueeze(1), alpha=self._tables["rows"].shape[1]).view(-1)
         drawn = (table.flatten(end_dim=1).index_select(0, flat) for table in self._tables.values())
         shaped = (part.view(*places.shape, *part.shape[1:]) for part in drawn)
-        return self._named((sizes > 0)[:, None].expand_as(places), *shaped)
+        return self._named(added.bool().unsqueeze(1).expand_as(places), *shaped)
 
     def everything(self, task: int) -> TensorDict:
         """(any,), in the order of their places. That is oldest first until the ring has wrapped round."""
@@ -116,7 +117,7 @@ class ReplayBuffer:
 
     def _named(self, mask: Tensor, rows: Tensor, pixels: Tensor | None = None) -> TensorDict:
         columns = unpack(rows, self._shape, self._images, pixels)
-        return TensorDict(columns | {"terminated": rows[..., -1] > 0, "mask": mask}, batch_size=mask.shape)
+        return batch_of(columns | {"terminated": rows[..., -1].bool(), "mask": mask}, mask.shape)
 
     def state_dict(self) -> dict[str, Any]:
         """Only the filled rows, task after task. They are joined on the host, as a GPU may have no room for a copy."""

@@ -18,20 +18,21 @@ class EpisodeLog:
 
     def __init__(self, environments: int, info_names: Sequence[str]) -> None:
         self._info_names, self._kept = info_names, max(environments, _LEAST_KEPT)
-        self._running = torch.zeros(environments, 2 + len(info_names), dtype=torch.float64)
-        self._finished = self._running[:0]
+        self._running = np.zeros((environments, 2 + len(info_names)))
+        self._finished = torch.from_numpy(self._running[:0])
+        self._keys = ["terminated", "truncated", "step", "reward", *["info"] * bool(info_names)]
 
     def add(self, rollout: TensorDict) -> None:
         """Take in this rank's (N, R) steps. Every rank must call it."""
-        reward, ended = rollout["reward"], rollout["terminated"] | rollout["truncated"]
-        columns = torch.stack([rollout["step"] > 0, ended, torch.ones_like(reward), reward], dim=-1)
-        columns = torch.cat([columns, rollout["info"]], dim=-1) if self._info_names else columns
-        running = self._running.numpy()  # For so few numbers, NumPy's calls are quicker.
-        for step in gather(columns).cpu().numpy().swapaxes(0, 1):
-            running = np.where(step[:, :1], running, 0) + step[:, 2:]
-            if step[:, 1].any():
-                self._finished = torch.cat([self._finished, torch.from_numpy(running[step[:, 1] > 0])])[-self._kept :]
-        self._running = torch.from_numpy(running)
+        # For so few numbers, NumPy's calls are quicker.
+        columns = np.dstack([rollout[key].numpy(force=True) for key in self._keys]).astype(np.float64)
+        columns = gather(torch.from_numpy(columns).to(rollout["step"].device)).numpy(force=True)
+        endings = columns[..., 0] + columns[..., 1] > 0
+        for step, ended in zip(columns.swapaxes(0, 1), endings.T, strict=True):
+            before, paid = step[:, 2:3], step[:, 3:]
+            self._running = np.concatenate([before + 1, np.where(before, self._running[:, 1:], 0) + paid], axis=1)
+            if np.count_nonzero(ended):
+                self._finished = torch.cat([self._finished, torch.from_numpy(self._running[ended])])[-self._kept :]
 
     def metrics(self) -> dict[str, float]:
         if not len(self._finished):
@@ -45,10 +46,10 @@ class EpisodeLog:
         return {f"rollout/{name}": float(value) for name, value in metrics.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"running": self._running, "finished": self._finished.clone()}
+        return {"running": torch.from_numpy(self._running), "finished": self._finished.clone()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._running, self._finished = state["running"], state["finished"]
+        self._running, self._finished = state["running"].numpy(force=True), state["finished"]
 
 
 def extremes(name: str, values: Tensor) -> dict[str, Tensor]:

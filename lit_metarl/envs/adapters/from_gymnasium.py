@@ -21,6 +21,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from lit_metarl.core.batches import batch_of
 from lit_metarl.core.errors import InputError, TrainingDiverged, listing, require_range
 from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.process.closing import opened
@@ -272,7 +273,7 @@ class GymnasiumFamily(TaskFamily):
         if self.info_names:
             outcome["info"] = numbers[:, 5:].astype(self._floats)
         tensors = {name: self._tensor(values) for name, values in outcome.items()}
-        return TensorDict({"next_observation": self._observed()} | tensors, [len(actions)])
+        return batch_of({"next_observation": self._observed()} | tensors, (len(actions),))
 
     def _step(self, chosen: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The `numbers` of the `Steps` that the chosen instances take."""

@@ -60,4 +60,4 @@ def undone(state: Callable[[], list[Tensor]], device: torch.device) -> Iterator[
             yield
     finally:
         for tensor in state():
-            tensor.detach().copy_(saved[id(tensor)]) if id(tensor) in saved else tensor.zero_()
+            tensor.detach()[...] = saved.get(id(tensor), 0)

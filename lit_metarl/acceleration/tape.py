@@ -47,9 +47,8 @@ class Tape:
         if self._played is not None:
             return self._played.pop(0)
         value = source()
-        self._placeholders.append(
-            (placeholder := value if isinstance(value, Tensor) else self._like.new_full((), value), source)
-        )
+        placeholder = value if isinstance(value, Tensor) else self._like.new_full((), value)
+        self._placeholders.append((placeholder, source))
         return placeholder
 
     def rewind(self) -> None:
@@ -60,7 +59,10 @@ class Tape:
         """Put that update's values into the tensors."""
         self.update, self._streams = update, [make(update) for make in self._makers]
         for placeholder, source in self._placeholders:
-            placeholder.copy_(value) if isinstance(value := source(), Tensor) else placeholder.fill_(value)
+            if isinstance(value := source(), Tensor):
+                placeholder.copy_(value)
+            else:
+                placeholder.fill_(value)
 
 
 class _Taped(Stream):
@@ -101,4 +103,4 @@ def _taped_value(update: UpdateNumber, schedule: Callable[[int], float]) -> Tens
 
 @stream_at.register
 def _taped_stream(update: UpdateNumber, streams: Callable[[int], Stream]) -> Stream:
-    return update.tape.stream(streams)
+    return update.tape.stream(lambda number: streams(update.of(number)))

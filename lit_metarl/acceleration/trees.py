@@ -1,6 +1,6 @@
 """Taking nested arguments apart into their tensors, which happens at every replay and so must be quick."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from lit_metarl.core.needs import Experience
 from lit_metarl.core.random import Stream
 
 _VALUES = (type(None), bool, int, float, str, torch.dtype, torch.device)
-_is_dataclass = cache(is_dataclass)
+_is_dataclass: Callable[[type], bool] = cache(is_dataclass)
 
 
 class Same:

@@ -6,7 +6,7 @@ import torch
 from tensordict import TensorDict
 
 
-def batch_of(tensors: dict[str, Any], shape: tuple[int, ...]) -> TensorDict:
+def batch_of(tensors: dict[Any, Any], shape: tuple[int, ...]) -> TensorDict:
     """Of tensors that are known to begin with that shape."""
     return TensorDict._new_unsafe(tensors, torch.Size(shape), nested=False)
 

@@ -216,11 +216,13 @@ class Rollouts(Needs):
     Args:
         replay: Also asks for earlier trials, as a VAE does.
         relabeller: From the number of environments over all devices, to what replaces their rewards.
+        with_trials: False leaves `Experience.trials` empty. A batch then has one shape, even where episodes end early.
     """
 
     data_module = "OnPolicyDataModule"
     replay: FinishedTrials | None = None
     relabeller: Callable[[int], Relabeller] | None = None
+    with_trials: bool = True
 
 
 class Experience:

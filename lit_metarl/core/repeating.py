@@ -18,9 +18,9 @@ class Repeater:
     def update(self, method: Any, batch: Sized) -> dict[str, Tensor]:
         return method.make_update(batch)
 
-    def further_batches(self) -> Iterator[Sized]:
-        """Those of the updates that can follow within the same step of Lightning's."""
-        yield from ()
+    def stride(self, first: Sized) -> Iterator[Sized]:
+        """The batches of all updates within one step of Lightning's."""
+        yield first
 
 
 repeater = ContextVar("repeater", default=Repeater())  # noqa: B039

@@ -119,14 +119,16 @@ class OnPolicyDataModule(SimulatedDataModule):
         rollout["trial"], trials, finished, self._unfinished = cut_into_trials(
             rollout, self._unfinished, self.episodes * self.spec.horizon
         )
-        if needs_of(method, Rollouts).replay is not None:
+        if (needs := needs_of(method, Rollouts)).replay is not None:
             for unreal in {"imagined", "diverged"}.intersection(finished.keys()):
                 finished = finished[~finished[unreal].any(dim=1)].exclude(unreal)
             self._buffer.add(gather_rows(finished).to(method.device))
         state = self._collector.state
         assert state is not None
         following = state.select("observation", "step", "episode").set("latent", belief["latent"])
-        if self.family.terminates:  # An encoder would run over all the padding.
+        if not needs.with_trials:
+            trials = trials[:, :0]
+        elif self.family.terminates:  # An encoder would run over all the padding.
             trials = trials[..., : int(rollout["position"].max()) + 1]
         return Experience(rollout.exclude("task"), following, trials.exclude("task"), None)
 

@@ -213,9 +213,8 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
         self.lineage.train_on(trainer.datamodule, trainer.callbacks)
 
     def training_step(self, batch: Sized) -> Metrics:
-        metrics = self._learn_from(batch)
-        for further in repeater.get().further_batches():
-            metrics = self._learn_from(further)
+        for own in repeater.get().stride(batch):
+            metrics = self._learn_from(own)
         return metrics
 
     def _learn_from(self, batch: Sized) -> Metrics:

@@ -3,10 +3,13 @@
 import os
 import signal
 from collections import Counter
+from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 
 from lit_metarl import InputError, TrainingDiverged
 from lit_metarl.acceleration import fast_path
@@ -17,7 +20,7 @@ from lit_metarl.core.process.signals import Stopped
 from lit_metarl.core.settings import Configurable, rebuild
 from lit_metarl.data import OnPolicyDataModule
 from lit_metarl.data.offline import OfflineDataModule
-from lit_metarl.envs import Semicircle
+from lit_metarl.envs import GymnasiumFamily, PixelPointRobot, Semicircle
 from lit_metarl.methods.base import Method
 from tests.support import METHODS, Crash, SpreadLoss, assert_same_run, fit, load, metric_rows, small_focal
 
@@ -66,7 +69,18 @@ def test_losses_and_gradients_are_the_plain_ones(dataset, replays, name):
     torch.testing.assert_close(watch.seen, plain, rtol=1e-6, atol=1e-7)
     torch.testing.assert_close(load("fast")["state_dict"], load("plain")["state_dict"], rtol=1e-6, atol=1e-7)
     ends_early = isinstance(trainer.datamodule, OnPolicyDataModule) and trainer.datamodule.family.terminates
-    assert replays["calls"] if ends_early else replays["updates"] == 9
+    assert replays["calls"] if ends_early and name != "amago" else replays["updates"] == 9
+
+
+@pytest.mark.parametrize(("horizon", "replayed"), [(4, {9}), (22, range(1, 9)), (300, {0})])
+def test_where_episodes_end_early_only_the_common_shapes_are_recorded(dataset, replays, horizon, replayed):
+    """A pole falls after some 20 random steps."""
+    for run, graphs in {"plain": Graphs(capture=False), "fast": Graphs()}.items():
+        family = GymnasiumFamily("CartPole-v1", horizon=horizon)
+        data = OnPolicyDataModule(family, episodes=1, environments=2, rollout_steps=min(horizon, 22), standardise=[])
+        train(dataset, run, "task-blind", data=data, graphs=graphs, precision="64-true", latents=None)
+    assert replays["updates"] in replayed
+    torch.testing.assert_close(load("fast")["state_dict"], load("plain")["state_dict"], rtol=1e-6, atol=1e-7)
 
 
 @EVERY_METHOD
@@ -131,6 +145,8 @@ def test_a_stride_ends_wherever_something_is_due(dataset, replays, monkeypatch):
     )
     assert (starts, trainer.global_step) == ([0, 1, 2, 3, 20, 25, 30, 40], 45)
     assert [row["step"] for row in metric_rows("run")] == ["0", "20", "25", "40", "45"]
+    loop = trainer.fit_loop.epoch_loop.state_dict()  # Lightning's own loggers count by these.
+    assert loop["batch_progress"]["total"]["completed"] == loop["state_dict"]["_batches_that_stepped"] == 45
 
 
 def test_a_signal_within_a_stride_loses_nothing(dataset, replays, monkeypatch):
@@ -168,11 +184,42 @@ class At5(Callback):
         lambda model: model.encoder.network.register_forward_hook(lambda *given: given[-1] * 2),
         lambda model: setattr(own := model.encoder.network.layers[0].weight, "data", own.data * 2),
         lambda model: model.trainer.optimizers[0].param_groups[0].update(betas=(0.1, 0.2)),
+        lambda model: model.trainer.optimizers[0].state.clear(),
+        lambda model: (own := model.trainer.optimizers[0]).load_state_dict(deepcopy(own.state_dict())),
+        lambda model: model.trainer.optimizers[0].register_step_pre_hook(lambda own, *_: own.zero_grad()),
+        lambda model: model.encoder.network.layers[0].weight.register_hook(torch.neg),
     ],
 )
-def test_what_a_callback_changes_takes_effect(dataset, replays, change):
+def test_what_a_callback_changes_takes_effect(dataset, replays, capsys, change):
     for run, graphs in {"plain": Graphs(capture=False), "fast": Graphs()}.items():
         train(dataset, run, graphs=graphs, precision="64-true", extra=[At5(change)])
+    assert replays["updates"] == 2
+    assert capsys.readouterr().err.count("without the fast path, as a callback has changed") == 1
+    torch.testing.assert_close(load("fast")["state_dict"], load("plain")["state_dict"], rtol=1e-6, atol=1e-7)
+
+
+def test_so_does_a_change_to_a_part_that_is_no_network(dataset, replays):
+    train(dataset, name="amago", steps=7, extra=[At5(lambda model: setattr(model.actor_loss, "imitation_weight", 9))])
+    assert replays["updates"] == 2
+
+
+def test_a_hook_on_every_network_is_never_skipped(dataset, replays):
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: None):
+        train(dataset, steps=5)
+    assert not replays
+
+
+def test_any_callable_may_be_a_callbacks_hook(dataset, replays):
+    seen = []
+    note = partial(lambda into, trainer, *_: into.append(trainer.global_step), seen)
+    train(dataset, steps=6, extra=[LambdaCallback(on_train_batch_end=note)])
+    assert (seen, replays["updates"]) == ([1, 2, 3, 4, 5, 6], 3)
+
+
+def test_images_take_the_fast_path_too(dataset, replays):
+    for run, graphs in {"plain": Graphs(capture=False), "fast": Graphs()}.items():
+        data = OnPolicyDataModule(PixelPointRobot(horizon=3), environments=2)
+        train(dataset, run, "rl2", data=data, graphs=graphs, precision="64-true", steps=5, latents=None)
     assert replays["updates"] == 2
     torch.testing.assert_close(load("fast")["state_dict"], load("plain")["state_dict"], rtol=1e-6, atol=1e-7)
 

@@ -1,6 +1,8 @@
 """Compiled functions against torch's own results, on values other than those that they were recorded with."""
 
 import random
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -102,8 +104,8 @@ def test_recurrent_layers_and_their_gradients_are_torchs(kind, dtype):
 
     def in_two_pieces(inputs):
         first, state = layer(inputs[:, :5])
-        second, _ = layer(inputs[:, 5:], tuple(map(torch.detach, state)) if kind is nn.LSTM else state.detach())
-        return with_gradients([first, second], [inputs, *layer.parameters()])
+        second, last = layer(inputs[:, 5:], tuple(map(torch.detach, state)) if kind is nn.LSTM else state.detach())
+        return with_gradients([first, second, *last], [inputs, *layer.parameters()])
 
     inputs = torch.randn(13, 9, 3, dtype=dtype, requires_grad=True)
     assert_compiles(in_two_pieces, inputs, tolerance=2e-5 if dtype == torch.float32 else 1e-12)
@@ -127,6 +129,15 @@ def test_fusing_keeps_the_order_of_reads_and_writes(seed):
 
     torch.manual_seed(seed)
     assert_compiles(steps, *(torch.randn(8, 8, dtype=torch.float64) for _ in range(3)))
+
+
+def test_a_constant_that_is_changed_in_place_starts_anew():
+    assert_compiles(lambda x: [torch.tensor(0.0).add_(x.sum())], torch.ones(3))
+
+
+def test_a_mean_of_many_rows_keeps_its_digits():
+    rows = torch.full([100_000, 9], 0.3)
+    torch.testing.assert_close(compiled(lambda: rows.mean(dim=0))(), rows[0], rtol=1e-6, atol=0)
 
 
 def test_an_index_out_of_range_is_an_error():
@@ -179,3 +190,10 @@ def test_a_cache_that_cannot_be_written_does_no_harm(monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("LIT_METARL_CACHE", "file")
     assert compiler.built('extern "C" int answer() { return 7; }').answer() == 7
+
+
+def test_a_signal_that_stops_the_run_spares_the_compiler(monkeypatch):
+    """Otherwise the update that is saved would have been made on the plain path."""
+    script = "import os, sys; os.kill(os.getpid(), 15); os.execvp('c++', ['c++', *sys.argv[1:]])"
+    monkeypatch.setenv("CXX", shlex.join([sys.executable, "-c", script]))
+    assert compiler.built('extern "C" int answer() { return 8; }').answer() == 8

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from lit_metarl.core.process.signals import stop_signals
 from lit_metarl.core.storage.files import default_cache_dir, replacing
 
 _HERE = Path(__file__).parent
@@ -27,10 +29,14 @@ class NoCompiler(RuntimeError):
 def _compile(*arguments: str | Path, source: str = "") -> str:
     threads = "-fopenmp" if torch.get_num_threads() > 1 else "-fopenmp-simd"
     command = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, threads, "-x", "c++", "-", *arguments]
+    # Ctrl-C and SLURM signal the compiler too. It inherits this mask, so the run saves what it would have anyway.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     try:
         return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         raise NoCompiler(f"{command[0]} failed: {getattr(error, 'stderr', error)}".strip()) from None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @functools.cache

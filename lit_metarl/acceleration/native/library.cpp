@@ -140,7 +140,7 @@ template <class T> struct Recurrence {
     T *gates, *hidden, *cell;       // 4H of what backward needs; H of each state, with the first state in front
     T *weight, *bias, *input;       // (G, H), (G,), and the G that each input adds to the gates
     T *d_hidden, *d_input, *d_own;  // Gradients: of the outputs, of `input`, and of what the state adds to the gates
-    T *panels, *carried;            // Room: for the packed weights, and (2, rows, H) for the gradients of the state
+    T *panels, *carried;            // Room for the packed weights, and the (2, rows, H) gradients of the last state
     i64 steps, rows, size, lstm, threads;
 };
 
@@ -219,7 +219,6 @@ template <class T> static void remember(const Recurrence<T>& r) {
 template <class T> static void trace_back(const Recurrence<T>& r) {
     const i64 H = r.size, G = (r.lstm ? 4 : 3) * H;
     for (i64 j = 0; j < H; j += PANEL<T>) pack<T>({r.weight + j, H, 1}, G, H - j, r.panels + j * G);
-    __builtin_memset(r.carried, 0, 2 * r.rows * H * sizeof(T));
 #pragma omp parallel num_threads(r.threads) if (r.threads > 1)
     for (i64 t = r.steps - 1; t >= 0; t--) {
 #pragma omp for schedule(static) nowait

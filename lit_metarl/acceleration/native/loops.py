@@ -13,6 +13,7 @@ from lit_metarl.acceleration.native.program import (
     Assignment,
     Buffer,
     Kernel,
+    Reduction,
     Step,
     TorchCall,
     neutral,
@@ -30,7 +31,7 @@ TYPES = {
 _LOOK_BACK, _MOST_ASSIGNMENTS = 6, 32
 #: An innermost loop that is shorter fills no vector.
 _SHORT = 8
-#: A longer sum is kept in double precision.
+#: A longer sum within one variable is kept in double precision.
 _LONG_SUM = 1024
 #: An entry of an assignment takes about as long as so many multiplications within a matrix product.
 _ENTRY_WORK = 16
@@ -142,7 +143,8 @@ class _Writer:
         self._before: list[list[str]] = [[] for _ in spans]
         self._after: list[list[str]] = [[] for _ in spans]
         self._values: dict[Access, str] = {}
-        self._sums: list[str] = []
+        #: The reductions that run through the innermost loop, by their variables.
+        self._running: dict[str, Reduction] = {}
         self._steps, self._names = steps, 0
         self.pointers: list[Access] = []
 
@@ -196,17 +198,18 @@ class _Writer:
         joined = f"{name} + ({value})" if step.reduction == "sum" else f"{step.reduction}<{kind}>({name}, {value})"
         self._before[self._body].append(f"{name} = {joined};")
         self._after[depth].append(f"{entry} = {name};")
-        self._sums += [name if step.reduction == "sum" else ""] * (depth < self._body)
+        if depth < self._body:
+            self._running[name] = step.reduction
 
     def _pragma(self, loop: int) -> list[str]:
         targets = [step.target for step in self._steps]
         if any(target.lookup for target in targets):  # Two entries may then meet anywhere.
             return []
         threads = threads_for(math.prod(self._sizes) * _ENTRY_WORK)
-        innermost = loop == self._body - 1 and all(self._sums)
+        innermost = loop == self._body - 1 and set(self._running.values()) <= {"sum"}
         shared = loop == 0 and threads > 1 and all(_stride(target, self._spans[0]) for target in targets)
         words = ["parallel for"] * shared + ["simd"] * innermost + [f"num_threads({threads})"] * shared
-        words += [f"reduction(+: {', '.join(self._sums)})"] if innermost and self._sums else []
+        words += [f"reduction(+: {', '.join(self._running)})"] if innermost and self._running else []
         return [f"#pragma omp {' '.join(words)}"] if words else []
 
     def text(self) -> str:

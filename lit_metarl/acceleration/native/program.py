@@ -17,6 +17,8 @@ Reduction = Literal["sum", "larger", "smaller"]
 Walk = tuple[tuple[int, int], ...]
 #: Fewer multiplications are done before another thread has woken.
 _IN_A_THREAD = 2**22
+#: Rows are added one after another, so a sum of more needs double precision.
+_MOST_ROWS_IN_SINGLE = 2**14
 
 
 @dataclass(eq=False)
@@ -148,8 +150,18 @@ class Program:
     def reduce(self, target: Tensor, reduction: Reduction, formula: str, over: Tensor, /, **operands: Operand) -> None:
         """Over the axes in which the target has 1 entry. The loops follow the shape and layout of `over`."""
         step = self._assign(over, target, formula, operands, target.dtype, reduction)
-        if step and step.target.revisited:  # Its entries then need a first value.
-            self.steps.pop()
+        if not (step and step.target.revisited):
+            return
+        self.steps.pop()
+        if (
+            reduction == "sum"
+            and target.dtype == torch.float32
+            and over.numel() > _MOST_ROWS_IN_SINGLE * target.numel()
+        ):
+            precise = self.temporary(target.shape, torch.float64)
+            self.reduce(precise, reduction, formula, over, **operands)
+            self.assign(target, "{x}", x=precise)
+        else:  # Its entries need a first value.
             self.assign(target, "{x}", x=neutral(reduction, target.dtype))
             self.steps.append(step)
 

@@ -68,6 +68,8 @@ class _Operations(TorchDispatchMode):
         self._program = program
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if operation is torch.ops.aten.lift_fresh.default:  # Each replay must get a `torch.tensor(...)` of its own.
+            operation = torch.ops.aten.lift_fresh_copy.default
         result = operation(*args, **(kwargs := kwargs or {}))
         if not operation.is_view and torch.Tag.inplace_view not in operation.tags:
             with torch.no_grad():

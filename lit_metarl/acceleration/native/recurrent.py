@@ -27,13 +27,12 @@ def recurrent_layer(program: Program, inputs: Tensor, state: Any, weights: list[
     return hidden[1:].transpose(0, 1), hidden[-1:], *[cell[-1:]] * (len(states) - 1)
 
 
-def _note(program: Program, name: str, tensors: list[Any], writes: list[Tensor], lstm: bool) -> None:
-    """`tensors` are the first nine members of `Recurrence` in library.cpp."""
+def _note(program: Program, name: str, tensors: list[Any], carried: Any, writes: list[Tensor], lstm: bool) -> None:
+    """`tensors` are the members of `Recurrence` in library.cpp before its `panels`."""
     (steps, rows, _), (gates, size) = tensors[0].shape, tensors[3].shape
-    room = [(size + _PADDING) * (gates + _PADDING)], [2, rows, size]
-    panels, carried = (program.temporary(shape, writes[0].dtype) for shape in room)
+    panels = program.temporary([(size + _PADDING) * (gates + _PADDING)], writes[0].dtype)
     words = [*tensors, panels, carried, steps, rows, size, int(lstm)]
-    program.call(name, words, [*writes, panels, carried], rows * gates * size * steps // 8)
+    program.call(name, words, [*writes, panels], rows * gates * size * steps // 8)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -47,23 +46,25 @@ class _Recurrence(torch.autograd.Function):
             hidden, cell = (program.temporary([steps * kept + 1, rows, size], added.dtype) for kept in (True, lstm))
             for states, state in zip((hidden, cell), first, strict=False):
                 program.assign(states[:1], "{x}", x=state)
-            _note(
-                program, "recurrence", [gates, hidden, cell, weight, bias, added, 0, 0, 0], [gates, hidden, cell], lstm
-            )
+            tensors = [gates, hidden, cell, weight, bias, added, 0, 0, 0]
+            _note(program, "recurrence", tensors, 0, [gates, hidden, cell], lstm)
         context.program, context.lstm = program, lstm
         context.save_for_backward(gates, hidden, cell, weight)
-        context.mark_non_differentiable(cell)
+        context.set_materialize_grads(False)
         return hidden, cell
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, d_hidden: Tensor, _: Tensor) -> Any:
+    def backward(context: Any, d_hidden: Tensor | None, d_cell: Tensor | None) -> Any:
         program, lstm, (gates, hidden, cell, weight) = context.program, context.lstm, context.saved_tensors
-        d_hidden = d_hidden[1:].contiguous()
+        d_hidden = (torch.zeros_like(hidden) if d_hidden is None else d_hidden)[1:].contiguous()
+        carried = hidden.new_zeros(2, *hidden.shape[1:])
+        if d_cell is not None:  # Only the last is given out.
+            carried[1] = d_cell[-1]
         with _disable_current_modes():
             d_added = program.temporary([*gates.shape[:2], len(weight)], gates.dtype)
             d_own = d_added if lstm else program.temporary(d_added.shape, gates.dtype)
             tensors = [gates, hidden, cell, weight, 0, 0, d_hidden, d_added, d_own]
-            _note(program, "recurrence_backward", tensors, [d_added, d_own], lstm)
+            _note(program, "recurrence_backward", tensors, carried, [d_added, d_own, carried], lstm)
         d_own = d_own.flatten(end_dim=1)
         return None, d_added, d_own.T @ hidden[:-1].flatten(end_dim=1), d_own.sum(dim=0), *[None] * (1 + lstm)

@@ -131,7 +131,7 @@ class AMAGO(Method):
         self.context_steps = context_steps
         self.exploration, self.exploration_updates = (exploration, late_exploration), exploration_updates
         self.needs = (
-            Rollouts(replay=FinishedTrials(gradient_steps, trials_per_batch, window=context_steps))
+            Rollouts(replay=FinishedTrials(gradient_steps, trials_per_batch, window=context_steps), with_trials=False)
             if logged_episodes is None
             else Logs(trials=LoggedTrials(logged_episodes))
         )

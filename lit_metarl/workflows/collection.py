@@ -1,6 +1,5 @@
-"""`collect`: writes a goal_idx dataset from a script, from a learner as it learns, or from checkpoints."""
+"""`collect`: writes a goal_idx dataset from a script, or from a learner as it learns."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,23 +12,15 @@ from lit_metarl.core.family import TaskFamily
 from lit_metarl.core.limits import LARGEST, check_steps
 from lit_metarl.core.random import Stream
 from lit_metarl.core.rollout import run_episode
-from lit_metarl.core.settings import defaults, describe, rebuild
-from lit_metarl.core.storage.checkpoint import RECORD, read_checkpoint
-from lit_metarl.core.storage.trust import trusted_config
-from lit_metarl.data.base import TaskDataModule
+from lit_metarl.core.settings import defaults
 from lit_metarl.data.datasets.files.folders import MAX_TASKS
-from lit_metarl.data.datasets.manifest import MANIFEST, Manifest, write_observation_space
-from lit_metarl.data.datasets.options import ActionOptions
-from lit_metarl.data.datasets.writer import check_destination, new_dataset
+from lit_metarl.data.datasets.writer import new_dataset
 from lit_metarl.envs.checks import check_family
 from lit_metarl.envs.families.board import Board
 from lit_metarl.envs.registry import make_family
-from lit_metarl.methods import SAC
-from lit_metarl.methods.base import Method
-from lit_metarl.workflows.behaviour import train_behaviour
 from lit_metarl.workflows.q_learning import QLearning
-from lit_metarl.workflows.recording import buffered_episodes, sampled_episodes, write_stage
 from lit_metarl.workflows.scripted import NoisyOracle, Wanderer
+from lit_metarl.workflows.writing import destination, write_manifest, write_stage
 
 
 class _Quality(NamedTuple):
@@ -107,8 +98,12 @@ def collect(
     if unused := [name for name, value in others.items() if value != defaults(collect)[name]]:
         raise InputError(f"The {policy} policy has no use for {listing(unused)}. Leave that out, or set policy.")
     task_list = task_list or next(iter(family.task_lists))
-    tasks, out = family.task_list(task_list, task_count), _destination(out, family, overwrite)
+    tasks, out = family.task_list(task_list, task_count), destination(out, family, overwrite)
     if policy in _BY_SAC:
+        # These load Lightning, which takes as long as a script needs for its whole dataset.
+        from lit_metarl.workflows.behaviour import train_behaviour
+        from lit_metarl.workflows.recording import collect_from
+
         checkpoints = train_behaviour(
             family,
             Path(f"{out.resolve()}-behaviour"),
@@ -138,77 +133,8 @@ def collect(
             behaviour = [play.scripted(quality, noise) for quality in dict.fromkeys(qualities)]
         else:
             behaviour = play.wandering(margin) if policy == "wandering" else play.q_learning(stages)
-        _write_manifest(root, family, task_list, tasks, seed, behaviour)
+        write_manifest(root, family, task_list, tasks, seed, behaviour)
     return out
-
-
-def collect_from(
-    checkpoints: str | Path | Sequence[str | Path],
-    out: str | Path | None = None,
-    *,
-    episodes: int = 50,
-    from_buffer: bool = False,
-    seed: int = 0,
-    overwrite: bool = False,
-    trust_checkpoint: bool = False,
-) -> Path:
-    """Like `collect`, from trained checkpoints of any method, in all tasks of their run.
-
-    Actions are sampled. A method that learns from trials writes every episode of them, and an offline one
-    takes its context from its dataset.
-
-    Args:
-        checkpoints: One or more with the same tasks. Each one's number of updates is its step in the file names.
-        out: The dataset's folder. By default `data/<family>`.
-        episodes: Files per task and checkpoint.
-        from_buffer: For a PEARL run's training tasks, write the latest episodes of its replay instead.
-        seed: Seeds the actions and the starts.
-        overwrite: Replace a dataset that is already there.
-        trust_checkpoint: Import the classes that someone else's checkpoint names.
-    """
-    require_range(1, LARGEST["episodes"], episodes=episodes)
-    paths = [
-        Path(path).expanduser() for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)
-    ]
-    methods = [Method.load_from_checkpoint(path, trust_checkpoint=trust_checkpoint).eval() for path in paths]
-    if len(paths) != len({method.updates for method in methods}) or not paths:
-        raise InputError(f"Checkpoints [{listing(paths)}]: give at least one, and no two of the same update.")
-    config = trusted_config(paths[0], read_checkpoint(paths[0])[RECORD], ["data"], trust=trust_checkpoint)
-    data = rebuild(config["data"], TaskDataModule)  # type: ignore[type-abstract]
-    data.setup("collect")
-    if data.family is None or data.tasks is None:
-        raise InputError(f"{paths[0]}: its run has no simulator to act in. Give one that was trained with a family.")
-    family, tasks = data.family, data.tasks
-    for path, method in zip(paths, methods, strict=True):
-        method.lineage.check_scoring(path, data)
-        method.ensure_built(data.spec)
-
-    out = _destination(out, family, overwrite)
-    if out.resolve() == Path(data.settings.get("data_dir", paths[0])).resolve():
-        raise InputError(f"{out}: is the dataset that {paths[0]} was trained on. Choose another folder for out.")
-    with new_dataset(out, overwrite) as root:
-        behaviour = []
-        for path, method in zip(paths, methods, strict=True):
-            stored = buffered_episodes(path, data, episodes) if from_buffer else {}
-            logs = (stored.get(task, own) for task, own in enumerate(sampled_episodes(method, data, episodes, seed)))
-            policy = f"{_policy_name(method)}, buffer" if from_buffer else _policy_name(method)
-            summary = write_stage(root, family, method.updates, len(tasks), logs)
-            behaviour.append({"step": method.updates, "policy": policy, **summary})
-        _write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
-    return out
-
-
-def _destination(out: str | Path | None, family: TaskFamily, overwrite: bool) -> Path:
-    # A family's name may come from someone else's checkpoint, and must not choose the place.
-    out = Path(out or Path("data", re.sub(r"[/\\]|^\.", "-", family.name))).expanduser()
-    check_destination(out, overwrite)
-    return out
-
-
-def _policy_name(method: Method) -> str:
-    if type(method) is SAC:
-        return "SAC, per-task" if method.per_task else "SAC, conditioned"
-    return type(method).__name__
 
 
 class _Play:
@@ -245,20 +171,3 @@ class _Play:
             summary, belief = self._stage(learner, belief, step, step)
             behaviour.append({"step": step, "policy": "Q-learning", **summary})
         return behaviour
-
-
-def _write_manifest(
-    root: Path, family: TaskFamily, task_list: str | None, tasks: Tensor, seed: int, behaviour: list[dict[str, Any]]
-) -> None:
-    manifest = Manifest(
-        family=family.name,
-        family_settings=describe(family.settings),
-        task_list=task_list,
-        seed=seed,
-        episode_limit=family.horizon,
-        action_choices=ActionOptions.of_family(family).listed() if family.discrete else None,
-        behaviour=behaviour,
-        tasks=tasks.tolist(),
-    )
-    (root / MANIFEST).write_text(manifest.to_json())
-    write_observation_space(root, family.observation_outline)

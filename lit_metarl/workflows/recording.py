@@ -1,35 +1,96 @@
-"""Turns an agent's episodes into files. Shapes: K tasks, E episodes per task, T steps."""
+"""`collect_from`: a dataset of what trained checkpoints do. Shapes: E episodes per task, T steps."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
 from tensordict import TensorDict
 
-from lit_metarl.core.errors import InputError
-from lit_metarl.core.family import TaskFamily
-from lit_metarl.core.process.console import track
-from lit_metarl.core.rollout import episode_return
-from lit_metarl.core.storage.checkpoint import BUFFER, read_checkpoint
+from lit_metarl.core.errors import InputError, listing, require_range
+from lit_metarl.core.limits import LARGEST
+from lit_metarl.core.settings import rebuild
+from lit_metarl.core.storage.checkpoint import BUFFER, RECORD, read_checkpoint
+from lit_metarl.core.storage.trust import trusted_config
 from lit_metarl.data.base import TaskDataModule
 from lit_metarl.data.buffers.replay import ReplayBuffer
 from lit_metarl.data.collectors.rounds import with_sparse_reward
 from lit_metarl.data.context_replay import ContextReplayDataModule
-from lit_metarl.data.datasets.files.episodes import Shape
-from lit_metarl.data.datasets.files.labels import add_labels
-from lit_metarl.data.datasets.writer import add_terminals, write_episode
+from lit_metarl.data.datasets.writer import new_dataset
 from lit_metarl.evaluation.protocols import Trials
+from lit_metarl.methods import SAC
 from lit_metarl.methods.base import Method
+from lit_metarl.workflows.writing import destination, write_manifest, write_stage
 
 # Bounds the memory.
 _TRIALS_AT_ONCE = 256
 
 
-def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: int) -> Iterator[TensorDict]:
+def collect_from(
+    checkpoints: str | Path | Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    episodes: int = 50,
+    from_buffer: bool = False,
+    seed: int = 0,
+    overwrite: bool = False,
+    trust_checkpoint: bool = False,
+) -> Path:
+    """Like `collect`, from trained checkpoints of any method, in all tasks of their run.
+
+    Actions are sampled. A method that learns from trials writes every episode of them, and an offline one
+    takes its context from its dataset.
+
+    Args:
+        checkpoints: One or more with the same tasks. Each one's number of updates is its step in the file names.
+        out: The dataset's folder. By default `data/<family>`.
+        episodes: Files per task and checkpoint.
+        from_buffer: For a PEARL run's training tasks, write the latest episodes of its replay instead.
+        seed: Seeds the actions and the starts.
+        overwrite: Replace a dataset that is already there.
+        trust_checkpoint: Import the classes that someone else's checkpoint names.
+    """
+    require_range(1, LARGEST["episodes"], episodes=episodes)
+    paths = [
+        Path(path).expanduser() for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)
+    ]
+    methods = [Method.load_from_checkpoint(path, trust_checkpoint=trust_checkpoint).eval() for path in paths]
+    if len(paths) != len({method.updates for method in methods}) or not paths:
+        raise InputError(f"Checkpoints [{listing(paths)}]: give at least one, and no two of the same update.")
+    config = trusted_config(paths[0], read_checkpoint(paths[0])[RECORD], ["data"], trust=trust_checkpoint)
+    data = rebuild(config["data"], TaskDataModule)  # type: ignore[type-abstract]
+    data.setup("collect")
+    if data.family is None or data.tasks is None:
+        raise InputError(f"{paths[0]}: its run has no simulator to act in. Give one that was trained with a family.")
+    family, tasks = data.family, data.tasks
+    for path, method in zip(paths, methods, strict=True):
+        method.lineage.check_scoring(path, data)
+        method.ensure_built(data.spec)
+
+    out = destination(out, family, overwrite)
+    if out.resolve() == Path(data.settings.get("data_dir", paths[0])).resolve():
+        raise InputError(f"{out}: is the dataset that {paths[0]} was trained on. Choose another folder for out.")
+    with new_dataset(out, overwrite) as root:
+        behaviour = []
+        for path, method in zip(paths, methods, strict=True):
+            stored = _buffered_episodes(path, data, episodes) if from_buffer else {}
+            logs = (stored.get(task, own) for task, own in enumerate(_sampled_episodes(method, data, episodes, seed)))
+            policy = f"{_policy_name(method)}, buffer" if from_buffer else _policy_name(method)
+            summary = write_stage(root, family, method.updates, len(tasks), logs)
+            behaviour.append({"step": method.updates, "policy": policy, **summary})
+        write_manifest(root, family, data.settings["task_list"], tasks, seed, behaviour)
+    return out
+
+
+def _policy_name(method: Method) -> str:
+    if type(method) is SAC:
+        return "SAC, per-task" if method.per_task else "SAC, conditioned"
+    return type(method).__name__
+
+
+def _sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: int) -> Iterator[TensorDict]:
     """(E, T) for each of the data's tasks in turn, under the protocol that the method is first scored by."""
     assert data.family is not None
     assert data.tasks is not None
@@ -54,7 +115,7 @@ def sampled_episodes(method: Method, data: TaskDataModule, episodes: int, seed: 
         yield from trials.run(protocol).cpu().reshape(len(indices), repeats * per_trial, -1)[:, :episodes].unbind(0)
 
 
-def buffered_episodes(path: Path, data: TaskDataModule, episodes: int) -> dict[int, TensorDict]:
+def _buffered_episodes(path: Path, data: TaskDataModule, episodes: int) -> dict[int, TensorDict]:
     """The latest (up to E, T) whole episodes of each training task in a PEARL checkpoint's buffer."""
     state = read_checkpoint(path).get(ContextReplayDataModule.kind, {}).get(BUFFER)
     if state is None or data.family is None or not state["transitions"]["sizes"].all():
@@ -84,36 +145,3 @@ def _whole_episodes(path: Path, rows: TensorDict, horizon: int) -> TensorDict:
     starts, ends = torch.tensor(whole).T
     places = starts[:, None] + torch.arange(horizon)
     return rows[places.clamp(max=len(rows) - 1)].set("mask", places < ends[:, None])
-
-
-def write_stage(root: Path, family: TaskFamily, step: int, tasks: int, logs: Iterable[TensorDict]) -> dict[str, float]:
-    """Write each task's (E, T) episodes, and sum them up for the manifest. One that diverged leaves a gap."""
-    returns, diverged = [], 0
-    for task, episodes in zip(track(range(tasks), f"Writing step {step}"), logs, strict=True):
-        parts = [
-            episodes["observation"],
-            episodes["action"],
-            episodes["reward"][..., None],
-            episodes["next_observation"],
-        ]
-        shape = Shape(parts[0].shape[-1], parts[1].shape[-1])
-        rows, lengths = torch.cat(parts, dim=-1).float().numpy(), episodes["mask"].sum(dim=-1).tolist()
-        sound = ~episodes.get("diverged", torch.zeros_like(episodes["mask"])).any(dim=1)
-        if not sound.any():
-            raise InputError(f"Every simulation of task {task} diverged. Use other tasks, or more episodes.")
-        terminal, names, written = (episodes["terminated"] & episodes["mask"]).any(dim=1), [], {}
-        for number in sound.nonzero()[:, 0].tolist():
-            path = write_episode(root, task, number, step, rows[number, : lengths[number]], shape, family.images)
-            names += [path.name] * bool(terminal[number])
-            written[path.name] = number
-        if "optimal_action" in episodes:
-            labels = episodes["optimal_action"].numpy()
-            add_labels(path.parent, {name: labels[number, : lengths[number]] for name, number in written.items()})
-        if family.terminates:  # A length would not tell a terminal from a truncation.
-            add_terminals(path.parent, names)
-        returns.append(episode_return(episodes)[sound])
-        diverged += int((~sound).sum())
-    summary = {"return": round(float(torch.cat(returns).mean()), 4)}
-    if diverged:
-        rank_zero_warn(f"At step {step}, {diverged} simulation(s) diverged. Their episodes are left out.")
-    return summary | ({"diverged": diverged} if diverged else {})

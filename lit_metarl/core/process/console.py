@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Collection, Iterable
+from itertools import product
 from typing import TypeVar
 
 from rich import progress
@@ -21,9 +22,10 @@ def track(items: Collection[Item], description: str) -> Iterable[Item]:
 
 
 def quieten_lightning() -> None:
-    """Its notes on hardware, seeds and cloud services would bury ours. Call this once it is imported."""
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+    """Its notes on hardware, seeds and cloud services would bury ours."""
+    # When it is imported, it sets the level of its two topmost loggers.
+    for name in product(["pytorch_lightning", "lightning_fabric"], ["", ".utilities", ".accelerators"]):
+        logging.getLogger("".join(name)).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", message=".*LeafSpec")
 
 

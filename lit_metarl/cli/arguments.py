@@ -26,7 +26,7 @@ def as_arguments(configs: Sequence[dict[str, Any]], flags: Sequence[str]) -> lis
     """For jsonargparse, where later arguments win. So a flag beats a config wherever it was typed."""
     joined: list[str] = []
     for flag in flags:
-        is_value = not flag.startswith("-") or re.fullmatch(EXPONENT, flag)
+        is_value = not flag.startswith("-") or re.match(r"-\.?\d", flag)
         if joined and re.fullmatch(r"--(?!ckpt_path|start_from)[^=]+", joined[-1]) and is_value:
             joined[-1] += f"={flag}"
         else:

@@ -4,14 +4,16 @@ It refuses only what the parser or a constructor is sure to refuse, in their wor
 """
 
 import ast
+import math
 import re
 from itertools import product
 from typing import Any, TypeVar
 
 from lit_metarl.cli.arguments import as_arguments, settings_in
-from lit_metarl.cli.sources import Setting, settings_of
+from lit_metarl.cli.sources import Setting, exported, settings_of
+from lit_metarl.core import registry
 from lit_metarl.core.configs import General
-from lit_metarl.core.errors import InputError, require_range, suggest
+from lit_metarl.core.errors import InputError, require_choice, require_range, suggest
 from lit_metarl.core.rules import Problem
 
 Value = TypeVar("Value")
@@ -25,14 +27,17 @@ _SPECIAL = {"class_path", "init_args", "dict_kwargs", "help", "config"}
 _NUMBER = re.compile(r"[-+.\d_eE]+|[-+]?\.?(inf|nan)", re.IGNORECASE)
 
 
-def precheck(configs: list[dict[str, Any]], flags: list[str]) -> None:
-    """General settings choose some parts by the problem, so a key is wrong only if it is for every kind of problem."""
+def precheck(configs: list[dict[str, Any]], flags: list[str], whole: bool = False) -> None:
+    """They are `whole` if no checkpoint adds its settings.
+
+    General settings choose some parts by the problem, so a key is wrong only if it is for every kind of problem.
+    """
     errors = []
     for discrete, images in product([False, True], repeat=2):
         problem = Problem(discrete=discrete, images=images)
         chosen = [own.for_problem(problem, {})[0] if isinstance(own, General) else own for own in configs]
         try:
-            return _check(as_arguments(chosen, flags))
+            return _check(as_arguments(chosen, flags), whole)
         except InputError as error:
             errors.append(error)
     raise errors[0]
@@ -44,7 +49,7 @@ def no_such_key(key: str, known: list[str]) -> str:
     return f"There is no key {key!r}. {suggest(key, known)}"
 
 
-def _check(arguments: list[str]) -> None:
+def _check(arguments: list[str], whole: bool) -> None:
     classes, final = dict(SECTIONS), dict[str, tuple[Any, Setting]]()
     for argument in filter(re.compile(r"--[\w.]+=").match, arguments):
         given = {key.removesuffix(".class_path"): value for key, value in settings_in(argument).items()}
@@ -56,6 +61,14 @@ def _check(arguments: list[str]) -> None:
                 final[key] = value, setting
     for key, (value, setting) in final.items():
         _check_value(key, value, setting)
+    if whole:
+        _check_nothing_is_missing(classes.get("data", ""), " ".join(arguments))
+
+
+def _check_nothing_is_missing(data_module: str, given: str) -> None:
+    for name, setting in (settings_of(data_module) or {}).items():
+        if not setting.default and name not in given:
+            raise InputError(f"data.{name} is missing. Give it in a config, or as --data.{name}.")
 
 
 def _outside(part: str, by_key: dict[str, Value]) -> dict[str, Value]:
@@ -64,8 +77,10 @@ def _outside(part: str, by_key: dict[str, Value]) -> dict[str, Value]:
 
 def _name(value: Any) -> str:
     """Of the library's class that it stands for, if it may."""
-    found = re.fullmatch(r"(?:lit_metarl\.[\w.]+\.)?([A-Z]\w+)", value) if isinstance(value, str) else None
-    return found[1] if found else ""
+    found = re.fullmatch(r"(?:lit_metarl\.([\w.]+)\.)?([A-Z]\w+)", value) if isinstance(value, str) else None
+    if found and (known := exported(found[1])) and found[2] not in known:
+        raise InputError(f"lit_metarl.{found[1]} has no class {found[2]!r}. {suggest(found[2], known)}")
+    return found[2] if found else ""
 
 
 def _setting_at(key: str, classes: dict[str, str]) -> Setting | None:
@@ -89,8 +104,18 @@ def _check_value(key: str, value: Any, setting: Setting) -> None:
     kind = re.sub(r"Optional\[(.*)\]|(.*) \| None", r"\1\2", setting.annotation)
     number = isinstance(value, int | float) and not isinstance(value, bool)
     word = isinstance(value, str) and value.lower() not in ("none", "null") and not _NUMBER.fullmatch(value)
-    if (kind in ("int", "float") and word) or (kind == "bool" and number):
-        raise InputError(f"{key}: Expected a {kind}. Got value: {value}. See --help for what is accepted.")
+    refused = {
+        "bool": number,
+        "int": word or (number and math.isfinite(value) and value % 1),
+        "float": word,
+        "Sequence[int]": word and value.isalpha(),
+    }
+    if refused.get(kind):
+        raise InputError(
+            f"{key}: Expected a {kind.partition('[')[0]}. Got value: {value}. See --help for what is accepted."
+        )
+    if key == "data.family" and word and re.fullmatch(r"(?!.*-v\d)[a-z\d_-]+", value):  # No class or Gymnasium id.
+        require_choice("family", value, registry.families())
     if word and re.fullmatch(r"Literal\[[^\]]*\]", kind):
         choices = ast.literal_eval(kind.removeprefix("Literal"))
         if value not in choices and all(isinstance(choice, str) for choice in choices):

@@ -69,8 +69,8 @@ def read_request(command: str, arguments: list[str]) -> Request:
     if data_is_settled and given.get("data.data_dir") is not None and not is_table(root):
         open_logs(root)
 
-    precheck(configs, flags)
     found = runs.resume_point(str(folder)) if command == "fit" and folder else None
+    precheck(configs, flags, not (named or start or found or any(flag.startswith("--print") for flag in flags)))
     found = None if runs.run_of(found) == runs.run_of(named) else found
     trust = str(given.get("trust_checkpoint")).lower() in ("true", "yes")
     return Request(command, configs, flags, named, found, whole_run=bool(run), trust=trust, start=start)

@@ -79,3 +79,11 @@ def _ranges(constructor: ast.FunctionDef, name: str) -> list[tuple[float, ...]]:
         and all(isinstance(bound, ast.Constant) for bound in call.args)
         and any(keyword.arg == ast.unparse(keyword.value) == name for keyword in call.keywords)
     ]
+
+
+def exported(package: str) -> list[str] | None:
+    """The classes that `lit_metarl.<package>` offers, if it is one of those whose classes a config names."""
+    if package not in _PACKAGES:
+        return None
+    source = (Path(lit_metarl.__file__).parent / package / "__init__.py").read_text("utf-8")
+    return re.findall(r'"([A-Z]\w+)"', source)

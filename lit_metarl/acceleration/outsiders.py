@@ -26,7 +26,9 @@ def _written_here(thing: Any) -> bool:
 
 
 def _parts(owner: Any, kind: Any) -> list[Any]:
-    return [part for part in getattr(owner, "__dict__", {}).values() if isinstance(part, kind)]
+    """Under DDP, Lightning leaves a method's own `forward` among its attributes. That is no part."""
+    held = {name: part for name, part in getattr(owner, "__dict__", {}).items() if isinstance(part, kind)}
+    return [part for name, part in held.items() if getattr(part, "__func__", part) is not getattr(type(owner), name, 0)]
 
 
 def is_ours(thing: Any) -> bool:
@@ -60,6 +62,7 @@ class Outsiders:
         owners += [own for module in modules for own in (module._parameters, module._buffers, module._modules)]
         owners += [optimiser.param_groups[0] for optimiser in optimisers]
         self._held = [(own, name) for own in owners for name in own if name[0] != "_" and name not in _COUNTERS]
+        self._held += [(vars(module), "forward") for module in modules[1:]]
         self._hooks = [vars(module)[name] for module in modules for name in _HOOKS]
         self._hooks += [*_GLOBAL_HOOKS, *(getattr(own, name) for own in optimisers for name in _STEP_HOOKS)]
         self._tensors = [*method.parameters(), *method.buffers()]

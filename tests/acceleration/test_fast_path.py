@@ -188,6 +188,7 @@ class At5(Callback):
         lambda model: (own := model.trainer.optimizers[0]).load_state_dict(deepcopy(own.state_dict())),
         lambda model: model.trainer.optimizers[0].register_step_pre_hook(lambda own, *_: own.zero_grad()),
         lambda model: model.encoder.network.layers[0].weight.register_hook(torch.neg),
+        lambda model: setattr(own := model.encoder.network, "forward", lambda x, plain=own.forward: 2 * plain(x)),
     ],
 )
 def test_what_a_callback_changes_takes_effect(dataset, replays, capsys, change):

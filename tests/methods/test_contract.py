@@ -142,6 +142,7 @@ def test_so_do_two_compiled_ranks(dataset, subtests, names):
     assert done.returncode == 0, done.stderr
     for name in names:
         with subtests.test(name), contextlib.chdir(name):
+            assert len(list(Path().glob("replayed-*"))) == (0 if name == "the guide's" else 2)
             assert_as_on_one_rank(dataset, METHODS[name], **sparingly())
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
 from lit_metarl.callbacks.media import pixels
@@ -33,7 +34,7 @@ class RunLogger(Logger):
         self._pending: dict[str, Any] = {}
         self._last: dict[str, Any] = {}
         self._rewrite([row for row in self._written() if int(row["step"]) < first_step])
-        self._board = SummaryWriter(folder / "tensorboard", purge_step=first_step)
+        self._board: Any = SummaryWriter(folder / "tensorboard", purge_step=first_step)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         """All goes to the current update. Lightning would number what `self.log` was given one too low."""
@@ -41,8 +42,9 @@ class RunLogger(Logger):
         if self._pending.get("step", stamp["step"]) != stamp["step"]:
             self.write_row()
         self._pending |= {**metrics, **stamp}
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, stamp["step"])
+        # As one event. With `add_scalar` for each, a row would take as long as several small updates.
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=float(value)) for name, value in metrics.items()])
+        self._board.file_writer.add_summary(summary, stamp["step"])
 
     def log_image(self, key: str, images: list[str], step: int) -> None:
         for image in images:

@@ -158,7 +158,8 @@ class Workers:
         return holder.prior(self.count) if history is None else holder.condition(history)
 
     def _begin_episodes(self, belief: Belief, state: TensorDict, mask: Tensor, streams: Streams) -> Belief:
-        return self.agent.begin_episode(told(self.agent, belief, self.tasks[state["task"]]), mask, streams("episodes"))
+        belief = told(self.agent, belief, self.tasks.index_select(0, state["task"]))
+        return self.agent.begin_episode(belief, mask, streams("episodes"))
 
     def _move_on(self, state: TensorDict, ended: Tensor, over: Tensor, streams: Streams) -> TensorDict:
         """Begin the next episode where one has `ended`, and the next trial where one is `over`."""

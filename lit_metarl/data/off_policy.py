@@ -108,6 +108,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         super()._start_afresh()
         self._buffer = ReplayBuffer(self.spec, len(self.split["train"]), self.buffer_rows)
         self._episodes, self._filled = EpisodeLog(self.environments, self.family.info_names), False
+        self._acting: Workers | None = None
 
     def shared_counts(self) -> dict[str, int]:
         return super().shared_counts() | {"tasks_per_batch": self.tasks_per_batch}
@@ -118,15 +119,16 @@ class OffPolicyDataModule(SimulatedDataModule):
     # Collecting
 
     def train_dataloader(self) -> Updates:
-        method = self.method
+        method, self._acting = self.method, None
         return self.updates(lambda step: self.training_batch(method, step))
 
     def training_batch(self, method: LearningAgent, step: int) -> TensorDict:
         """This rank's share of one update's batch, after any rollout that is due."""
-        due = step % self.updates_per_rollout == 0
+        if self._acting is None or self._acting.agent is not method:
+            self._acting = self._workers(method, self._choices)
+            self._parameters = self._acting.tasks[self._train]
+        workers, due = self._acting, step % self.updates_per_rollout == 0
         if due or not self._filled:
-            workers = self._workers(method, self._choices)
-            self._parameters = workers.tasks[self._train]
             # A buffer that was lost is refilled by the trained policy.
             self._fill(workers if step else replace(workers, agent=self._first_agent(method)), method.seed)
             self._before_rollout(method, due)
@@ -166,7 +168,7 @@ class OffPolicyDataModule(SimulatedDataModule):
         tasks, stream = draw_tasks(count, size, method, step, evenly=size % count == 0)
         batch: dict[str, Any] = {"transitions": self._rows(tasks, stream)}
         if method.privilege == "task":
-            batch["task_parameters"] = self._parameters[tasks]
+            batch["task_parameters"] = self._parameters.index_select(0, tasks)
         return batch_of(batch, tasks.shape)
 
     def _rows(self, tasks: Tensor, stream: Stream) -> TensorDict:

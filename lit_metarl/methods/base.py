@@ -294,9 +294,9 @@ class Method(Configurable, LightningModule, LearningAgent, ABC):
 
     def check_finite(self) -> None:
         """Raise, on every rank, if a loss or weight has been NaN or infinite."""
-        checks = [tensor.isfinite().all() for tensor in (self.loss_check.to(self.device), *self.parameters())]
+        sums = [tensor.detach().sum() for tensor in (self.loss_check.to(self.device), *self.parameters())]
         # After a fit the module is back on the CPU, where NCCL cannot reduce.
-        if largest([int(not torch.stack(checks).all())], self.trainer.strategy.root_device)[0]:
+        if largest([int(not torch.stack(sums).isfinite().all())], self.trainer.strategy.root_device)[0]:
             raise TrainingDiverged(
                 f"A loss or weight turned NaN or infinite by update {self.updates}. Checkpoints hold the last "
                 "good state. Lower the learning rate or the reward scale, and resume or start again."

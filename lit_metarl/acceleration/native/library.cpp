@@ -50,7 +50,7 @@ static void tile(const Matrix<T>& left, const T* panel, i64 depth, const Matrix<
         __builtin_prefetch(&out(i, 0), 1);
     }
     const i64 step = left.column_stride;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (i64 k = 0, at = 0; k < depth; k++, at += step, panel += PANEL<T>)
 #pragma GCC unroll 6
         for (int i = 0; i < HEIGHT; i++)

@@ -1,5 +1,6 @@
 """TensorDicts for work that is done at every step. There, their own checks take longer than the step's maths."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -20,6 +21,9 @@ def stacked(steps: list[TensorDict]) -> TensorDict:
     return batch_of(columns, (len(first), len(steps)))
 
 
-def extended(batch: TensorDict, other: TensorDict, **more: Any) -> TensorDict:
+def extended(batch: TensorDict, *others: Mapping[Any, Any]) -> TensorDict:
     """A new one with the entries of all. Later ones replace earlier ones."""
-    return batch_of(dict([*batch.items(), *other.items()], **more), batch.shape)
+    entries = dict(batch.items())
+    for other in others:
+        entries.update(other.items())
+    return batch_of(entries, batch.shape)

@@ -50,7 +50,7 @@ class Uniform(Memoryless):
 
 def told(agent: Agent, belief: Belief, tasks: Tensor) -> Belief:
     """The one way in which a true task reaches an agent."""
-    return belief.copy().set("latent", tasks) if agent.privilege == "task" else belief
+    return extended(belief, {"latent": tasks}) if agent.privilege == "task" else belief
 
 
 def _check_choice(agent: Agent, choice: object, shape: tuple[int, int]) -> None:
@@ -86,7 +86,7 @@ def take(
         transition["action"] = transition["action"].to(dtype)
     outcome = family.step(transition["action"])
     truncated = outcome["truncated"] | (step >= family.horizon - 1)  # Even if the family forgets its time limit.
-    transition = extended(transition, outcome, observation=observation, mask=mask, truncated=truncated)
+    transition = extended(transition, outcome, {"observation": observation, "mask": mask, "truncated": truncated})
     if agent.privilege == "posterior":
         transition["likelihood"] = family.likelihood(transition)
     return transition

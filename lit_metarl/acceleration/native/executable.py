@@ -1,6 +1,7 @@
 """Gives a program's buffers their memory, compiles its loops, and runs it."""
 
 import ctypes
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +12,13 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_leaves, tree_map
 
+from lit_metarl.acceleration.memory import in_huge_pages
 from lit_metarl.acceleration.native.compiler import built, library
 from lit_metarl.acceleration.native.loops import TYPES, Nest, fused, private_buffers
 from lit_metarl.acceleration.native.program import Access, Buffer, Kernel, Place, Program, TorchCall
+
+#: Bytes. Buffers begin at a line of the cache, and lie a few lines apart, lest those of one size evict one another.
+_LINE, _SKEW = 64, 320
 
 
 class Executable:
@@ -88,15 +93,17 @@ def _memory(steps: list[Nest | Kernel | TorchCall], private: set[Buffer]) -> dic
     """A buffer takes over the memory that one of its size has left most recently, which may still be in the cache."""
     used = [dict.fromkeys(own for own in (*step.reads, *step.writes) if own not in private) for step in steps]
     last_use = {buffer: at for at, buffers in enumerate(used) for buffer in buffers}
-    storages: dict[Buffer, UntypedStorage] = {}
-    free: defaultdict[int, list[UntypedStorage]] = defaultdict(list)
+    starts: dict[Buffer, int] = {}
+    free, end = defaultdict[int, list[int]](list), 0
     for at, buffers in enumerate(used):
-        for buffer in buffers:
-            if buffer.storage is not None:
-                storages[buffer] = buffer.storage
-            elif buffer not in storages:
-                storages[buffer] = free[buffer.size].pop() if free[buffer.size] else UntypedStorage(buffer.size)
-        for buffer in buffers:
-            if buffer.storage is None and last_use[buffer] == at:
-                free[buffer.size].append(storages[buffer])
-    return storages
+        passing = [buffer for buffer in buffers if buffer.storage is None]
+        for buffer in (own for own in passing if own not in starts):
+            if not free[buffer.size]:
+                free[buffer.size].append(end)
+                end += math.ceil(buffer.size / _LINE) * _LINE + _SKEW
+            starts[buffer] = free[buffer.size].pop()
+        for buffer in (own for own in passing if last_use[own] == at):
+            free[buffer.size].append(starts[buffer])
+    block = in_huge_pages(end)
+    lasting = {buffer: buffer.storage for buffer in last_use if buffer.storage is not None}
+    return lasting | {buffer: block[start : start + buffer.size] for buffer, start in starts.items()}

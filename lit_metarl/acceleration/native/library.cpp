@@ -31,6 +31,17 @@ template <class T> static void pack(Matrix<T> right, i64 depth, i64 columns, T* 
         for (i64 k = 0; k < depth; k++) __builtin_memcpy(panel + k * PANEL<T>, &right(k, 0), 2 * VECTOR_BYTES);
         return;
     }
+    if (columns >= PANEL<T> && right.row_stride == 1 && depth % 4 == 0) {  // A layer's weights, turned by fours.
+        typedef T Four __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));
+        for (i64 j = 0; j < PANEL<T>; j += 4)
+            for (i64 k = 0; k < depth; k += 4) {
+                const auto column = [&](int i) { return (const Four*)&right(k, j + i); };
+                const Four a = *column(0), b = *column(1), c = *column(2), d = *column(3);
+#pragma GCC unroll 4
+                for (int i = 0; i < 4; i++) *(Four*)&panel[(k + i) * PANEL<T> + j] = Four{a[i], b[i], c[i], d[i]};
+            }
+        return;
+    }
     if (columns < PANEL<T>) __builtin_memset(panel, 0, depth * 2 * VECTOR_BYTES);
     for (i64 j = 0; j < smaller(columns, PANEL<T>); j++)
 #pragma GCC unroll 4

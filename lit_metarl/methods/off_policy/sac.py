@@ -10,6 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from lit_metarl.core.agent import Belief, Memoryless, Spec
+from lit_metarl.core.batches import batch_of
 from lit_metarl.core.errors import InputError
 from lit_metarl.core.needs import Needs, Replay
 from lit_metarl.core.random import Stream
@@ -93,7 +94,7 @@ class SAC(Memoryless, Method):
     # Acting
 
     def prior(self, count: int) -> Belief:
-        return TensorDict({"latent": self.task_mean.expand(count, -1)}, batch_size=[count])
+        return batch_of({"latent": self.task_mean.expand(count, -1)}, (count,))
 
     def act(self, belief: Belief, observation: Tensor, *, greedy: bool, stream: Stream) -> TensorDict:
         action = self.learner.act(self.scale(observation), self._latent(belief["latent"]), greedy=greedy, stream=stream)

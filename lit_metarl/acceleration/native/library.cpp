@@ -49,7 +49,8 @@ template <class T> static void pack(Matrix<T> right, i64 depth, i64 columns, T* 
 }
 
 // out = start + left × panel. Only `rows` and `columns` of the tile exist, and `start` may be null.
-template <class T, int HEIGHT, int VECTORS>
+// With a STEP, all of it exists, and that is the known stride of `left`'s columns.
+template <class T, int HEIGHT, int VECTORS, int STEP = 0>
 static void tile(const Matrix<T>& left, const T* panel, i64 depth, const Matrix<T>& start, const Matrix<T>& out,
                  i64 rows, i64 columns) {
     typedef T Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
@@ -57,10 +58,10 @@ static void tile(const Matrix<T>& left, const T* panel, i64 depth, const Matrix<
     const T* row[HEIGHT];
 #pragma GCC unroll 6
     for (int i = 0; i < HEIGHT; i++) {
-        row[i] = &left(smaller<i64>(i, rows - 1), 0);
-        __builtin_prefetch(&out(i, 0), 1);
+        row[i] = STEP == ROWS ? left.first + i : &left(STEP ? i : smaller<i64>(i, rows - 1), 0);
+        __builtin_prefetch(&out(i + ROWS, 0), 1, 2);
     }
-    const i64 step = left.column_stride;
+    const i64 step = STEP ? STEP : left.column_stride;
 #pragma GCC unroll 4
     for (i64 k = 0, at = 0; k < depth; k++, at += step, panel += PANEL<T>)
 #pragma GCC unroll 6
@@ -68,7 +69,7 @@ static void tile(const Matrix<T>& left, const T* panel, i64 depth, const Matrix<
 #pragma GCC unroll 2
             for (int v = 0; v < VECTORS; v++) sums[i][v] += row[i][at] * ((const Vector*)panel)[v];
 
-    const bool whole = rows == HEIGHT && columns >= VECTORS * LANES<T>;
+    const bool whole = STEP || (rows == HEIGHT && columns >= VECTORS * LANES<T>);
     T ragged[HEIGHT][PANEL<T>];
     const Matrix<T> added = start, written = whole ? out : Matrix<T>{ragged[0], PANEL<T>, 1};
 #pragma GCC unroll 6
@@ -92,7 +93,9 @@ static void strip(Matrix<T> left, const T* panels, i64 depth, Matrix<T> start, M
         left = {gathered, 1, ROWS};
     }
     for (i64 j = 0; j < columns; j += PANEL<T>) {
-        const auto fitting = columns - j > LANES<T> ? (rows > 4 ? tile<T, 6, 2> : tile<T, 4, 2>) : tile<T, 6, 1>;
+        auto fitting = columns - j > LANES<T> ? (rows > 4 ? tile<T, 6, 2> : tile<T, 4, 2>) : tile<T, 6, 1>;
+        if (rows == ROWS && columns - j >= PANEL<T>)
+            fitting = left.first == gathered ? tile<T, 6, 2, ROWS> : left.column_stride == 1 ? tile<T, 6, 2, 1> : fitting;
         fitting(left, panels + j * depth, depth, start.from(0, j), out.from(0, j), rows, columns - j);
     }
 }

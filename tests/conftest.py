@@ -9,6 +9,8 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 
+from lit_metarl.acceleration.native import compiler
+from lit_metarl.core.storage.files import default_cache_dir
 from lit_metarl.data.collectors import units
 from lit_metarl.workflows import collect
 from tests.support import METHODS, fit
@@ -38,9 +40,10 @@ def own_surroundings(tmp_path, monkeypatch, request, made_once):
     """Each test gets its own working directory, and leaves no seed behind. Those on `dataset` share its cache."""
     before = dict(os.environ)
     monkeypatch.chdir(tmp_path)
-    os.environ["LIT_METARL_CACHE"] = str(
-        made_once("caches", Path.mkdir) if "dataset" in request.fixturenames else tmp_path / "cache"
-    )
+    shared = made_once("caches", Path.mkdir)
+    os.environ["LIT_METARL_CACHE"] = str(cache := shared if "dataset" in request.fixturenames else tmp_path / "cache")
+    # All share their compiled code too, unless they name a cache themselves.
+    monkeypatch.setattr(compiler, "default_cache_dir", lambda: shared if (own := default_cache_dir()) == cache else own)
     yield
     os.environ.clear()
     os.environ.update(before)

@@ -68,7 +68,7 @@ def measure(stage, updates):
         model = rebuild(config["model"], Configurable)
         model.encoder_updates, model.pretraining_updates = None, 0  # So that all updates do the same work.
         blocks, _ = timed_fit(
-            model, data, warm_up=0, block=BLOCK, repeats=repeats, between=lambda: along.append(own_megabytes())
+            model, data, from_start=True, block=BLOCK, repeats=repeats, between=lambda: along.append(own_megabytes())
         )
         rates = [1 / own["all"] for own in blocks]
         print(f"  Updates/s in the first blocks of {BLOCK}: {np.round(rates[:8], 1)}, then {spread(rates[8:], 1)}")

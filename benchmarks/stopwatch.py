@@ -40,16 +40,23 @@ def shipped(name):
 
 
 class Stopwatch(Periodic):
-    """Once the run is compiled, it notes each block's seconds: in all, on the processor, in sampling and in updates.
+    """It notes each block's seconds: in all, on the processor, in sampling and in updates.
 
     `between` is called after each block, and is not timed. Being periodic, it does not shorten the run's strides.
+    Unless it times `from_start`, it waits until the run is compiled.
     """
 
     section = "stopwatch"
 
-    def __init__(self, block, repeats):
+    def __init__(self, block, repeats, between, from_start):
         super().__init__(block)
-        self.repeats, self.blocks, self.between, self._before = repeats, [], lambda: None, None
+        self.repeats, self.blocks, self.between, self._from_start, self._before = repeats, [], between, from_start, None
+
+    def on_train_start(self, trainer, module):
+        super().on_train_start(trainer, module)
+        if self._from_start:
+            spent = {"sampling": 0, "update": 0}
+            self._before = spent | {"all": time.perf_counter(), "processor": time.process_time()}
 
     def run(self, trainer):
         if self._before is not None and len(self.blocks) < self.repeats:
@@ -58,7 +65,7 @@ class Stopwatch(Periodic):
             )
             self.between()
         trainer.should_stop = len(self.blocks) == self.repeats
-        if trainer.global_step > first_fast_update(*parts(trainer)) + 2:
+        if self._from_start or trainer.global_step > first_fast_update(*parts(trainer)) + 2:
             self._before = _clocks(trainer)
 
 
@@ -86,10 +93,9 @@ def bare_fit(model, data, steps, extra, graphs=None, **settings):
     return trainer
 
 
-def timed_fit(model, data, *, block, repeats, between=lambda: None, extra=(), **settings):
+def timed_fit(model, data, *, block, repeats, between=lambda: None, from_start=False, extra=(), **settings):
     """Each block's seconds per update, and the trainer."""
-    stopwatch = Stopwatch(block, repeats)
-    stopwatch.between = between
+    stopwatch = Stopwatch(block, repeats, between, from_start)
     return stopwatch.blocks, bare_fit(model, data, 10**6, [*extra, stopwatch], **settings)
 
 

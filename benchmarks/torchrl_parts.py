@@ -68,7 +68,7 @@ def main():
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         model, data = shipped(CONFIG)
-        blocks, _ = timed_fit(model, data, warm_up=150, block=150, repeats=3)
+        blocks, _ = timed_fit(model, data, block=150, repeats=3)
     update = 1000 * statistics.median(block["all"] for block in blocks)
     print(f"An update of {CONFIG} takes {update:.1f} ms.")
     for part in (sampling, distributions):

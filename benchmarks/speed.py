@@ -28,7 +28,7 @@ BLOCKS = {
     "focal/sparse-point-robot-paper": 6,
     "pearl/point-robot-paper": 8,
     "varibad/grid-5x5-paper": 4,
-    "focal/sparse-point-robot": 250,
+    "focal/sparse-point-robot": 50,
     **dict.fromkeys(["csro/semicircle", "corro/semicircle", "unicorn/semicircle", "borel/semicircle"], 100),
     **dict.fromkeys(["varibad/grid-5x5", "rl2/grid-5x5", "ldm/grid-7x7"], 3),
     "amago/grid-5x5": 3,

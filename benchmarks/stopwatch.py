@@ -48,9 +48,10 @@ class Stopwatch(Periodic):
 
     section = "stopwatch"
 
-    def __init__(self, block, repeats, between, from_start):
+    def __init__(self, block, repeats, from_start):
         super().__init__(block)
-        self.repeats, self.blocks, self.between, self._from_start, self._before = repeats, [], between, from_start, None
+        self.repeats, self._from_start = repeats, from_start
+        self.blocks, self.between, self._before = [], lambda: None, None
 
     def on_train_start(self, trainer, module):
         super().on_train_start(trainer, module)
@@ -95,7 +96,8 @@ def bare_fit(model, data, steps, extra, graphs=None, **settings):
 
 def timed_fit(model, data, *, block, repeats, between=lambda: None, from_start=False, extra=(), **settings):
     """Each block's seconds per update, and the trainer."""
-    stopwatch = Stopwatch(block, repeats, between, from_start)
+    stopwatch = Stopwatch(block, repeats, from_start)
+    stopwatch.between = between
     return stopwatch.blocks, bare_fit(model, data, 10**6, [*extra, stopwatch], **settings)
 
 

@@ -1,6 +1,6 @@
 """A ring of transitions for each task, from which one lookup draws a whole batch.
 
-TorchRL would need a buffer for each task, which nearly doubles an update: see `benchmarks/torchrl_parts.py`.
+TorchRL would need a buffer for each task, which takes longer than an update: see `benchmarks/torchrl_parts.py`.
 
 Shapes: K tasks, M tasks of a batch, B rows per task, W numbers per row.
 """

@@ -1,6 +1,8 @@
 import functools
 import gc
 import os
+import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from lit_metarl.acceleration.native import compiler
+from lit_metarl.core import registry
 from lit_metarl.core.storage.files import default_cache_dir
 from lit_metarl.data.collectors import units
 from lit_metarl.workflows import collect
@@ -71,6 +74,14 @@ def one_onnx_registry():
     from torch.onnx._internal.exporter._registration import ONNXRegistry
 
     with patch.object(ONNXRegistry, "from_torchlib", staticmethod(functools.cache(ONNXRegistry.from_torchlib))):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_search_for_packages():
+    """Reading any config looks through all installed packages. Those change only with the path."""
+    found = functools.cache(lambda group, _path: entry_points(group=group))
+    with patch.object(registry, "entry_points", lambda group: found(group, tuple(sys.path))):
         yield
 
 

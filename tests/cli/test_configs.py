@@ -242,7 +242,7 @@ def test_shipped_online_configs_run_shrunk(name):
     shrunk = {
         "pearl": "--data.warm_up_episodes 1 --data.context_size 3 --data.rows_per_task 4",
         "mbpo": "--data.warm_up_steps 20 --data.model_starts 9 --model.dynamics.most_batches 2",
-        "amago": "--data.rollout_steps 18 --model.gradient_steps 1 --model.trials_per_batch 2",
+        "amago": "--data.rollout_steps 18 --data.warm_up_steps 0 --model.gradient_steps 1 --model.trials_per_batch 2",
         **dict.fromkeys(
             ["maml", "promp"], "--model.adapting_episodes 2 --model.adaptations 1 --data.tasks_per_batch 2"
         ),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lit_metarl import InputError
-from lit_metarl.workflows import collect, recording
+from lit_metarl.workflows import collect, writing
 from tests.support import snapshot
 
 
@@ -64,8 +64,8 @@ def test_an_interrupted_collection_leaves_things_as_they_were(monkeypatch):
             raise KeyboardInterrupt
         return write(root, task, *rest)
 
-    before, write = snapshot(small().parent), recording.write_episode
-    monkeypatch.setattr(recording, "write_episode", interrupt)
+    before, write = snapshot(small().parent), writing.write_episode
+    monkeypatch.setattr(writing, "write_episode", interrupt)
     with pytest.raises(KeyboardInterrupt):
         small(seed=1, overwrite=True)
     assert snapshot(".") == before

@@ -25,7 +25,7 @@ def write_logs(gigabytes):
     for task in range(TASKS):
         (folder := Path("logs", f"goal_idx{task}")).mkdir(parents=True)
         for number in range(int(np.ceil(files))):
-            drawn = generator.random((ROWS + 1, OBSERVATION + ACTION), dtype=np.float32)
+            drawn = 2 * generator.random((ROWS + 1, OBSERVATION + ACTION), dtype=np.float32) - 1
             reward = -abs(drawn[1:, :1] - task / TASKS)
             rows = np.hstack([drawn[:-1], reward, drawn[1:, :OBSERVATION]])
             np.save(folder / f"trj_evalsample{number}_step0.npy", rows)

@@ -56,8 +56,7 @@ class Stopwatch(Periodic):
     def on_train_start(self, trainer, module):
         super().on_train_start(trainer, module)
         if self._from_start:
-            spent = {"sampling": 0, "update": 0}
-            self._before = spent | {"all": time.perf_counter(), "processor": time.process_time()}
+            self._before = _clocks(trainer)
 
     def run(self, trainer):
         if self._before is not None and len(self.blocks) < self.repeats:

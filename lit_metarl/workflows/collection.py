@@ -100,7 +100,7 @@ def collect(
     task_list = task_list or next(iter(family.task_lists))
     tasks, out = family.task_list(task_list, task_count), destination(out, family, overwrite)
     if policy in _BY_SAC:
-        # These load Lightning, which takes as long as a script needs for its whole dataset.
+        # These load Lightning, which takes seconds, and which a script has no use for.
         from lit_metarl.workflows.behaviour import train_behaviour
         from lit_metarl.workflows.recording import collect_from
 
